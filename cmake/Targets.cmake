@@ -1,0 +1,49 @@
+# How the project declares its libraries, programs and unit tests.
+
+if(DEPLOY_BUILD_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED CONFIG)
+endif()
+
+add_library(deploy-settings INTERFACE)
+target_include_directories(deploy-settings INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+# Generated headers count as system headers, so that warnings and clang-tidy pass over them.
+target_include_directories(deploy-settings SYSTEM INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>)
+target_compile_options(deploy-settings INTERFACE
+  $<BUILD_INTERFACE:-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers>)
+
+# Applies what all kinds of target share. MLIR marks a target that includes MLIR's headers.
+function(deploy_configure_target name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "MLIR" "" "SOURCES;LINK;DEPENDS")
+  target_sources(${name} PRIVATE ${arg_SOURCES})
+  target_link_libraries(${name} PUBLIC deploy-settings ${arg_LINK})
+  if(arg_DEPENDS)
+    add_dependencies(${name} ${arg_DEPENDS})
+  endif()
+  if(arg_MLIR)
+    deploy_use_mlir(${name})
+  endif()
+endfunction()
+
+# deploy_library(name [MLIR] SOURCES ... [LINK ...] [DEPENDS ...])
+function(deploy_library name)
+  add_library(${name} STATIC)
+  deploy_configure_target(${name} ${ARGN})
+endfunction()
+
+# deploy_program(name [MLIR] SOURCES ... [LINK ...] [DEPENDS ...])
+function(deploy_program name)
+  add_executable(${name})
+  deploy_configure_target(${name} ${ARGN})
+endfunction()
+
+# deploy_unit_test(name [MLIR] SOURCES ... [LINK ...]): a GoogleTest program, and one ctest test.
+function(deploy_unit_test name)
+  if(DEPLOY_BUILD_TESTS)
+    deploy_program(${name} ${ARGN})
+    target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main)
+    target_compile_options(${name} PRIVATE -O1)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  endif()
+endfunction()
