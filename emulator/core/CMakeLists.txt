@@ -1,0 +1,1 @@
+deploy_library(deploy-emulator-core SOURCES DataMemory.cpp)
