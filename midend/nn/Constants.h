@@ -1,0 +1,50 @@
+// Reads and makes constant tensors without copying large ones.
+#pragma once
+
+#include "midend/nn/NnOps.h"
+
+#include <memory>
+
+namespace deploy::nn {
+
+/// A view of a constant's elements in row-major order. The MLIR context owns the data.
+class ConstantData {
+public:
+  /// The data of a tensor that an `arith.constant` defines; nothing for any other value.
+  static std::optional<ConstantData> of(mlir::Value tensor);
+
+  mlir::RankedTensorType type() const { return tensorType; }
+
+  /// Whether `bytes` holds a single element that stands for all.
+  bool isSplat() const { return splat; }
+  llvm::ArrayRef<char> bytes() const { return data; }
+
+  /// The element at a row-major index. T is float, int8_t, uint8_t or int32_t, as in the type.
+  template <typename T>
+  T at(int64_t index) const {
+    T value;
+    std::memcpy(&value, data.data() + (splat ? 0 : index * sizeof(T)), sizeof(T));
+    return value;
+  }
+
+  /// The element at a row-major index, whatever its type: a double holds each of them exactly.
+  double number(int64_t index) const;
+
+private:
+  ConstantData(mlir::RankedTensorType type, llvm::ArrayRef<char> data, bool splat)
+      : tensorType(type), data(data), splat(splat) {}
+
+  mlir::RankedTensorType tensorType;
+  llvm::ArrayRef<char> data;
+  bool splat;
+};
+
+/// An attribute that holds `bytes`. Small or uniform data is copied; other data is referred to, and
+/// kept alive through `owner`.
+mlir::TypedAttr makeElements(mlir::RankedTensorType type, llvm::ArrayRef<char> bytes,
+                             std::shared_ptr<const void> owner);
+
+/// An f32 or i32 attribute, whichever `elementType` widens to.
+mlir::TypedAttr makeScalar(mlir::Type elementType, double value);
+
+} // namespace deploy::nn

@@ -1,0 +1,131 @@
+// Local simplifications of nn ops: identities, chains of data movement, and the inputs of maps.
+
+#include "midend/nn/Constants.h"
+#include "midend/nn/NnOps.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/PatternMatch.h"
+
+using namespace mlir;
+
+namespace deploy::nn {
+
+static Shape computeElementwiseSum(ArrayRef<int64_t> lhs, ArrayRef<int64_t> rhs) {
+  Shape sum;
+  for (auto [a, b] : llvm::zip_equal(lhs, rhs))
+    sum.push_back(a + b);
+  return sum;
+}
+
+/// The input of an op that changes nothing when it keeps the type.
+template <typename Op>
+static OpFoldResult foldIfTypeIsKept(Op op) {
+  return op.getInput().getType() == op.getType() ? op.getInput() : OpFoldResult();
+}
+
+OpFoldResult ReduceOp::fold(FoldAdaptor) { return foldIfTypeIsKept(*this); }
+
+OpFoldResult PadOp::fold(FoldAdaptor) {
+  auto inner = getInput().getDefiningOp<PadOp>();
+  if (!inner || inner.getValue() != getValue())
+    return foldIfTypeIsKept(*this);
+  setLow(computeElementwiseSum(getLow(), inner.getLow()));
+  setHigh(computeElementwiseSum(getHigh(), inner.getHigh()));
+  getInputMutable().assign(inner.getInput());
+  return getResult();
+}
+
+OpFoldResult ConcatOp::fold(FoldAdaptor) {
+  return getInputs().size() == 1 ? getInputs().front() : OpFoldResult();
+}
+
+OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {
+  if (auto dense = dyn_cast_if_present<DenseElementsAttr>(adaptor.getInput()))
+    return dense.reshape(getType());
+  if (auto resource = dyn_cast_if_present<DenseResourceElementsAttr>(adaptor.getInput()))
+    return DenseResourceElementsAttr::get(getType(), resource.getRawHandle());
+  auto inner = getInput().getDefiningOp<ReshapeOp>();
+  if (!inner)
+    return foldIfTypeIsKept(*this);
+  if (inner.getInput().getType() == getType())
+    return inner.getInput();
+  getInputMutable().assign(inner.getInput());
+  return getResult();
+}
+
+OpFoldResult TransposeOp::fold(FoldAdaptor) {
+  if (isIdentityPermutation(getPermutation()))
+    return getInput();
+  auto inner = getInput().getDefiningOp<TransposeOp>();
+  if (!inner)
+    return {};
+  SmallVector<int64_t> combined = applyPermutation(inner.getPermutation(), getPermutation());
+  if (isIdentityPermutation(combined))
+    return inner.getInput();
+  setPermutation(combined);
+  getInputMutable().assign(inner.getInput());
+  return getResult();
+}
+
+/// A transpose that moves only axes of size 1 is a reshape.
+LogicalResult TransposeOp::canonicalize(TransposeOp op, PatternRewriter &rewriter) {
+  auto moved = llvm::filter_to_vector(
+      op.getPermutation(), [&](int64_t axis) { return shapeOf(op.getInput())[axis] != 1; });
+  if (!llvm::is_sorted(moved))
+    return failure();
+  rewriter.replaceOpWithNewOp<ReshapeOp>(op, op.getType(), op.getInput());
+  return success();
+}
+
+OpFoldResult SliceOp::fold(FoldAdaptor) {
+  auto inner = getInput().getDefiningOp<SliceOp>();
+  if (!inner)
+    return foldIfTypeIsKept(*this);
+  setOffsets(computeElementwiseSum(inner.getOffsets(),
+                                   computeElementwiseMul(getOffsets(), inner.getSteps())));
+  setSteps(computeElementwiseMul(getSteps(), inner.getSteps()));
+  getInputMutable().assign(inner.getInput());
+  return getResult();
+}
+
+/// Drops an input of a map that is unused, a repeat of another, or one constant throughout.
+static LogicalResult dropNeedlessInput(MapOp op, PatternRewriter &rewriter) {
+  for (BlockArgument argument : op.getBody()->getArguments()) {
+    unsigned index = argument.getArgNumber();
+    Value input = op.getInputs()[index];
+    unsigned first = llvm::find(op.getInputs(), input) - op.getInputs().begin();
+    std::optional<ConstantData> constant = ConstantData::of(input);
+    if (constant && constant->isSplat()) {
+      rewriter.setInsertionPointToStart(op.getBody());
+      TypedAttr scalar = makeScalar(argument.getType(), constant->number(0));
+      rewriter.replaceAllUsesWith(argument,
+                                  rewriter.create<arith::ConstantOp>(op.getLoc(), scalar));
+    } else if (first != index) {
+      rewriter.replaceAllUsesWith(argument, op.getBody()->getArgument(first));
+    } else if (!argument.use_empty()) {
+      continue;
+    }
+    rewriter.modifyOpInPlace(op, [&] {
+      op.getBody()->eraseArgument(index);
+      op.getInputsMutable().erase(index);
+    });
+    return success();
+  }
+  return failure();
+}
+
+static LogicalResult removeIdentityMap(MapOp op, PatternRewriter &rewriter) {
+  auto argument = dyn_cast<BlockArgument>(op.getYielded());
+  if (!argument || op.getInputs()[argument.getArgNumber()].getType() != op.getType())
+    return failure();
+  rewriter.replaceOp(op, op.getInputs()[argument.getArgNumber()]);
+  return success();
+}
+
+void MapOp::getCanonicalizationPatterns(RewritePatternSet &patterns, MLIRContext *) {
+  patterns.add(dropNeedlessInput);
+  patterns.add(removeIdentityMap);
+}
+
+} // namespace deploy::nn

@@ -1,0 +1,3 @@
+if(DEPLOY_BUILD_COMPILER)
+  add_subdirectory(deploy-opt)
+endif()

@@ -1,0 +1,19 @@
+// deploy-opt: runs any of the compiler's passes on IR in text form.
+
+#include "midend/nn/NnOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+
+int main(int argc, char **argv) {
+  mlir::DialectRegistry registry;
+  registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect, mlir::math::MathDialect>();
+  registry.insert<deploy::nn::NnDialect>();
+
+  mlir::registerCanonicalizerPass();
+  mlir::registerCSEPass();
+
+  return mlir::asMainReturnCode(
+      mlir::MlirOptMain(argc, argv, "Runs passes of deploy-compile on IR\n", registry));
+}
