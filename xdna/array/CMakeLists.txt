@@ -1,0 +1,1 @@
+deploy_library(deploy-xdna-array SOURCES Descriptor.cpp Switch.cpp)
