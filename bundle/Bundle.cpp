@@ -1,0 +1,136 @@
+// Writes a bundle beside its place and swaps it in; reads one file by file.
+#include "bundle/Bundle.h"
+
+#include "support/Error.h"
+#include "support/File.h"
+#include "support/Text.h"
+
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <fcntl.h>
+
+namespace deploy::bundle {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string sha256(std::span<const uint8_t> bytes) {
+  std::array<uint8_t, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(bytes.data(), bytes.size(), digest.data());
+  std::string text;
+  for (uint8_t byte : digest)
+    text += std::format("{:02x}", byte);
+  return text;
+}
+
+/// Many tools write a `manifest.json`, so its keys decide. A damaged or newer bundle counts.
+bool isBundle(const fs::path &folder) {
+  if (!fs::is_regular_file(folder / kManifestFile))
+    return false;
+  std::vector<uint8_t> bytes = readFile(folder / kManifestFile);
+  std::string_view text = asText(bytes);
+  return std::ranges::all_of(
+      std::array{R"("format_version")", R"("compiler_version")", R"("xdna2")"},
+      [&](const char *key) { return text.find(key) != text.npos; });
+}
+
+/// Puts `staged` at `folder`. What was there before ends up within the parent of `staged`.
+void swapIn(const fs::path &staged, const fs::path &folder) {
+  if (!fs::exists(folder))
+    return fs::rename(staged, folder);
+  if (renameat2(AT_FDCWD, staged.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) == 0)
+    return;
+  // Some file systems, NFS among them, cannot exchange.
+  fs::path previous = staged.parent_path() / "previous";
+  fs::rename(folder, previous);
+  try {
+    fs::rename(staged, folder);
+  } catch (const fs::filesystem_error &) {
+    fs::rename(previous, folder);
+    throw;
+  }
+}
+
+/// An absolute path without links or a trailing slash, so that its parent is the real one.
+fs::path resolve(const fs::path &folder) {
+  fs::path resolved = fs::weakly_canonical(fs::absolute(folder));
+  return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
+} // namespace
+
+void checkReplaceable(const fs::path &folder) try {
+  if (!fs::exists(folder))
+    return;
+  if (!fs::is_directory(folder))
+    throw InputError("{} exists and is not a folder; choose another with -o", folder.string());
+  if (!fs::is_empty(folder) && !isBundle(folder))
+    throw InputError("{} holds files and is not a bundle, so it is left alone; choose another "
+                     "folder with -o",
+                     folder.string());
+} catch (const fs::filesystem_error &error) {
+  throw InputError("cannot write {}: {}", folder.string(), error.code().message());
+}
+
+void writeBundle(const fs::path &folder, Manifest manifest, const Files &files) try {
+  checkReplaceable(folder);
+  manifest.sha256.clear();
+  for (const auto &[name, bytes] : files)
+    manifest.sha256[name] = sha256(bytes);
+  validate(manifest);
+
+  fs::path target = resolve(folder);
+  fs::create_directories(target.parent_path());
+  TemporaryFolder work(target.parent_path());
+  fs::path staged = work.path() / "bundle";
+  fs::create_directory(staged);
+  for (const auto &[name, bytes] : files) {
+    fs::create_directories((staged / name).parent_path());
+    writeFile(staged / name, bytes);
+  }
+  writeFile(staged / kManifestFile, asBytes(toJson(manifest)));
+  swapIn(staged, target);
+} catch (const fs::filesystem_error &error) {
+  throw InputError("cannot write {}: {}", folder.string(), error.code().message());
+}
+
+Bundle::Bundle(fs::path folder) : root(std::move(folder)) {
+  std::error_code ignored;
+  if (!fs::exists(root, ignored))
+    throw InputError("{}: no such bundle", root.string());
+  if (!fs::is_directory(root, ignored))
+    throw InputError("{} is a file, and a bundle is a folder; make one with deploy-compile",
+                     root.string());
+  if (!fs::is_regular_file(root / kManifestFile, ignored))
+    throw InputError("{} is not a bundle: it has no {}", root.string(), kManifestFile);
+  std::vector<uint8_t> json = readFile(root / kManifestFile);
+  try {
+    contents = parseManifest(asText(json));
+    if (contents.target != Manifest().target)
+      throw InputError("the target {} is unknown", quote(contents.target));
+  } catch (const InputError &error) {
+    throw InputError("{}: {}", (root / kManifestFile).string(), error.what());
+  }
+}
+
+std::vector<uint8_t> Bundle::read(const std::string &name) const {
+  auto damaged = [&](std::string_view how) {
+    return InputError("{}: the bundle is damaged: {} {}; compile the model again", root.string(),
+                      quote(name), how);
+  };
+  std::error_code error;
+  auto digest = contents.sha256.find(name);
+  if (digest == contents.sha256.end() || !fs::is_regular_file(root / name, error))
+    throw damaged("is missing");
+  fs::path relative = fs::relative(root / name, root, error);
+  if (relative.empty() || *relative.begin() == "..")
+    throw damaged("is a link to a place outside the bundle");
+  std::vector<uint8_t> bytes = readFile(root / name);
+  if (sha256(bytes) != digest->second)
+    throw damaged("does not have the SHA-256 digest that the manifest gives");
+  return bytes;
+}
+
+} // namespace deploy::bundle

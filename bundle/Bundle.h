@@ -1,0 +1,37 @@
+// A bundle on disk: writing one whole, and reading one with its digests checked.
+#pragma once
+
+#include "bundle/Manifest.h"
+
+#include <filesystem>
+
+namespace deploy::bundle {
+
+/// Contents by file name. Names are relative, with '/' between folders: "host/main.cpp".
+using Files = std::map<std::string, std::vector<uint8_t>>;
+
+/// Throws InputError unless `folder` is absent, empty or a bundle. `writeBundle` checks this too;
+/// calling it first saves compiling for nothing.
+void checkReplaceable(const std::filesystem::path &folder);
+
+/// Writes the files and the manifest, with the files' digests. The folder changes in one step, so
+/// that after a kill or a full disk it holds what it held before.
+void writeBundle(const std::filesystem::path &folder, Manifest manifest, const Files &files);
+
+class Bundle {
+public:
+  /// Reads and validates the manifest. Throws InputError.
+  explicit Bundle(std::filesystem::path folder);
+
+  const std::filesystem::path &folder() const { return root; }
+  const Manifest &manifest() const { return contents; }
+
+  /// Throws InputError if the file is missing, lies outside the bundle or fails its digest.
+  std::vector<uint8_t> read(const std::string &name) const;
+
+private:
+  std::filesystem::path root;
+  Manifest contents;
+};
+
+} // namespace deploy::bundle

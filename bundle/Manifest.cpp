@@ -1,0 +1,159 @@
+// The rules that a manifest keeps, so that the runtime can trust its offsets and names.
+#include "bundle/Manifest.h"
+
+#include "support/Error.h"
+#include "support/Text.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+namespace deploy::bundle {
+namespace {
+
+constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 36;
+
+bool staysWithinBundle(std::string_view name) {
+  auto isOrdinary = [](auto range) {
+    std::string_view part(range.begin(), range.end());
+    return !part.empty() && part != "." && part != ".." && part.find('\0') == part.npos;
+  };
+  return !name.empty() && std::ranges::all_of(std::views::split(name, '/'), isOrdinary);
+}
+
+bool fits(uint64_t offset, uint64_t bytes, const Buffer &buffer) {
+  return offset <= buffer.bytes && bytes <= buffer.bytes - offset;
+}
+
+void validateFile(const Manifest &manifest, const std::string &name) {
+  if (!staysWithinBundle(name))
+    throw InputError("the file name {} points outside the bundle", quote(name));
+  if (!manifest.sha256.contains(name))
+    throw InputError("the file {} has no digest", quote(name));
+}
+
+void validateBuffer(const Manifest &manifest, BufferId id) {
+  const Buffer &buffer = manifest.buffer(id);
+  if (buffer.bytes > kMaxBufferBytes)
+    throw InputError("the {} buffer has {} bytes; the limit is {}", bufferName(id), buffer.bytes,
+                     kMaxBufferBytes);
+  if (!buffer.file.empty())
+    validateFile(manifest, buffer.file);
+  for (const Fill &fill : buffer.fills)
+    if (!fits(fill.offsetBytes, fill.bytes, buffer))
+      throw InputError("a fill of {} bytes at {} lies outside the {} buffer", fill.bytes,
+                       fill.offsetBytes, bufferName(id));
+}
+
+/// Walks a variant's steps in order, keeping the set of values that exist so far.
+class VariantValidator {
+public:
+  explicit VariantValidator(const Manifest &manifest) : manifest(manifest) {}
+
+  void validate(const Variant &variant) {
+    for (const TensorInfo &input : variant.inputs)
+      define(input);
+    for (const Constant &constant : variant.constants) {
+      validateFile(manifest, constant.file);
+      define(constant.tensor);
+    }
+    for (const Binding &binding : variant.state)
+      validate(binding);
+    for (const Step &step : variant.steps)
+      std::visit([this](const auto &kind) { validate(kind); }, step);
+    for (const TensorInfo &output : variant.outputs) {
+      auto alias = variant.aliases.find(output.name);
+      use(alias == variant.aliases.end() ? output.name : alias->second);
+    }
+  }
+
+private:
+  void validate(const CpuStep &step) {
+    validateFile(manifest, step.file);
+    if (!step.dataFile.empty())
+      validateFile(manifest, step.dataFile);
+    for (const std::string &name : step.inputs)
+      use(name);
+    defined.insert(step.outputs.begin(), step.outputs.end());
+  }
+
+  void validate(const NpuStep &step) {
+    validateFile(manifest, kXclbinFile);
+    for (const Stream &stream : step.streams)
+      validateFile(manifest, stream.file);
+    for (const Binding &binding : step.inputs) {
+      validate(binding);
+      use(binding.tensor.name);
+    }
+    for (const Binding &binding : step.outputs) {
+      validate(binding);
+      define(binding.tensor);
+    }
+  }
+
+  void validate(const Binding &binding) const {
+    std::string name = quote(binding.tensor.name);
+    if (binding.offsetBytes % elementBytes(binding.storage) != 0)
+      throw InputError("the offset {} of {} is no multiple of its element size",
+                       binding.offsetBytes, name);
+    if (!fits(binding.offsetBytes, extentBytes(binding), manifest.buffer(binding.buffer)))
+      throw InputError("{} lies outside the {} buffer", name, bufferName(binding.buffer));
+  }
+
+  void define(const TensorInfo &tensor) {
+    if (elementCount(tensor.shape) * elementBytes(tensor.type) > kMaxBufferBytes)
+      throw InputError("{} is too large: {}", quote(tensor.name), formatShape(tensor.shape));
+    defined.insert(tensor.name);
+  }
+
+  void use(const std::string &name) const {
+    if (!defined.contains(name))
+      throw InputError("the value {} is used, but no earlier step gives it", quote(name));
+  }
+
+  const Manifest &manifest;
+  std::set<std::string> defined;
+};
+
+} // namespace
+
+std::string_view bufferName(BufferId id) {
+  constexpr std::array kNames{"inputs", "outputs", "constants", "scratch", "state"};
+  return kNames.at(static_cast<size_t>(id));
+}
+
+std::string_view deviceName(NodeDevice device) {
+  constexpr std::array kNames{"npu", "cpu", "folded"};
+  return kNames.at(static_cast<size_t>(device));
+}
+
+uint64_t extentBytes(const Binding &binding) {
+  const Shape &shape = binding.tensor.shape;
+  if (binding.strides.size() != shape.size())
+    throw InputError("{} has {} strides for {} dimensions", quote(binding.tensor.name),
+                     binding.strides.size(), shape.size());
+  if (elementCount(shape) == 0)
+    return 0;
+  uint64_t last = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    auto stride = static_cast<uint64_t>(binding.strides[axis]);
+    if (stride > kMaxBufferBytes / std::max<uint64_t>(shape[axis] - 1, 1))
+      throw InputError("{} has the stride {}, which no buffer can hold", quote(binding.tensor.name),
+                       binding.strides[axis]);
+    last += stride * (shape[axis] - 1);
+  }
+  return (last + 1) * elementBytes(binding.storage);
+}
+
+void validate(const Manifest &manifest) {
+  for (const std::string &name : std::views::keys(manifest.sha256))
+    validateFile(manifest, name);
+  for (size_t index = 0; index < kBufferCount; ++index)
+    validateBuffer(manifest, static_cast<BufferId>(index));
+  if (manifest.variants.empty())
+    throw InputError("the manifest has no variant");
+  for (const Variant &variant : manifest.variants)
+    VariantValidator(manifest).validate(variant);
+}
+
+} // namespace deploy::bundle

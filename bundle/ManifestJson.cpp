@@ -1,0 +1,275 @@
+// The manifest to and from JSON. Released keys never change their meaning.
+#include "bundle/Manifest.h"
+
+#include "support/Error.h"
+#include "support/Text.h"
+
+#include <nlohmann/json.hpp>
+
+namespace deploy::bundle {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Far more than the format uses. Copying a JSON value recurses, so depth must be bounded.
+constexpr int kMaxNesting = 32;
+
+/// Reads a key that may be left out.
+template <typename T>
+void readOptional(const Json &json, const char *key, T &value) {
+  if (json.contains(key))
+    json.at(key).get_to(value);
+}
+
+ElementType readType(const Json &json) {
+  auto name = json.get<std::string>();
+  if (auto type = parseTypeName(name))
+    return *type;
+  throw InputError("{} is not an element type", quote(name));
+}
+
+/// Finds the enumerator, below `count`, that `nameOf` calls by the name in `json`.
+template <typename Enum>
+Enum readEnum(const Json &json, size_t count, std::string_view (*nameOf)(Enum)) {
+  auto name = json.get<std::string>();
+  for (size_t index = 0; index < count; ++index)
+    if (nameOf(static_cast<Enum>(index)) == name)
+      return static_cast<Enum>(index);
+  throw InputError("the name {} is unknown", quote(name));
+}
+
+std::optional<OptionValue> readOption(const Json &json) {
+  if (json.is_boolean())
+    return json.get<bool>();
+  if (json.is_number_integer())
+    return json.get<int64_t>();
+  if (json.is_string())
+    return json.get<std::string>();
+  if (json.is_array() && std::all_of(json.begin(), json.end(), std::mem_fn(&Json::is_string)))
+    return json.get<std::vector<std::string>>();
+  return std::nullopt;
+}
+
+} // namespace
+
+// The JSON library finds these by their names, in the namespace of the type.
+// NOLINTBEGIN(readability-identifier-naming)
+
+static void to_json(Json &json, const TensorInfo &tensor) {
+  json = {{"name", tensor.name}, {"type", typeName(tensor.type)}, {"shape", tensor.shape}};
+}
+
+static void from_json(const Json &json, TensorInfo &tensor) {
+  json.at("name").get_to(tensor.name);
+  tensor.type = readType(json.at("type"));
+  json.at("shape").get_to(tensor.shape);
+}
+
+static void to_json(Json &json, const Fill &fill) {
+  json = {{"offset", fill.offsetBytes}, {"bytes", fill.bytes}, {"pattern", fill.pattern}};
+}
+
+static void from_json(const Json &json, Fill &fill) {
+  json.at("offset").get_to(fill.offsetBytes);
+  json.at("bytes").get_to(fill.bytes);
+  json.at("pattern").get_to(fill.pattern);
+}
+
+static void to_json(Json &json, const Buffer &buffer) {
+  json = {{"bytes", buffer.bytes}, {"fills", buffer.fills}};
+  if (!buffer.file.empty())
+    json["file"] = buffer.file;
+}
+
+static void from_json(const Json &json, Buffer &buffer) {
+  json.at("bytes").get_to(buffer.bytes);
+  readOptional(json, "file", buffer.file);
+  readOptional(json, "fills", buffer.fills);
+}
+
+static void to_json(Json &json, const Binding &binding) {
+  json = binding.tensor;
+  json["buffer"] = bufferName(binding.buffer);
+  json["offset"] = binding.offsetBytes;
+  json["storage"] = typeName(binding.storage);
+  json["strides"] = binding.strides;
+}
+
+static void from_json(const Json &json, Binding &binding) {
+  json.get_to(binding.tensor);
+  binding.buffer = readEnum(json.at("buffer"), kBufferCount, bufferName);
+  json.at("offset").get_to(binding.offsetBytes);
+  binding.storage = readType(json.at("storage"));
+  json.at("strides").get_to(binding.strides);
+}
+
+static void to_json(Json &json, const Layer &layer) {
+  json = {{"name", layer.name},
+          {"nodes", layer.nodes},
+          {"first_operation", layer.firstOperation},
+          {"operation_count", layer.operationCount},
+          {"estimate_us", layer.estimateUs}};
+}
+
+static void from_json(const Json &json, Layer &layer) {
+  json.at("name").get_to(layer.name);
+  json.at("nodes").get_to(layer.nodes);
+  json.at("first_operation").get_to(layer.firstOperation);
+  json.at("operation_count").get_to(layer.operationCount);
+  readOptional(json, "estimate_us", layer.estimateUs);
+}
+
+static void to_json(Json &json, const Stream &stream) {
+  json = {{"file", stream.file}, {"layers", stream.layers}};
+}
+
+static void from_json(const Json &json, Stream &stream) {
+  json.at("file").get_to(stream.file);
+  readOptional(json, "layers", stream.layers);
+}
+
+static void to_json(Json &json, const NpuStep &step) {
+  json = {{"device", "npu"},
+          {"inputs", step.inputs},
+          {"outputs", step.outputs},
+          {"streams", step.streams}};
+}
+
+static void from_json(const Json &json, NpuStep &step) {
+  json.at("inputs").get_to(step.inputs);
+  json.at("outputs").get_to(step.outputs);
+  json.at("streams").get_to(step.streams);
+}
+
+static void to_json(Json &json, const CpuStep &step) {
+  json = {
+      {"device", "cpu"}, {"inputs", step.inputs}, {"outputs", step.outputs}, {"file", step.file}};
+  if (!step.dataFile.empty())
+    json["data_file"] = step.dataFile;
+}
+
+static void from_json(const Json &json, CpuStep &step) {
+  json.at("inputs").get_to(step.inputs);
+  json.at("outputs").get_to(step.outputs);
+  json.at("file").get_to(step.file);
+  readOptional(json, "data_file", step.dataFile);
+}
+
+static void to_json(Json &json, const Step &step) {
+  std::visit([&](const auto &kind) { json = kind; }, step);
+}
+
+static void from_json(const Json &json, Step &step) {
+  auto device = json.at("device").get<std::string>();
+  if (device == "npu")
+    step = json.get<NpuStep>();
+  else if (device == "cpu")
+    step = json.get<CpuStep>();
+  else
+    throw InputError("a step runs on the unknown device {}", quote(device));
+}
+
+static void to_json(Json &json, const Constant &constant) {
+  json = constant.tensor;
+  json["file"] = constant.file;
+}
+
+static void from_json(const Json &json, Constant &constant) {
+  json.get_to(constant.tensor);
+  json.at("file").get_to(constant.file);
+}
+
+static void to_json(Json &json, const Variant &variant) {
+  json = {{"dims", variant.dims},       {"inputs", variant.inputs},
+          {"outputs", variant.outputs}, {"constants", variant.constants},
+          {"aliases", variant.aliases}, {"state", variant.state},
+          {"steps", variant.steps}};
+}
+
+static void from_json(const Json &json, Variant &variant) {
+  json.at("inputs").get_to(variant.inputs);
+  json.at("outputs").get_to(variant.outputs);
+  json.at("steps").get_to(variant.steps);
+  readOptional(json, "dims", variant.dims);
+  readOptional(json, "constants", variant.constants);
+  readOptional(json, "aliases", variant.aliases);
+  readOptional(json, "state", variant.state);
+}
+
+static void to_json(Json &json, const Placement &node) {
+  json = {{"name", node.name}, {"op", node.op}, {"device", deviceName(node.device)}};
+  if (node.device == NodeDevice::Cpu)
+    json["reason"] = node.reason;
+}
+
+static void from_json(const Json &json, Placement &node) {
+  json.at("name").get_to(node.name);
+  json.at("op").get_to(node.op);
+  node.device = readEnum(json.at("device"), size_t(NodeDevice::Folded) + 1, deviceName);
+  readOptional(json, "reason", node.reason);
+}
+
+static void from_json(const Json &json, Manifest &manifest) {
+  // First, since nothing else about a newer format is known.
+  auto version = json.at("format_version").get<int64_t>();
+  if (version > kFormatVersion)
+    throw InputError("the bundle has format_version {}, newer than the {} that deploy-compile {} "
+                     "reads; upgrade, or compile the model again",
+                     version, kFormatVersion, DEPLOY_VERSION);
+  if (version < 1)
+    throw InputError("format_version {} does not exist", version);
+
+  json.at("compiler_version").get_to(manifest.compilerVersion);
+  json.at("target").get_to(manifest.target);
+  readOptional(json, "name", manifest.name);
+  for (const auto &[name, value] : json.at("options").items())
+    if (auto option = readOption(value))
+      manifest.options[name] = *option;
+  for (size_t index = 0; index < kBufferCount; ++index)
+    json.at("buffers").at(bufferName(BufferId(index))).get_to(manifest.buffers[index]);
+  json.at("variants").get_to(manifest.variants);
+  json.at("placement").get_to(manifest.placement);
+  json.at("sha256").get_to(manifest.sha256);
+}
+
+// NOLINTEND(readability-identifier-naming)
+
+std::string toJson(const Manifest &manifest) {
+  Json options = Json::object();
+  for (const auto &[name, option] : manifest.options)
+    std::visit([&](const auto &value) { options[name] = value; }, option);
+  Json buffers;
+  for (size_t index = 0; index < kBufferCount; ++index)
+    buffers[bufferName(BufferId(index))] = manifest.buffers[index];
+
+  Json json = {{"format_version", kFormatVersion},
+               {"compiler_version", manifest.compilerVersion},
+               {"target", manifest.target},
+               {"name", manifest.name},
+               {"options", options},
+               {"inputs", manifest.variants.at(0).inputs},
+               {"outputs", manifest.variants.at(0).outputs},
+               {"placement", manifest.placement},
+               {"buffers", buffers},
+               {"variants", manifest.variants},
+               {"sha256", manifest.sha256}};
+  // ONNX does not enforce that names are UTF-8.
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Manifest parseManifest(std::string_view json) {
+  auto limitNesting = [](int depth, Json::parse_event_t, Json &) {
+    if (depth > kMaxNesting)
+      throw InputError("the JSON is nested more than {} deep", kMaxNesting);
+    return true;
+  };
+  try {
+    auto manifest = Json::parse(json, limitNesting).get<Manifest>();
+    validate(manifest);
+    return manifest;
+  } catch (const Json::exception &error) {
+    throw InputError("the manifest is damaged: {}", printable(error.what()));
+  }
+}
+
+} // namespace deploy::bundle

@@ -1,0 +1,1 @@
+deploy_library(deploy-support SOURCES File.cpp)

@@ -1,0 +1,66 @@
+// File access through stdio, which keeps errno meaningful.
+#include "support/File.h"
+
+#include "support/Error.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+namespace deploy {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct FileCloser {
+  void operator()(std::FILE *file) const { std::fclose(file); }
+};
+using FileHandle = std::unique_ptr<std::FILE, FileCloser>;
+
+InputError lastError(std::string_view action, const fs::path &path) {
+  return InputError("cannot {} {}: {}", action, path.string(),
+                    std::generic_category().message(errno));
+}
+
+} // namespace
+
+std::vector<uint8_t> readFile(const fs::path &path) {
+  std::error_code error;
+  uintmax_t size = fs::file_size(path, error);
+  if (error)
+    throw InputError("cannot read {}: {}", path.string(), error.message());
+  FileHandle file(std::fopen(path.c_str(), "rb"));
+  if (!file)
+    throw lastError("read", path);
+  std::vector<uint8_t> bytes(size);
+  if (size != 0 && std::fread(bytes.data(), 1, size, file.get()) != size)
+    throw lastError("read", path);
+  return bytes;
+}
+
+void writeFile(const fs::path &path, std::span<const uint8_t> bytes) {
+  FileHandle file(std::fopen(path.c_str(), "wb"));
+  if (!file)
+    throw lastError("write", path);
+  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size())
+    throw lastError("write", path);
+  if (std::fclose(file.release()) != 0)
+    throw lastError("write", path);
+}
+
+fs::path programFolder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+
+TemporaryFolder::TemporaryFolder(const fs::path &parent) {
+  std::string name = parent / ".deploy-XXXXXX";
+  if (!mkdtemp(name.data()))
+    throw lastError("write in", parent);
+  folder = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(folder, ignored);
+}
+
+} // namespace deploy

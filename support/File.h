@@ -1,0 +1,42 @@
+// Whole files in and out, with errors that name the file and the cause.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace deploy {
+
+/// Throws InputError.
+std::vector<uint8_t> readFile(const std::filesystem::path &path);
+/// Throws InputError, also when the disk is full.
+void writeFile(const std::filesystem::path &path, std::span<const uint8_t> bytes);
+
+inline std::string_view asText(std::span<const uint8_t> bytes) {
+  return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+}
+inline std::span<const uint8_t> asBytes(std::string_view text) {
+  return {reinterpret_cast<const uint8_t *>(text.data()), text.size()};
+}
+
+/// The folder that holds the running program.
+std::filesystem::path programFolder();
+
+/// A new private folder, removed with its contents on destruction.
+class TemporaryFolder {
+public:
+  explicit TemporaryFolder(
+      const std::filesystem::path &parent = std::filesystem::temp_directory_path());
+  TemporaryFolder(const TemporaryFolder &) = delete;
+  TemporaryFolder &operator=(const TemporaryFolder &) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path &path() const { return folder; }
+
+private:
+  std::filesystem::path folder;
+};
+
+} // namespace deploy
