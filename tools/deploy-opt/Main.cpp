@@ -1,5 +1,6 @@
 // deploy-opt: runs any of the compiler's passes on IR in text form.
 
+#include "midend/kernel/Kernel.h"
 #include "midend/nn/NnOps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -9,6 +10,7 @@
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect, mlir::math::MathDialect>();
+  registry.insert<deploy::kernel::KernelDialect>();
   registry.insert<deploy::nn::NnDialect>();
 
   mlir::registerCanonicalizerPass();

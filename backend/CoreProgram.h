@@ -1,0 +1,56 @@
+// The one program that every core holds, and the scripts that drive it.
+#pragma once
+
+#include "midend/kernel/Script.h"
+
+#include "llvm/ADT/StringMap.h"
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace deploy::backend {
+
+class KernelGenerator;
+
+/// The script interpreter and a set of kernels, as machine code.
+class CoreProgram {
+public:
+  /// `kernels` are ops of the kernel dialect. They are not changed, and need not outlive the call.
+  /// Problems are reported as diagnostics. A program that is too long for a core is no failure:
+  /// its sizes tell the caller how to split the kernels among several.
+  static mlir::FailureOr<CoreProgram> compile(mlir::MLIRContext *context,
+                                              llvm::ArrayRef<mlir::Operation *> kernels);
+
+  /// For program memory, from address 0. Its length is interpreterBytes() plus each kernelBytes().
+  const std::vector<uint8_t> &code() const { return bytes; }
+  bool fitsInCore() const;
+  int64_t interpreterBytes() const;
+  /// Does not depend on which other kernels share the program.
+  int64_t kernelBytes(llvm::StringRef name) const { return kernels.at(name).bytes; }
+  const std::string &listing() const { return assembly; }
+
+  /// The words of one page, to be received at kernel::kScriptAddress. Each Run must name one of
+  /// this program's kernels and keep its rules of alignment.
+  std::vector<uint32_t> encode(llvm::ArrayRef<kernel::script::Command> page) const;
+
+  struct DataWord {
+    uint32_t address = 0;
+    uint32_t value = 0;
+  };
+  /// What the configuration must write to the data memory of a core in `column`.
+  static std::vector<DataWord> initialData(int column);
+
+private:
+  struct Kernel {
+    std::shared_ptr<const KernelGenerator> generator;
+    int64_t bytes = 0;
+  };
+
+  std::vector<uint8_t> bytes;
+  std::string assembly;
+  llvm::StringMap<Kernel> kernels;
+  llvm::StringMap<uint32_t> addresses;
+};
+
+} // namespace deploy::backend

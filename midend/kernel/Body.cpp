@@ -1,0 +1,77 @@
+// What a map's scalar body may contain, and roughly what it costs.
+#include "midend/kernel/Body.h"
+
+#include "midend/kernel/Call.h"
+
+using namespace mlir;
+
+namespace deploy::kernel {
+
+/// The cycles that `op` adds to one vector of a pipelined loop, or nothing if it is unsupported.
+static std::optional<int64_t> cyclesPerVector(Operation *op) {
+  using namespace arith;
+  using namespace math;
+  return TypeSwitch<Operation *, std::optional<int64_t>>(op)
+      .Case<arith::ConstantOp, BitcastOp, ExtSIOp, ExtUIOp, TruncIOp>([](auto) { return 0; })
+      .Case<AddFOp, SubFOp, NegFOp, AddIOp, SubIOp, AndIOp, OrIOp, XOrIOp, ExtFOp, TruncFOp>(
+          [](auto) { return 1; })
+      .Case<AbsFOp, AbsIOp, CopySignOp, MaximumFOp, MinimumFOp, MaxNumFOp, MinNumFOp, MaxSIOp,
+            MinSIOp, MaxUIOp, MinUIOp, CmpFOp, CmpIOp, SelectOp, IsNaNOp, IsInfOp, IsFiniteOp>(
+          [](auto) { return 3; })
+      .Case<MulFOp, FmaOp, RoundEvenOp>([](auto) { return 6; })
+      .Case<MulIOp, SIToFPOp, UIToFPOp, FPToSIOp, FPToUIOp, FloorOp, CeilOp, math::TruncOp>(
+          [](auto) { return 12; })
+      .Case<DivFOp, SqrtOp, RsqrtOp, ExpOp, LogOp, GeluOp>([](auto) { return 35; })
+      .Case<ErfOp, TanhOp, Log1pOp, ExpM1Op, SinOp, CosOp>([](auto) { return 60; })
+      .Case<PowFOp>([](auto) { return 120; })
+      .Default([](auto) { return std::nullopt; });
+}
+
+static bool isSupportedType(Operation *op, Type type) {
+  if (type.isF32() || type.isSignlessInteger(32) || type.isSignlessInteger(1))
+    return true;
+  // Narrower types only pass from one conversion to the next.
+  return (type.isBF16() || type.isSignlessInteger(8) || type.isSignlessInteger(16)) &&
+         isa<CastOpInterface>(op) && !isa<arith::BitcastOp>(op);
+}
+
+std::optional<std::string> whyUnsupported(Block &body) {
+  for (Operation &op : body.without_terminator()) {
+    if (!cyclesPerVector(&op))
+      return llvm::formatv("the cores have no vector code for {0}", op.getName());
+    for (Type type : llvm::concat<Type>(op.getOperandTypes(), op.getResultTypes()))
+      if (!isSupportedType(&op, type))
+        return llvm::formatv("the cores have no vector code for {0} on {1}", op.getName(), type);
+  }
+  return std::nullopt;
+}
+
+int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes) {
+  constexpr int64_t kCallCycles = 40;
+  constexpr int64_t kLoopStartCycles = 30;
+  constexpr int64_t kLaneFoldCycles = 50;
+
+  int64_t arithmetic = 0;
+  for (Operation &op : map.getBody().without_terminator())
+    arithmetic += cyclesPerVector(&op).value_or(0);
+  if (map.getHigh())
+    arithmetic *= 2;
+  int64_t transfers = 1;
+  for (MapInput input : map.getInputs())
+    transfers += elementBytes(input.storage) == 4 ? 2 : 1;
+  int64_t perVector = std::max(arithmetic, transfers);
+  int64_t perLoop = kLoopStartCycles + 2 * arithmetic;
+
+  auto [d0, d1, lanes] = sizes;
+  int64_t vectors = llvm::divideCeil(lanes, kMapLanes);
+  int64_t loops = d0;
+  if (map.getKind() == MapKind::ReduceLanes) {
+    loops *= d1;
+    perLoop += kLaneFoldCycles;
+  } else if (map.getKind() == MapKind::ReduceD1) {
+    loops *= vectors;
+  }
+  return kCallCycles + loops * perLoop + d0 * d1 * vectors * perVector;
+}
+
+} // namespace deploy::kernel

@@ -1,0 +1,19 @@
+// What a map's scalar body may contain, and roughly what it costs.
+#pragma once
+
+#include "midend/kernel/Kernel.h"
+
+#include <array>
+#include <optional>
+#include <string>
+
+namespace deploy::kernel {
+
+/// Why the cores cannot run `body`, as a clause for the user; or nothing if they can. The block
+/// may be a map's or a linalg.generic's: its arguments and its terminator are not judged.
+std::optional<std::string> whyUnsupported(mlir::Block &body);
+
+/// A rough count of the cycles of one call over (d0, d1, lanes), for choosing tile sizes.
+int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes);
+
+} // namespace deploy::kernel
