@@ -2,8 +2,10 @@ deploy_tablegen(deploy-nn-generated NnOps.td
   "NnDialect.h.inc -gen-dialect-decls" "NnDialect.cpp.inc -gen-dialect-defs"
   "NnEnums.h.inc -gen-enum-decls" "NnEnums.cpp.inc -gen-enum-defs"
   "NnOps.h.inc -gen-op-decls" "NnOps.cpp.inc -gen-op-defs")
+deploy_tablegen(deploy-nn-passes-generated Passes.td "Passes.h.inc -gen-pass-decls -name Nn")
 
 deploy_library(deploy-nn MLIR
-  SOURCES Constants.cpp Folding.cpp NnOps.cpp
-  LINK MLIRArithDialect MLIRDialectUtils MLIRFuncDialect MLIRIR MLIRMathDialect
-  DEPENDS deploy-nn-generated)
+  SOURCES Builder.cpp Constants.cpp Decompose.cpp Evaluate.cpp FoldConstants.cpp Folding.cpp
+          NnOps.cpp Passes.cpp Recognize.cpp Scalar.cpp ScalarProgram.cpp
+  LINK MLIRArithDialect MLIRDialectUtils MLIRFuncDialect MLIRIR MLIRMathDialect MLIRTransforms
+  DEPENDS deploy-nn-generated deploy-nn-passes-generated)

@@ -13,25 +13,33 @@ namespace deploy::nn {
 // lets equal constants merge and shows them in the printed IR.
 constexpr size_t kMaxDenseBytes = 4096;
 
+ConstantData::ConstantData(RankedTensorType type, ArrayRef<char> bytes)
+    : tensorType(type), data(bytes), splat(bytes.size() * 8 == type.getElementTypeBitWidth()) {
+  Type scalar = type.getElementType();
+  if (scalar.getIntOrFloatBitWidth() == 32)
+    element = scalar.isF32() ? Element::F32 : Element::I32;
+  else
+    element = scalar.isUnsignedInteger() ? Element::U8 : Element::I8;
+}
+
 std::optional<ConstantData> ConstantData::of(Value tensor) {
   auto op = tensor.getDefiningOp<arith::ConstantOp>();
   if (!op || !isa<RankedTensorType>(op.getType()))
     return std::nullopt;
   if (auto dense = dyn_cast<DenseElementsAttr>(op.getValue()))
-    return ConstantData(typeOf(tensor), dense.getRawData(), dense.isSplat());
+    return ConstantData(typeOf(tensor), dense.getRawData());
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue()))
     if (const AsmResourceBlob *blob = resource.getRawHandle().getBlob())
-      return ConstantData(typeOf(tensor), blob->getData(), /*splat=*/false);
+      return ConstantData(typeOf(tensor), blob->getData());
   return std::nullopt;
 }
 
 double ConstantData::number(int64_t index) const {
-  Type element = tensorType.getElementType();
-  if (element.isF32())
+  if (element == Element::F32)
     return at<float>(index);
-  if (element.isInteger(32))
+  if (element == Element::I32)
     return at<int32_t>(index);
-  return element.isUnsignedInteger() ? at<uint8_t>(index) : at<int8_t>(index);
+  return element == Element::U8 ? at<uint8_t>(index) : at<int8_t>(index);
 }
 
 TypedAttr makeElements(RankedTensorType type, ArrayRef<char> bytes,
@@ -44,6 +52,11 @@ TypedAttr makeElements(RankedTensorType type, ArrayRef<char> bytes,
   auto keepAlive = [owner = std::move(owner)](void *, size_t, size_t) {};
   return DenseResourceElementsAttr::get(
       type, "data", AsmResourceBlob(bytes, width, std::move(keepAlive), /*dataIsMutable=*/false));
+}
+
+TypedAttr makeElements(RankedTensorType type, std::vector<char> bytes) {
+  auto owner = std::make_shared<std::vector<char>>(std::move(bytes));
+  return makeElements(type, *owner, owner);
 }
 
 TypedAttr makeScalar(Type elementType, double value) {

@@ -7,9 +7,12 @@
 
 namespace deploy::nn {
 
-/// A view of a constant's elements in row-major order. The MLIR context owns the data.
+/// A view of a constant's elements in row-major order.
 class ConstantData {
 public:
+  /// `bytes` holds every element, or one that stands for all.
+  ConstantData(mlir::RankedTensorType type, llvm::ArrayRef<char> bytes);
+
   /// The data of a tensor that an `arith.constant` defines; nothing for any other value.
   static std::optional<ConstantData> of(mlir::Value tensor);
 
@@ -31,11 +34,11 @@ public:
   double number(int64_t index) const;
 
 private:
-  ConstantData(mlir::RankedTensorType type, llvm::ArrayRef<char> data, bool splat)
-      : tensorType(type), data(data), splat(splat) {}
+  enum class Element : uint8_t { F32, I32, I8, U8 };
 
   mlir::RankedTensorType tensorType;
   llvm::ArrayRef<char> data;
+  Element element;
   bool splat;
 };
 
@@ -43,6 +46,8 @@ private:
 /// kept alive through `owner`.
 mlir::TypedAttr makeElements(mlir::RankedTensorType type, llvm::ArrayRef<char> bytes,
                              std::shared_ptr<const void> owner);
+
+mlir::TypedAttr makeElements(mlir::RankedTensorType type, std::vector<char> bytes);
 
 /// An f32 or i32 attribute, whichever `elementType` widens to.
 mlir::TypedAttr makeScalar(mlir::Type elementType, double value);

@@ -2,6 +2,7 @@
 
 #include "midend/kernel/Kernel.h"
 #include "midend/nn/NnOps.h"
+#include "midend/nn/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -15,6 +16,7 @@ int main(int argc, char **argv) {
 
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
+  deploy::nn::registerNnPasses();
 
   return mlir::asMainReturnCode(
       mlir::MlirOptMain(argc, argv, "Runs passes of deploy-compile on IR\n", registry));

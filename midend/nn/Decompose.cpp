@@ -1,0 +1,74 @@
+// nn-decompose: expresses softmax, LayerNorm and attention in maps, reductions and products.
+
+#include "midend/nn/Builder.h"
+#include "midend/nn/Passes.h"
+
+using namespace mlir;
+
+namespace deploy::nn {
+
+#define GEN_PASS_DEF_DECOMPOSE
+#include "midend/nn/Passes.h.inc"
+
+// The most negative finite bf16.
+constexpr double kLowestBf16 = -0x1.FEp127;
+
+static Value decompose(Builder &b, SoftmaxOp op) {
+  auto axis = static_cast<int64_t>(op.getAxis());
+  Value largest = b.reduce(Reduction::Max, op.getInput(), axis);
+  // Masks use f32's lowest value, which bf16 rounds to -inf. A row of nothing else must give equal
+  // shares, as it does in f32, and -inf - -inf would give NaN.
+  Value powers = b.map({op.getInput(), largest}, [](Scalar x, Scalar top) {
+    Scalar finite = max(x, kLowestBf16);
+    return exp(finite - max(top, kLowestBf16));
+  });
+  Value total = b.reduce(Reduction::Sum, powers, axis);
+  return b.multiply(powers, b.map({total}, [](Scalar x) { return 1 / x; }));
+}
+
+static Value decompose(Builder &b, LayerNormOp op) {
+  Shape axes = axesBetween(op.getAxisAttr().getInt(), rankOf(op));
+  auto count = static_cast<double>(product(shapeOf(op).drop_front(op.getAxis())));
+  Value centred = b.subtract(op.getInput(), b.mean(op.getInput(), axes));
+  Value squares = b.reduce(Reduction::Sum, b.map({centred}, [](Scalar x) { return x * x; }), axes);
+  Value factor = b.map({squares}, [&](Scalar x) {
+    return rsqrt(x * (1 / count) + op.getEpsilon().convertToDouble());
+  });
+  return b.multiply(centred, factor);
+}
+
+static Value decompose(Builder &b, AttentionOp op) {
+  double scale = op.getScale().convertToDouble();
+  Value scores = b.matmul(op.getQuery(), b.transposeMatrices(op.getKey()));
+  if (op.getMask())
+    scores = b.map({scores, op.getMask()}, [&](Scalar x, Scalar mask) { return x * scale + mask; });
+  else
+    scores = b.scale(scores, scale);
+  return b.matmul(b.create<SoftmaxOp>(scores.getType(), scores, rankOf(scores) - 1), op.getValue());
+}
+
+template <typename Op>
+static void decomposeAll(func::FuncOp function) {
+  for (Op op : llvm::make_early_inc_range(function.getOps<Op>())) {
+    Builder builder(op.getLoc(), op);
+    op.replaceAllUsesWith(decompose(builder, op));
+    op.erase();
+  }
+}
+
+namespace {
+struct DecomposePass : impl::DecomposeBase<DecomposePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (attention)
+      decomposeAll<AttentionOp>(getOperation());
+    if (softmax)
+      decomposeAll<SoftmaxOp>(getOperation());
+    if (layerNorm)
+      decomposeAll<LayerNormOp>(getOperation());
+  }
+};
+} // namespace
+
+} // namespace deploy::nn
