@@ -53,7 +53,6 @@ std::optional<OptionValue> readOption(const Json &json) {
 } // namespace
 
 // The JSON library finds these by their names, in the namespace of the type.
-// NOLINTBEGIN(readability-identifier-naming)
 
 static void to_json(Json &json, const TensorInfo &tensor) {
   json = {{"name", tensor.name}, {"type", typeName(tensor.type)}, {"shape", tensor.shape}};
@@ -231,8 +230,6 @@ static void from_json(const Json &json, Manifest &manifest) {
   json.at("placement").get_to(manifest.placement);
   json.at("sha256").get_to(manifest.sha256);
 }
-
-// NOLINTEND(readability-identifier-naming)
 
 std::string toJson(const Manifest &manifest) {
   Json options = Json::object();
