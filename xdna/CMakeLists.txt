@@ -1,1 +1,2 @@
 add_subdirectory(numbers)
+add_subdirectory(isa)

@@ -101,7 +101,7 @@ struct Form {
   std::string name;      ///< "vlda.2d.ups.2x cm, s, upssign1, [p], d"
   std::string mnemonic;  ///< "vlda.2d.ups.2x"
   std::string operation; ///< The mnemonic without its walk: "vlda.ups.2x".
-  std::string syntax;    ///< The rest, with $ for each operand: "$, $, $, [$], $".
+  std::string syntax;    ///< The rest, with $ for each operand: "$, [$], #$".
   Slot slot = Slot::Nop;
   std::vector<Operand> operands;
   int explicitCount = 0; ///< How many operands the assembly shows.
@@ -120,6 +120,7 @@ struct Form {
 
   int delaySlots() const { return control == Control::None ? 0 : kDelaySlots; }
   bool isNop() const { return mnemonic.starts_with("nop"); }
+  bool isLock() const { return mnemonic.starts_with("acq") || mnemonic.starts_with("rel"); }
   /// The index of the first operand with this role, or -1.
   int find(Role role) const;
 };

@@ -23,6 +23,9 @@ struct Instruction {
 /// register is outside its class, an immediate outside its range, or a tie is broken.
 Instruction makeInstruction(const Form &form, std::span<const int64_t> explicitValues);
 
+/// The register of an operand that has no field: its only one, or the one that it follows.
+RegisterId impliedRegister(const Instruction &instruction, int index);
+
 /// What issues in one cycle: at most one instruction a slot. The encoder fills idle slots with
 /// nops and the decoder drops them, so an empty bundle is a nop.
 struct Bundle {

@@ -31,7 +31,8 @@ constexpr int writeAfterWrite(Access first, Access second) {
 }
 
 /// The distance that keeps the meaning of `first` followed by `second`, over all registers that
-/// they share. Nothing if they are independent. Status flags are sticky, so writes to them commute.
+/// they share. Nothing if they are independent. Implicit writes to a status register are
+/// left unordered: most flags are sticky, and code that reads the carry must keep it itself.
 std::optional<int> registerDistance(const Instruction &first, const Instruction &second);
 
 /// The same for two accesses that may touch the same memory, and for the margin that llvm-aie

@@ -1,0 +1,146 @@
+// Assembly text to bytes.
+#include "support/Error.h"
+#include "xdna/isa/Assembly.h"
+#include "xdna/isa/Encoding.h"
+#include "xdna/isa/Syntax.h"
+#include "xdna/isa/Text.h"
+
+#include <charconv>
+#include <functional>
+
+namespace deploy::xdna::isa {
+namespace {
+
+using LabelResolver = std::function<int64_t(std::string_view)>;
+
+bool isLabelCharacter(char c) { return isNameCharacter(c) || c == '.' || c == '$'; }
+
+int64_t parseImmediate(std::string_view text, const LabelResolver &resolve) {
+  if (text.starts_with('(') && text.ends_with(')'))
+    text = text.substr(1, text.size() - 2);
+  std::string_view digits = text;
+  bool negative = take(digits, '-');
+  if (digits.empty() || std::isdigit(static_cast<unsigned char>(digits[0])) == 0)
+    return resolve(text);
+  bool hexadecimal = digits.starts_with("0x");
+  digits.remove_prefix(hexadecimal ? 2 : 0);
+  uint32_t magnitude = 0;
+  const char *last = digits.data() + digits.size();
+  auto [end, error] = std::from_chars(digits.data(), last, magnitude, hexadecimal ? 16 : 10);
+  if (error != std::errc() || end != last)
+    throw InputError("\"{}\" is not a 32-bit number", text);
+  return negative ? -int64_t(magnitude) : magnitude;
+}
+
+/// Returns nothing if the text belongs to another form of the mnemonic.
+std::optional<Instruction> parseAs(const Form &form, std::string_view text,
+                                   const LabelResolver &resolve) {
+  auto words = splitOperands(form, text);
+  if (!words)
+    return std::nullopt;
+  std::vector<int64_t> values;
+  for (size_t index = 0; index < words->size(); ++index) {
+    const Operand &operand = form.operands[index];
+    if (!operand.isRegister())
+      values.push_back(parseImmediate((*words)[index], resolve));
+    else if (const Register *reg = findMember(*operand.registerClass, (*words)[index]))
+      values.push_back(reg->id);
+    else
+      return std::nullopt;
+  }
+  return makeInstruction(form, values);
+}
+
+Instruction parse(std::string_view text, const LabelResolver &resolve) {
+  std::string_view operands = text;
+  std::string_view mnemonic = takeWord(operands);
+  if (formsOf(mnemonic).empty())
+    throw InputError("there is no instruction \"{}\"", mnemonic);
+  for (const Form *form : formsOf(mnemonic))
+    if (std::optional<Instruction> instruction = parseAs(*form, operands, resolve))
+      return *instruction;
+  throw InputError("no form of {} takes the operands \"{}\"", mnemonic, operands);
+}
+
+/// No length depends on a label's value, so a first pass finds the labels and a second uses them.
+class Assembler {
+public:
+  AssembledProgram run(std::string_view source) {
+    runPass(source);
+    labelsKnown = true;
+    runPass(source);
+    return std::move(program);
+  }
+
+private:
+  void runPass(std::string_view source) {
+    program.code.clear();
+    int number = 0;
+    for (std::string_view line : split(source, '\n')) {
+      ++number;
+      try {
+        assembleLine(trim(withoutComment(line)));
+      } catch (const InputError &error) {
+        throw InputError("line {}: {}", number, error.what());
+      }
+    }
+  }
+
+  void assembleLine(std::string_view line) {
+    std::string_view rest = line;
+    if (std::string_view label = takeWhile(rest, isLabelCharacter); take(rest, ':')) {
+      if (!labelsKnown && !program.labels.emplace(label, program.code.size()).second)
+        throw InputError("the label \"{}\" is defined twice", label);
+      line = trim(rest);
+    }
+    if (line.starts_with('.'))
+      assembleDirective(line);
+    else if (!line.empty())
+      assembleBundle(line);
+  }
+
+  void assembleDirective(std::string_view line) {
+    if (takeWord(line) != ".p2align")
+      return;
+    constexpr int64_t kMaxPower = 14; // The size of program memory.
+    int64_t power = parseImmediate(split(line, ',')[0], resolver());
+    if (power < 0 || power > kMaxPower)
+      throw InputError(".p2align takes a number from 0 to {}, not {}", kMaxPower, power);
+    while (program.code.size() % (size_t(1) << power) != 0)
+      encode(Bundle(), program.code);
+  }
+
+  void assembleBundle(std::string_view line) {
+    Bundle bundle;
+    for (std::string_view text : split(line, ';'))
+      if (!text.empty())
+        bundle.instructions.push_back(parse(text, resolver()));
+    encode(bundle, program.code);
+  }
+
+  LabelResolver resolver() const {
+    return [this](std::string_view name) -> int64_t {
+      if (!labelsKnown)
+        return 0;
+      auto label = program.labels.find(name);
+      if (label == program.labels.end())
+        throw InputError("there is no label \"{}\"", name);
+      return label->second;
+    };
+  }
+
+  AssembledProgram program;
+  bool labelsKnown = false;
+};
+
+} // namespace
+
+AssembledProgram assemble(std::string_view source) { return Assembler().run(source); }
+
+Instruction parseInstruction(std::string_view text) {
+  return parse(text, [](std::string_view name) -> int64_t {
+    throw InputError("\"{}\" is not a number", name);
+  });
+}
+
+} // namespace deploy::xdna::isa

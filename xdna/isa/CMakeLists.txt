@@ -1,0 +1,12 @@
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Aie2p.isa)
+file(READ Aie2p.isa table_text)
+configure_file(TableText.cpp.in TableText.cpp @ONLY)
+
+deploy_library(deploy-isa
+  SOURCES Assembler.cpp Choices.cpp Disassembler.cpp Encoding.cpp Form.cpp FormReader.cpp
+          Instruction.cpp Register.cpp Syntax.cpp Table.cpp Timing.cpp
+          ${CMAKE_CURRENT_BINARY_DIR}/TableText.cpp)
+
+deploy_unit_test(isa-test
+  SOURCES test/TableTest.cpp
+  LINK deploy-isa)

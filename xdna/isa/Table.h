@@ -1,0 +1,43 @@
+// The instruction set as Aie2p.isa expands. Private to this library.
+#pragma once
+
+#include "xdna/isa/Encoding.h"
+
+namespace deploy::xdna::isa {
+
+template <typename T>
+using ByName = std::map<std::string, T, std::less<>>;
+
+struct Table {
+  std::vector<Register> registers;
+  ByName<RegisterId> registerIds;
+  ByName<RegisterClass> classes;
+
+  /// The slots come first, at their own numbers.
+  std::vector<std::string> ports;
+  /// The ports that an operand needs, by its register.
+  ByName<std::vector<PortUse>> routes;
+
+  std::vector<Form> forms;
+  ByName<std::vector<const Form *>> formsByMnemonic;
+  std::array<std::vector<const Form *>, kSlotCount> formsBySlot;
+  std::array<int, kSlotCount> slotBits{};
+  std::array<const Form *, kSlotCount> nops{};
+  std::vector<BundleFormat> formats;
+};
+
+/// Expands the embedded text on first use.
+const Table &table();
+
+/// The text of Aie2p.isa.
+extern const std::string_view kTableText;
+
+/// Reads one form from a line in which no choice is left.
+Form readForm(const Table &table, Slot slot, std::string_view line);
+
+/// Removes and returns a number.
+uint64_t takeNumber(std::string_view &text, int base = 10);
+
+int portNumber(const Table &table, std::string_view name);
+
+} // namespace deploy::xdna::isa
