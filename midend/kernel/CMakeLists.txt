@@ -4,6 +4,6 @@ deploy_tablegen(deploy-kernel-generated Kernel.td
   "KernelOps.h.inc -gen-op-decls" "KernelOps.cpp.inc -gen-op-defs")
 
 deploy_library(deploy-kernel MLIR
-  SOURCES Body.cpp Kernel.cpp
+  SOURCES Body.cpp Kernel.cpp Panels.cpp
   LINK MLIRArithDialect MLIRMathDialect
   DEPENDS deploy-kernel-generated)

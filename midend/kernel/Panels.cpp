@@ -1,0 +1,53 @@
+// Packs panels on the host, and estimates the cycles of the kernels that use them.
+
+#include "midend/kernel/Panels.h"
+
+#include "xdna/numbers/Bfp16.h"
+
+#include <cstring>
+
+namespace deploy::kernel {
+
+static xdna::Bfp16Group convertGroup(std::span<const float, kBlockSide> values, PanelPart part) {
+  xdna::Bfp16Group high = xdna::toBfp16(values);
+  if (part == PanelPart::High)
+    return high;
+  std::array<float, kBlockSide> rest{};
+  for (int lane = 0; lane < kBlockSide; ++lane)
+    rest[lane] = values[lane] - static_cast<float>(high.value(lane));
+  return xdna::toBfp16(rest);
+}
+
+std::vector<uint8_t> packPanel(std::span<const float> values, int64_t rows, int64_t k,
+                               PanelPart part) {
+  std::vector<uint8_t> panel(panelBytes(rows, k));
+  uint8_t *next = panel.data();
+  constexpr int64_t kPairRows = kMatmulRowGranule * kBlockSide;
+  for (int64_t first = 0; first < rows * kBlockSide; first += kPairRows) {
+    for (int64_t step = 0; step < k; ++step) {
+      for (int64_t row = first; row < first + kPairRows; ++row) {
+        xdna::Bfp16Group group =
+            convertGroup(values.subspan((row * k + step) * kBlockSide).first<kBlockSide>(), part);
+        std::memcpy(next, &group, sizeof group);
+        next += sizeof group;
+      }
+    }
+  }
+  return panel;
+}
+
+int64_t estimateMatmulCycles(int64_t m, int64_t n, int64_t k, bool accumulate) {
+  constexpr int64_t kCallCycles = 70;
+  // A block of C takes four cycles of its bank to store, and as many to load.
+  int64_t cyclesPerBlock = std::max<int64_t>(k, accumulate ? 8 : 4);
+  return kCallCycles + m * n * cyclesPerBlock;
+}
+
+int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k) {
+  constexpr int64_t kCallCycles = 50;
+  // Loads bound the rate, except that shuffles do for transposed f32.
+  int64_t cyclesPerBlock = source == Storage::BF16 ? 2 : transposed ? 8 : 4;
+  return kCallCycles + rows * k * cyclesPerBlock;
+}
+
+} // namespace deploy::kernel

@@ -1,0 +1,39 @@
+// What a planner must know about kernel.matmul and kernel.pack: granules, panels and costs.
+//
+// A panel is a matrix [rows, k] of bfp16 blocks in the order [rows / 2][k][2]. So any run of its
+// row pairs is a panel too, but a range of k is not.
+#pragma once
+
+#include "midend/kernel/Kernel.h"
+
+#include <span>
+#include <vector>
+
+namespace deploy::kernel {
+
+constexpr int64_t kBlockSide = 8;
+constexpr int64_t kBfp16BlockBytes = 72;
+constexpr int64_t kAccumulatorBlockBytes = 256;
+
+/// In blocks: m and n of a product, and the rows of a panel, are multiples of this.
+constexpr int64_t kMatmulRowGranule = 2;
+/// In blocks: k of a product of either type, and of a panel, is a multiple of this. The FIFOs that
+/// move bfp16 come back into step with memory every eight blocks.
+constexpr int64_t kMatmulKGranule = 4;
+constexpr int64_t kMatmulMinK = kMatmulKGranule;
+
+/// Sizes are in blocks. The result is a multiple of 64.
+constexpr int64_t panelBytes(int64_t rows, int64_t k) { return rows * k * kBfp16BlockBytes; }
+
+/// Which part of each value a panel holds. Low is what rounding to bfp16 leaves over.
+enum class PanelPart { High, Low };
+
+/// Converts a row-major matrix of `rows` x `k` blocks, bit for bit as kernel.pack does.
+std::vector<uint8_t> packPanel(std::span<const float> values, int64_t rows, int64_t k,
+                               PanelPart part = PanelPart::High);
+
+/// The cycles of one call, with sizes in blocks, if no two operands share a bank.
+int64_t estimateMatmulCycles(int64_t m, int64_t n, int64_t k, bool accumulate);
+int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k);
+
+} // namespace deploy::kernel
