@@ -1,1 +1,1 @@
-deploy_library(deploy-xdna-array SOURCES Descriptor.cpp Switch.cpp)
+deploy_library(deploy-xdna-array SOURCES Descriptor.cpp RegisterDecoder.cpp Switch.cpp)

@@ -1,0 +1,5 @@
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+
+deploy_library(deploy-xdna-formats
+  SOURCES Cdo.cpp InstructionStream.cpp Pdi.cpp StreamPrinter.cpp Xclbin.cpp
+  LINK deploy-xdna-array OpenSSL::Crypto)
