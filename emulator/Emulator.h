@@ -39,8 +39,12 @@ public:
 
   /// Runs one dispatch on buffers in argument order, which it reads and writes in place. Throws
   /// InputError if the stream is malformed or names a buffer that is missing, and Fault if the run
-  /// goes wrong. After a failed run the next one starts by reconfiguring, as after a driver's reset.
+  /// goes wrong. After a failed run the next one starts by reconfiguring, as after a driver's
+  /// reset.
   RunResult run(std::span<const uint8_t> stream, std::span<const std::span<uint8_t>> buffers);
+
+  /// The instruction forms that the cores have executed since the array was last reset.
+  std::set<std::string> executedForms() const;
 
 private:
   struct State;

@@ -16,7 +16,7 @@ enum class FaultKind : uint8_t {
   Timeout,
   LockOverflow,
   DescriptorInUse,
-  /// A descriptor that is not valid, or that its channel may not use.
+  /// A descriptor or a task that its channel cannot run.
   BadDescriptor,
   QueueFull,
   OutOfBounds,

@@ -13,8 +13,11 @@ struct CoreStatistics {
   xdna::TileId tile;
   /// Cycles spent running, stalls on memory banks included.
   uint64_t busyCycles = 0;
-  /// Cycles spent waiting for a lock.
+  /// The rest of the dispatch: cycles spent waiting for a lock, or halted.
   uint64_t waitCycles = 0;
+  /// The part of `busyCycles` lost to its own and to DMA's accesses to a bank.
+  uint64_t bankStallCycles = 0;
+  uint64_t macs = 0;
 };
 
 /// One operation of the stream. The counters are totals from the dispatch's start to `endCycle`.
@@ -40,7 +43,7 @@ struct RunResult {
   /// The cores that are enabled.
   std::vector<CoreStatistics> cores;
   /// The descriptor features and stream operations that were exercised, by names such as
-  /// "memory tile descriptor: iteration" and "stream: masked poll".
+  /// "memory tile descriptor: iteration" and "shim stream operation: masked poll".
   std::set<std::string> features;
   /// One entry for each operation of the stream, if Options::recordTimeline is set.
   std::vector<TimelineEntry> timeline;

@@ -5,6 +5,8 @@
 // measurement, and docs/emulator.md says how well the table predicts those.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 
 namespace deploy::xdna {
@@ -23,7 +25,15 @@ struct Costs {
   /// What a core loses to a DMA write of 32 bytes into a bank that it is using (M4.4).
   double bankStallCyclesPer32Bytes = 0.72;
   /// Assumed: fetching a descriptor and taking its lock.
-  double descriptorStartCycles = 8;
+  uint32_t descriptorStartCycles = 4;
+  /// Assumed: each contiguous run in a tile's memory takes this long at least.
+  double tileRunCycles = 1;
+
+  /// A core's request for a lock that is free, and the least time between two requests (M5.3).
+  uint32_t lockCycles = 1;
+  uint32_t lockIntervalCycles = 4;
+  /// Assumed: a core's access through the processor bus stalls it as long as a lock request lasts.
+  uint32_t processorBusCycles = 4;
 
   /// All streams together: 55 GB/s. M10.4 measures 55 to 59 for reads, and 63 with writes.
   double dramBytesPerMicrosecond = 55000;
@@ -45,6 +55,9 @@ struct Costs {
   /// Switching to another xclbin (M1.6; arXiv 2512.13282: 2.2 to 4.9 ms).
   double reconfigureMicroseconds = 4900;
 
+  constexpr double blockWriteMicroseconds(size_t words) const {
+    return std::max(operationMicroseconds, blockWordMicroseconds * static_cast<double>(words));
+  }
   constexpr double toCycles(double microseconds) const {
     return microseconds * cyclesPerMicrosecond;
   }

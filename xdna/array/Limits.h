@@ -18,6 +18,9 @@ inline constexpr int kTaskQueueDepth = 4;
 /// How often one task may run its chain. The queue word stores this minus one in 8 bits.
 inline constexpr uint32_t kMaxTaskRuns = 256;
 inline constexpr uint32_t kMaxIterationSize = 64;
+/// The least that a stream's path through one switch holds: a slave's FIFO of 4 and a master's of 2
+/// (AMD's AM020 on XDNA1, as quoted in FIM43-Redeye/xdna-emu, crates/xdna-archspec/src/types.rs).
+inline constexpr uint32_t kSwitchBufferWords = 6;
 /// The firmware translates the addresses of only this many buffers (Xilinx/mlir-aie,
 /// lib/Targets/AIETargetNPU.cpp).
 inline constexpr int kMaxBuffers = 5;

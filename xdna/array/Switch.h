@@ -48,8 +48,8 @@ std::optional<TilePort> downstreamSlave(TilePort master);
 /// stream that passes through must keep its index.
 bool canConnect(TileKind tile, Port slave, Port master);
 
-/// The writes that make a circuit from `slave` to `master`. Several masters may take the same slave,
-/// which is a multicast. Throws InputError unless canConnect.
+/// The writes that make a circuit from `slave` to `master`. Several masters may take the same
+/// slave, which is a multicast. Throws InputError unless canConnect.
 std::vector<RegisterWrite> circuitConnection(TileId tile, Port slave, Port master);
 
 /// The masked write that gives a shim channel its south port.

@@ -16,10 +16,9 @@ struct Printer {
     if (registerAt(op.address).kind != RegisterKind::ChannelQueue)
       return std::format("write {}: {:#x}", describeAddress(op.address), op.value);
     const Task task = decodeTask(tileOf(op.address).kind(), op.value);
-    return std::format("push {}: descriptor {}{}{}", describeAddress(op.address),
-                       task.firstDescriptor,
-                       task.runs > 1 ? std::format(", {} runs", task.runs) : "",
-                       task.issueToken ? ", token" : "");
+    return std::format(
+        "push {}: descriptor {}{}{}", describeAddress(op.address), task.firstDescriptor,
+        task.runs > 1 ? std::format(", {} runs", task.runs) : "", task.issueToken ? ", token" : "");
   }
   std::string operator()(const MaskWrite &op) const {
     return std::format("write {}: {:#x} under {:#x}", describeAddress(op.address), op.value,

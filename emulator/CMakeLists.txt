@@ -1,0 +1,17 @@
+add_subdirectory(core)
+
+deploy_library(deploy-emulator
+  SOURCES
+    Emulator.cpp
+    array/AddressWalker.cpp
+    array/Array.cpp
+    array/Circuit.cpp
+    array/CommandProcessor.cpp
+    array/CoreDriver.cpp
+    array/DmaChannel.cpp
+    array/Features.cpp
+    array/Lock.cpp
+    array/MemoryView.cpp
+    array/Switches.cpp
+    array/Tile.cpp
+  LINK deploy-emulator-core deploy-xdna-formats)

@@ -1,0 +1,63 @@
+// A record of the DMA features and stream operations that a run has exercised.
+#pragma once
+
+#include "xdna/array/Descriptor.h"
+
+#include <array>
+#include <bitset>
+#include <set>
+#include <string>
+
+namespace deploy::emulator {
+
+/// Each is recorded for a kind of tile.
+enum class Feature : uint8_t {
+  // Of a descriptor that has run to its end.
+  Contiguous,
+  InnerStep,
+  TwoDimensions,
+  ThreeDimensions,
+  FourDimensions,
+  Padding,
+  Iteration,
+  Chain,
+  Empty,
+  AcquireOne,
+  AcquireSeveral,
+  AcquireEqual,
+  ReleaseOne,
+  ReleaseOther,
+  AcquireWithoutRelease,
+  ReleaseWithoutAcquire,
+  Neighbour,
+  // Of a channel.
+  Repeat,
+  Token,
+  Multicast,
+  // Of the instruction stream and of the cores.
+  Write,
+  MaskWrite,
+  BlockWrite,
+  MaskPoll,
+  WaitToken,
+  AddressPatch,
+  LoadPdi,
+  BusRead,
+  BusWrite,
+  Count
+};
+
+class Features {
+public:
+  void add(xdna::TileKind kind, Feature feature) {
+    used[static_cast<int>(kind)].set(static_cast<size_t>(feature));
+  }
+  void add(xdna::TileKind kind, const xdna::Descriptor &descriptor);
+
+  std::set<std::string> names() const;
+
+private:
+  std::array<std::bitset<static_cast<size_t>(Feature::Count)>, 3> used;
+};
+
+} // namespace deploy::emulator
