@@ -6,6 +6,7 @@
 #include "xdna/isa/Text.h"
 
 #include <charconv>
+#include <cmath>
 #include <functional>
 
 namespace deploy::xdna::isa {
@@ -13,24 +14,76 @@ namespace {
 
 using LabelResolver = std::function<int64_t(std::string_view)>;
 
+int64_t refuseLabel(std::string_view name) { throw InputError("\"{}\" is not a number", name); }
+
 bool isLabelCharacter(char c) { return isNameCharacter(c) || c == '.' || c == '$'; }
 
-int64_t parseImmediate(std::string_view text, const LabelResolver &resolve) {
-  if (text.starts_with('(') && text.ends_with(')'))
-    text = text.substr(1, text.size() - 2);
-  std::string_view digits = text;
-  bool negative = take(digits, '-');
-  if (digits.empty() || std::isdigit(static_cast<unsigned char>(digits[0])) == 0)
-    return resolve(text);
-  bool hexadecimal = digits.starts_with("0x");
-  digits.remove_prefix(hexadecimal ? 2 : 0);
-  uint32_t magnitude = 0;
-  const char *last = digits.data() + digits.size();
-  auto [end, error] = std::from_chars(digits.data(), last, magnitude, hexadecimal ? 16 : 10);
-  if (error != std::errc() || end != last)
-    throw InputError("\"{}\" is not a 32-bit number", text);
-  return negative ? -int64_t(magnitude) : magnitude;
-}
+/// Evaluates numbers and labels under + - * / and parentheses.
+class Expression {
+public:
+  Expression(std::string_view text, const LabelResolver &resolve)
+      : whole(text), rest(text), resolve(resolve) {}
+
+  int64_t evaluate() {
+    constexpr size_t kMaxLength = 1000; // Bounds the recursion.
+    require(whole.size() <= kMaxLength);
+    int64_t value = sum();
+    require(trim(rest).empty());
+    return value;
+  }
+
+private:
+  int64_t sum() {
+    int64_t value = product();
+    for (bool adds = false; (adds = accept('+')) || accept('-');)
+      value += adds ? product() : -product();
+    return value;
+  }
+
+  int64_t product() {
+    int64_t value = factor();
+    for (bool multiplies = false; (multiplies = accept('*')) || accept('/');) {
+      int64_t other = factor();
+      require(multiplies ? std::abs(double(value) * double(other)) < 0x1p32 : other != 0);
+      value = multiplies ? value * other : value / other;
+    }
+    return value;
+  }
+
+  int64_t factor() {
+    if (accept('-'))
+      return -factor();
+    if (accept('(')) {
+      int64_t value = sum();
+      require(accept(')'));
+      return value;
+    }
+    std::string_view word = takeWhile(rest, isLabelCharacter);
+    require(!word.empty());
+    if (std::isdigit(static_cast<unsigned char>(word[0])) == 0)
+      return resolve(word);
+    bool hexadecimal = word.starts_with("0x");
+    word.remove_prefix(hexadecimal ? 2 : 0);
+    uint32_t number = 0;
+    auto [end, error] = std::from_chars(word.begin(), word.end(), number, hexadecimal ? 16 : 10);
+    require(error == std::errc() && end == word.end());
+    return number;
+  }
+
+  bool accept(char c) {
+    rest = trim(rest);
+    return take(rest, c);
+  }
+
+  void require(bool condition) const {
+    if (!condition)
+      throw InputError("\"{}\" is not a 32-bit expression", whole);
+  }
+
+  std::string_view whole;
+  std::string_view rest;
+  const LabelResolver &resolve;
+};
 
 /// Returns nothing if the text belongs to another form of the mnemonic.
 std::optional<Instruction> parseAs(const Form &form, std::string_view text,
@@ -42,7 +95,7 @@ std::optional<Instruction> parseAs(const Form &form, std::string_view text,
   for (size_t index = 0; index < words->size(); ++index) {
     const Operand &operand = form.operands[index];
     if (!operand.isRegister())
-      values.push_back(parseImmediate((*words)[index], resolve));
+      values.push_back(Expression((*words)[index], resolve).evaluate());
     else if (const Register *reg = findMember(*operand.registerClass, (*words)[index]))
       values.push_back(reg->id);
     else
@@ -103,7 +156,7 @@ private:
     if (takeWord(line) != ".p2align")
       return;
     constexpr int64_t kMaxPower = 14; // The size of program memory.
-    int64_t power = parseImmediate(split(line, ',')[0], resolver());
+    int64_t power = Expression(split(line, ',')[0], refuseLabel).evaluate();
     if (power < 0 || power > kMaxPower)
       throw InputError(".p2align takes a number from 0 to {}, not {}", kMaxPower, power);
     while (program.code.size() % (size_t(1) << power) != 0)
@@ -138,9 +191,7 @@ private:
 AssembledProgram assemble(std::string_view source) { return Assembler().run(source); }
 
 Instruction parseInstruction(std::string_view text) {
-  return parse(text, [](std::string_view name) -> int64_t {
-    throw InputError("\"{}\" is not a number", name);
-  });
+  return parse(text, refuseLabel);
 }
 
 } // namespace deploy::xdna::isa

@@ -19,6 +19,7 @@ struct AssembledProgram {
 ///   body:
 ///       vlda x0, [p0], #64; vmac dm0, dm0, x0, x1, r0
 ///
+/// An immediate is an expression over numbers and labels.
 /// A nop that is written out (nopa, nopb, nops, nopx, nopm, nopxm, nopv) keeps its slot, and so
 /// lengthens the bundle. ".p2align" pads with nops; other directives are ignored. Throws InputError
 /// with the line's number.

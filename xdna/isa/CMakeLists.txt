@@ -8,5 +8,5 @@ deploy_library(deploy-isa
           ${CMAKE_CURRENT_BINARY_DIR}/TableText.cpp)
 
 deploy_unit_test(isa-test
-  SOURCES test/TableTest.cpp
+  SOURCES test/AssemblyTest.cpp test/PublishedTest.cpp test/TableTest.cpp test/TimingTest.cpp
   LINK deploy-isa)
