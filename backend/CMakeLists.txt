@@ -1,1 +1,2 @@
 add_subdirectory(aie2p)
+add_subdirectory(kernels)

@@ -6,13 +6,16 @@
 namespace deploy::backend {
 
 /// Creates the interpreter's unscheduled aie2p functions at the builder's insertion point. The
-/// first runs after reset, and must be placed at address 0.
+/// first runs after reset, and must be placed at address 0. It needs the processor bus enabled.
 void buildInterpreter(mlir::OpBuilder &builder, mlir::Location location);
 
-/// The words of one page. `addresses` has the program address of every function. `encodeRun`
-/// appends a whole Run command, its handler's address included.
-std::vector<uint32_t> encodeScript(
-    llvm::ArrayRef<kernel::script::Command> page, const llvm::StringMap<uint32_t> &addresses,
-    llvm::function_ref<void(const kernel::script::Run &, std::vector<uint32_t> &)> encodeRun);
+/// Appends a whole Run command, its handler's address included.
+using RunEncoder = llvm::function_ref<void(const kernel::script::Run &, std::vector<uint32_t> &)>;
+
+/// The words of one page, which ends with a NextPage and closes every block that it opens.
+/// `addresses` has the program address of every function.
+std::vector<uint32_t> encodeScript(llvm::ArrayRef<kernel::script::Command> page,
+                                   const llvm::StringMap<uint32_t> &addresses,
+                                   RunEncoder encodeRun);
 
 } // namespace deploy::backend

@@ -1,0 +1,286 @@
+// The handlers of every command but Run, and the encoding of a page.
+//
+// The least that a command costs is the load of the next handler's address and the jump there: 13
+// cycles. So the encoder merges neighbouring starts and waits, and gives no words to Repeat or to
+// the End of an IfColumnBelow.
+#include "backend/kernels/Interpreter.h"
+
+#include "backend/aie2p/Builder.h"
+#include "xdna/array/Registers.h"
+#include "xdna/numbers/Rounding.h"
+
+using namespace mlir;
+
+namespace deploy::backend {
+namespace {
+
+using aie2p::Builder;
+namespace script = kernel::script;
+
+constexpr xdna::TileKind kTile = xdna::TileKind::Core;
+constexpr int kWordBytes = xdna::kWordBytes;
+constexpr int kDescriptorWords = xdna::kCoreTileLimits.descriptorWords;
+/// A core names its own locks after those of its three neighbours.
+constexpr int kFirstOwnLock = 3 * xdna::kCoreTileLimits.locks;
+constexpr xdna::Channel kRowStream = xdna::s2mm(0);
+
+// The dot keeps these apart from the symbols of kernels.
+constexpr StringLiteral kReset = "script.reset";
+constexpr StringLiteral kNextPage = "script.next_page";
+constexpr StringLiteral kDefine = "script.define";
+constexpr StringLiteral kAgain = "script.again";
+constexpr StringLiteral kSkip = "script.skip";
+
+/// One command that makes some starts and then some waits.
+struct Exchange {
+  int starts = 0;
+  int waits = 0;
+
+  std::string name() const { return std::format("script.exchange_{}_{}", starts, waits); }
+};
+
+/// Largest first. Each takes about 100 bytes of program memory.
+constexpr std::array<Exchange, 5> kExchanges = {{{2, 2}, {2, 1}, {1, 1}, {1, 0}, {0, 1}}};
+
+constexpr uint32_t busPointer(uint32_t offset) { return xdna::kProcessorBusWindow + offset; }
+
+std::vector<uint32_t> pageDescriptor(int64_t bytes) {
+  return xdna::encode(kTile, xdna::Descriptor{.address = kernel::kScriptAddress,
+                                              .lengthWords = uint32_t(bytes / kWordBytes),
+                                              .release = xdna::LockAction{kernel::kPageLock, 1}});
+}
+
+Value constant(Builder &b, uint32_t bits, StringRef type = "r") {
+  return b.constant(static_cast<int32_t>(bits), type);
+}
+
+Value pageDescriptorPointer(Builder &b) {
+  return constant(b, busPointer(xdna::descriptorOffset(kTile, kernel::kPageDescriptor)), "p");
+}
+
+/// Sets up what Generator.h promises, then acts as if the script asked for the boot page.
+void buildReset(Builder b) {
+  b.emit("movxm sp, #i", {corePointer(kernel::kScriptAddress)});
+  b.emit("movx crrnd, #i", {static_cast<int>(xdna::Rounding::NearestEven)});
+  for (StringRef form : {"movx crsat, #i", "movx crsrsmode, #i", "movx crupsmode, #i"})
+    b.emit(form, {0});
+
+  std::vector<uint32_t> words = pageDescriptor(kernel::kBootPageBytes);
+  Value descriptor = pageDescriptorPointer(b);
+  for (int word = 1; word < kDescriptorWords; ++word)
+    b.emit("st.tm r, [p, #i]", {constant(b, words[word]), descriptor, word * kWordBytes});
+
+  b.script() = constant(b, corePointer(kernel::kScriptAddress), "p");
+  b.emit("st r, [p, #i]", {constant(b, words[0]), b.script(), 0});
+  b.jump(b.addressOf(kNextPage));
+}
+
+/// Argument: the descriptor's first word, which is the only one that depends on the length.
+void buildNextPage(Builder b) {
+  b.emit("st.tm r, [p, #i]", {b.argument(), pageDescriptorPointer(b), 0});
+  Value task = constant(b, xdna::encode(kTile, xdna::Task{kernel::kPageDescriptor}));
+  Value queue = constant(b, busPointer(xdna::channelQueueOffset(kTile, kRowStream)), "p");
+  b.emit("st.tm r, [p, #i]", {task, queue, 0});
+  b.emit("acq #i, r", {kFirstOwnLock + kernel::kPageLock, b.constant(-1)});
+
+  // Unlike the load of an argument, this one must stay behind the lock.
+  b.script() = constant(b, corePointer(kernel::kScriptAddress), "p");
+  b.jump(b.emit("lda p, [p], #i", {&b.script(), kWordBytes}));
+}
+
+/// Arguments: the descriptor's address on the bus, and its words.
+void buildDefine(Builder b) {
+  Value descriptor = b.argument("p");
+  for (int word = 0; word < kDescriptorWords; ++word)
+    b.emit("st.tm r, [p, #i]", {b.argument(), descriptor, word * kWordBytes});
+  b.dispatch();
+}
+
+/// Arguments: a queue's address and a task for each start; a lock and a value for each wait.
+void buildExchange(Builder b, Exchange exchange) {
+  SmallVector<std::array<Value, 2>> starts, waits;
+  for (int index = 0; index < exchange.starts; ++index)
+    starts.push_back({b.argument("p"), b.argument()});
+  for (int index = 0; index < exchange.waits; ++index)
+    waits.push_back({b.argument(), b.argument()});
+  Value next = b.argument("p");
+
+  for (auto [queue, task] : starts)
+    b.emit("st.tm r, [p, #i]", {task, queue, 0});
+  for (auto [lock, value] : waits)
+    b.emit("acq r, r", {lock, value});
+  b.jump(next);
+}
+
+/// Ends a handler whose last two arguments name a command: its handler, and its first argument.
+/// Goes there if `condition` is not zero, and otherwise on to the next command. Selecting both
+/// addresses is quicker than a branch and a second load.
+void branchIf(Builder &b, Value condition) {
+  Value handler = b.argument();
+  Value arguments = b.argument();
+  Value nextHandler = b.argument();
+  Value nextArguments = b.move(b.script(), "r");
+  auto select = [&](Value taken, Value otherwise) {
+    return b.move(b.emit("sel.nez r, r, r, r27", {taken, otherwise, condition}), "p");
+  };
+  Value target = select(handler, nextHandler);
+  b.script() = select(arguments, nextArguments);
+  b.jump(target);
+}
+
+/// Closes a Repeat. Arguments: the repetitions that remain, their number at first, and the body's
+/// first command. The count lives in the command itself, so nesting needs no stack.
+void buildAgain(Builder b) {
+  Value command = b.script();
+  Value remaining = b.argument();
+  Value initial = b.argument();
+  Value fewer = b.emit("add r, r, #i", {remaining, -1});
+  b.emit("st r, [p, #i]",
+         {b.emit("sel.nez r, r, r, r27", {fewer, initial, remaining}), command, 0});
+  branchIf(b, remaining);
+}
+
+/// Arguments: the first column that skips, and the command to which it does.
+void buildSkip(Builder b) {
+  Value column = b.emit("lda r, [sp, #i]", {kernel::kColumnAddress - kernel::kScriptAddress});
+  branchIf(b, b.emit("geu r, r, r", {column, b.argument()}));
+}
+
+class PageEncoder {
+public:
+  PageEncoder(const llvm::StringMap<uint32_t> &addresses, RunEncoder encodeRun)
+      : addresses(addresses), encodeRun(encodeRun) {}
+
+  std::vector<uint32_t> encode(ArrayRef<script::Command> page) {
+    for (rest = page; !rest.empty();)
+      std::visit([&](const auto &command) { add(command); }, rest.front());
+    assert(open.empty() && "a Repeat or an IfColumnBelow has no End in its page");
+    for (auto [at, target] : branches) {
+      words[at] = words.at(target);
+      words[at + 1] = corePointer(kernel::kScriptAddress + int64_t(target + 1) * kWordBytes);
+    }
+    return std::move(words);
+  }
+
+private:
+  /// A Repeat or an IfColumnBelow that waits for its End.
+  struct Block {
+    const script::Command *opener;
+    size_t bodyWord;
+  };
+  /// The two words at `at` are to name the command at the word `target`.
+  struct Branch {
+    size_t at;
+    size_t target;
+  };
+  static constexpr size_t kBranchWords = 2;
+
+  void add(const script::Define &define) {
+    begin(kDefine);
+    words.push_back(busPointer(xdna::descriptorOffset(kTile, define.id)));
+    llvm::append_range(words, xdna::encode(kTile, define.descriptor));
+    take<script::Define>();
+  }
+
+  void add(const script::Start &) { addExchange(); }
+  void add(const script::Wait &) { addExchange(); }
+
+  void add(const script::Run &) { encodeRun(take<script::Run>(), words); }
+
+  void add(const script::Repeat &) { openBlock(); }
+
+  void add(const script::IfColumnBelow &condition) {
+    begin(kSkip);
+    words.push_back(condition.columns);
+    words.resize(words.size() + kBranchWords);
+    openBlock();
+  }
+
+  void add(const script::End &) {
+    take<script::End>();
+    Block block = open.pop_back_val();
+    const auto *repeat = std::get_if<script::Repeat>(block.opener);
+    if (!repeat) {
+      branches.push_back({block.bodyWord - kBranchWords, words.size()});
+    } else if (repeat->times > 1 && words.size() > block.bodyWord) {
+      begin(kAgain);
+      words.insert(words.end(), 2, uint32_t(repeat->times - 1));
+      branches.push_back({words.size(), block.bodyWord});
+      words.resize(words.size() + kBranchWords);
+    }
+  }
+
+  void add(const script::NextPage &) {
+    begin(kNextPage);
+    words.push_back(pageDescriptor(take<script::NextPage>().bytes).front());
+  }
+
+  void addExchange() {
+    Exchange exchange = *llvm::find_if(kExchanges, [&](Exchange e) { return comesNext(e); });
+    begin(exchange.name());
+    for (int index = 0; index < exchange.starts; ++index) {
+      const auto &start = take<script::Start>();
+      words.push_back(busPointer(xdna::channelQueueOffset(kTile, start.channel)));
+      words.push_back(xdna::encode(kTile, xdna::Task{start.id, start.runs}));
+    }
+    for (int index = 0; index < exchange.waits; ++index) {
+      const auto &wait = take<script::Wait>();
+      words.push_back(kFirstOwnLock + wait.lock);
+      words.push_back(-wait.count);
+    }
+  }
+
+  bool comesNext(Exchange exchange) const {
+    if (std::ssize(rest) < exchange.starts + exchange.waits)
+      return false;
+    return allAre<script::Start>(rest.take_front(exchange.starts)) &&
+           allAre<script::Wait>(rest.slice(exchange.starts, exchange.waits));
+  }
+
+  template <typename Kind>
+  static bool allAre(ArrayRef<script::Command> commands) {
+    return llvm::all_of(commands,
+                        [](const auto &command) { return std::holds_alternative<Kind>(command); });
+  }
+
+  template <typename Kind>
+  const Kind &take() {
+    const Kind &command = std::get<Kind>(rest.front());
+    rest = rest.drop_front();
+    return command;
+  }
+
+  void openBlock() {
+    open.push_back({&rest.front(), words.size()});
+    rest = rest.drop_front();
+  }
+
+  void begin(StringRef handler) { words.push_back(addresses.at(handler)); }
+
+  const llvm::StringMap<uint32_t> &addresses;
+  RunEncoder encodeRun;
+  ArrayRef<script::Command> rest;
+  std::vector<uint32_t> words;
+  SmallVector<Block> open;
+  SmallVector<Branch> branches;
+};
+
+} // namespace
+
+void buildInterpreter(OpBuilder &builder, Location location) {
+  buildReset(Builder(builder, location, kReset));
+  buildNextPage(Builder(builder, location, kNextPage));
+  buildDefine(Builder(builder, location, kDefine));
+  for (Exchange exchange : kExchanges)
+    buildExchange(Builder(builder, location, exchange.name()), exchange);
+  buildAgain(Builder(builder, location, kAgain));
+  buildSkip(Builder(builder, location, kSkip));
+}
+
+std::vector<uint32_t> encodeScript(ArrayRef<script::Command> page,
+                                   const llvm::StringMap<uint32_t> &addresses,
+                                   RunEncoder encodeRun) {
+  return PageEncoder(addresses, encodeRun).encode(page);
+}
+
+} // namespace deploy::backend
