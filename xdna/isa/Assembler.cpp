@@ -190,8 +190,6 @@ private:
 
 AssembledProgram assemble(std::string_view source) { return Assembler().run(source); }
 
-Instruction parseInstruction(std::string_view text) {
-  return parse(text, refuseLabel);
-}
+Instruction parseInstruction(std::string_view text) { return parse(text, refuseLabel); }
 
 } // namespace deploy::xdna::isa

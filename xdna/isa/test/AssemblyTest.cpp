@@ -1,6 +1,6 @@
 // The assembler's language and messages, and the decoder on bad bytes.
-#include "support/Error.h"
 #include "xdna/isa/Assembly.h"
+#include "support/Error.h"
 #include "xdna/isa/Encoding.h"
 
 #include <gmock/gmock.h>

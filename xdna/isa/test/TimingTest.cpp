@@ -1,6 +1,6 @@
 // Distances and conflicts that llvm-aie's schedule implies.
-#include "xdna/isa/Assembly.h"
 #include "xdna/isa/Timing.h"
+#include "xdna/isa/Assembly.h"
 
 #include <gtest/gtest.h>
 
