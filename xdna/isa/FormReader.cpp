@@ -9,8 +9,6 @@
 namespace deploy::xdna::isa {
 namespace {
 
-int takeInt(std::string_view &text) { return static_cast<int>(takeNumber(text)); }
-
 /// A sum of products of hexadecimal numbers.
 uint64_t evaluate(std::string_view expression) {
   uint64_t sum = 0;
@@ -98,12 +96,12 @@ private:
       bits = takeInt(digits);
       operand.range = rangeOf(name[0], bits);
     } else {
-      operand.registerClass = classNamed(name);
+      operand.registerClass = &classNamed(table, name);
       bits = std::bit_width(unsigned(std::ranges::max(operand.registerClass->codeOf)));
     }
     if (take(text, '@'))
       operand.fieldMask = claimField(takeInt(text), bits);
-    leaders.push_back(take(text, '=') ? classNamed(takeName(text)) : nullptr);
+    leaders.push_back(take(text, '=') ? &classNamed(table, takeName(text)) : nullptr);
     if (take(text, '<'))
       operand.readCycle = takeInt(text);
     if (take(text, '>'))
@@ -113,7 +111,7 @@ private:
     if (take(text, '~'))
       operand.bypass = takeName(text) == "m" ? Bypass::Move : Bypass::Vector;
     if (take(text, '?'))
-      operand.bypassOnlyFor = classNamed(takeName(text));
+      operand.bypassOnlyFor = &classNamed(table, takeName(text));
     form.operands.push_back(operand);
     while (take(text, '/'))
       addRoute(takeName(text));
@@ -226,21 +224,14 @@ private:
     Operand &offset = form.operands[index];
     if (!offset.isRegister())
       offset.range = {offset.range.min * offsetStep, offset.range.max * offsetStep, offsetStep};
-    if (offset.registerClass == classNamed("d"))
+    if (offset.registerClass == &classNamed(table, "d"))
       form.addressing = Addressing::Walk2D;
-    else if (offset.registerClass == classNamed("ds"))
+    else if (offset.registerClass == &classNamed(table, "ds"))
       form.addressing = Addressing::Walk3D;
     else if (form.operands[form.find(Role::Pointer)].isWritten())
       form.addressing = Addressing::PostIncrement;
     else
       form.addressing = Addressing::Indexed;
-  }
-
-  const RegisterClass *classNamed(std::string_view name) const {
-    auto entry = table.classes.find(name);
-    if (entry == table.classes.end())
-      throw InputError("there is no class \"{}\"", name);
-    return &entry->second;
   }
 
   const Table &table;

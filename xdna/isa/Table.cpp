@@ -19,6 +19,13 @@ uint64_t takeNumber(std::string_view &text, int base) {
   return number;
 }
 
+const RegisterClass &classNamed(const Table &table, std::string_view name) {
+  auto entry = table.classes.find(name);
+  if (entry == table.classes.end())
+    throw InputError("there is no class \"{}\"", name);
+  return entry->second;
+}
+
 int portNumber(const Table &table, std::string_view name) {
   auto port = std::ranges::find(table.ports, name);
   if (port == table.ports.end())
@@ -27,8 +34,6 @@ int portNumber(const Table &table, std::string_view name) {
 }
 
 namespace {
-
-int takeInt(std::string_view &text) { return static_cast<int>(takeNumber(text)); }
 
 /// ":first+step", where either part may be missing.
 struct Progression {
@@ -146,7 +151,7 @@ private:
     addFamily(family, [&](Register &reg) {
       for (std::string_view rest = text; !rest.empty();) {
         std::string_view word = takeWord(rest);
-        const RegisterClass &parts = classNamed(takeName(word));
+        const RegisterClass &parts = classNamed(table, takeName(word));
         const Register &part = table.registers[parts.members.at(Progression(word).at(reg.index))];
         reg.bits += part.bits;
         reg.parts.push_back(part.id);
@@ -158,13 +163,6 @@ private:
       else if (reg.family == "ds")
         reg.spelling = low;
     });
-  }
-
-  const RegisterClass &classNamed(std::string_view name) const {
-    auto entry = table.classes.find(name);
-    if (entry == table.classes.end())
-      throw InputError("there is no class \"{}\"", name);
-    return entry->second;
   }
 
   void addMember(const std::string &name, RegisterId id, int code) {
@@ -180,7 +178,7 @@ private:
     std::string name(takeWord(text));
     while (!text.empty()) {
       std::string_view word = takeWord(text);
-      const RegisterClass &source = classNamed(takeName(word));
+      const RegisterClass &source = classNamed(table, takeName(word));
       if (take(word, '-')) {
         const Register &first = table.registers[source.members[0]];
         int count = takeInt(word) - first.index + 1;
@@ -209,7 +207,7 @@ private:
         continue;
       }
       for (std::string_view name : split(sides[0], ','))
-        route.push_back({.port = portNumber(table, sides[1]), .onlyFor = &classNamed(name)});
+        route.push_back({.port = portNumber(table, sides[1]), .onlyFor = &classNamed(table, name)});
     }
   }
 

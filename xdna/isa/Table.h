@@ -36,8 +36,11 @@ extern const std::string_view kTableText;
 Form readForm(const Table &table, Slot slot, std::string_view line);
 
 /// Removes and returns a number.
-uint64_t takeNumber(std::string_view &text, int base = 10);
+uint64_t takeNumber(std::string_view &text, int base);
+inline int takeInt(std::string_view &text) { return static_cast<int>(takeNumber(text, 10)); }
 
+// These throw InputError if the table has not declared the name yet.
+const RegisterClass &classNamed(const Table &table, std::string_view name);
 int portNumber(const Table &table, std::string_view name);
 
 } // namespace deploy::xdna::isa

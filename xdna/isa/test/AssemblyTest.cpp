@@ -75,7 +75,7 @@ TEST(Decoder, AcceptsOnlyWhatItWouldEncode) {
   for (int round = 0; round < 20000; ++round) {
     std::vector<uint8_t> bytes(1 + random() % kMaxBundleBytes);
     for (uint8_t &byte : bytes)
-      byte = static_cast<uint8_t>(random() & random());
+      byte = static_cast<uint8_t>(random() % 2 == 0 ? random() : random() % 64);
     std::optional<DecodedBundle> decoded = decode(bytes);
     if (!decoded)
       continue;

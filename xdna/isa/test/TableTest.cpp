@@ -6,6 +6,8 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+#include <bit>
 #include <random>
 
 namespace deploy::xdna::isa {
@@ -146,9 +148,8 @@ TEST(Table, PatternsMayNarrowAClass) {
 
 TEST(Table, DescribesAnAccessStructurally) {
   Instruction pop = parseInstruction("vldb.pop.576.3d ex2, [p1, lf1, r25, d2]");
-  std::vector<Role> roles;
-  for (const Operand &operand : pop.form->operands)
-    roles.push_back(operand.role);
+  std::vector<Role> roles(pop.form->operands.size());
+  std::ranges::transform(pop.form->operands, roles.begin(), &Operand::role);
   EXPECT_THAT(roles, testing::ElementsAre(Role::Data, Role::Pointer, Role::Fifo, Role::FifoLevel,
                                           Role::Offset, Role::Counter, Role::Counter, Role::State));
   EXPECT_EQ(pop.form->operation, "vldb.pop.576");
