@@ -1,5 +1,9 @@
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Aie2p.isa)
-file(READ Aie2p.isa table_text)
+set(table_text "")
+foreach(part IN ITEMS table/Registers.isa table/Forms.isa table/Bundles.isa)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${part})
+  file(READ ${part} part_text)
+  string(APPEND table_text "${part_text}")
+endforeach()
 configure_file(TableText.cpp.in TableText.cpp @ONLY)
 
 deploy_library(deploy-isa

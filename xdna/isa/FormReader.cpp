@@ -1,4 +1,4 @@
-// Reads one form from a line of Aie2p.isa: "opcode mnemonic operands ; further words".
+// Reads one form from a line of the table: "opcode mnemonic operands ; further words".
 #include "support/Error.h"
 #include "xdna/isa/Table.h"
 #include "xdna/isa/Text.h"

@@ -50,7 +50,7 @@ struct Register {
 ///   rh = r16-31    pf = p0, p1    rf = r24, r25   dcl = dc0-3    dch = dc4-7
 ///   fifo = lfl, lfh, lfe, sfl, sfh                cr = the control registers that movx writes
 ///
-/// The unions that moves, loads and stores take are in Aie2p.isa. findForm() spares their names.
+/// The unions that moves, loads and stores take are in table/Registers.isa.
 struct RegisterClass {
   std::string name;
   std::vector<RegisterId> members;

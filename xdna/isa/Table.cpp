@@ -1,4 +1,4 @@
-// Reads the statements of Aie2p.isa.
+// Reads the statements of the instruction table.
 #include "xdna/isa/Table.h"
 
 #include "support/Error.h"
@@ -72,7 +72,7 @@ public:
       try {
         readStatement(statement);
       } catch (const InputError &error) {
-        throw InputError("Aie2p.isa: {}, in: {}", error.what(), statement);
+        throw InputError("instruction table: {}, in: {}", error.what(), statement);
       }
       statement.clear();
     }

@@ -1,4 +1,4 @@
-// The instruction set as Aie2p.isa expands. Private to this library.
+// The instruction set as the files in table/ expand. Private to this library.
 #pragma once
 
 #include "xdna/isa/Encoding.h"
@@ -29,7 +29,7 @@ struct Table {
 /// Expands the embedded text on first use.
 const Table &table();
 
-/// The text of Aie2p.isa.
+/// The text of the files in table/.
 extern const std::string_view kTableText;
 
 /// Reads one form from a line in which no choice is left.
