@@ -59,7 +59,7 @@ private:
 class Session {
 public:
   /// Loads the bundle, and sends its weights to the device. Throws InputError or DeviceError.
-  explicit Session(const std::filesystem::path &bundle, Device device = Device::open());
+  explicit Session(const std::filesystem::path &bundle, const Device &device = Device::open());
   Session(Session &&) noexcept;
   Session &operator=(Session &&) noexcept;
   /// Waits for the runs that were submitted.

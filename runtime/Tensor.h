@@ -63,25 +63,26 @@ public:
   }
 
   /// This tensor if it has that type, else a converted copy on the host. Floats round to nearest
-  /// even. Throws InputError for a value that an integer type cannot hold exactly.
+  /// even, and a finite one stays finite in bf16. Throws InputError for a value that an integer
+  /// type cannot hold exactly.
   Tensor convert(ElementType type) const;
   /// The same elements under another shape of the same size.
   Tensor reshape(Shape shape) const;
 
   /// Whether the elements lie in a device's buffer; see Device::upload.
-  bool isOnDevice() const;
+  bool isOnDevice() const { return onDevice; }
   /// A copy in host memory.
   Tensor toHost() const;
 
 private:
   friend class Device;
-  struct Storage;
 
   void requireType(ElementType wanted) const;
 
   ElementType elementType;
   Shape sizes;
-  std::shared_ptr<Storage> storage;
+  std::shared_ptr<std::byte[]> elements;
+  bool onDevice = false;
 };
 
 using TensorMap = std::map<std::string, Tensor, std::less<>>;

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <memory>
 
 namespace deploy {
@@ -49,7 +50,17 @@ void writeFile(const fs::path &path, std::span<const uint8_t> bytes) {
     throw lastError("write", path);
 }
 
-fs::path programFolder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+fs::path programFolder() {
+  // /proc/self/exe would name Python for a module, and the loader for a program started through it.
+  auto address = reinterpret_cast<uintptr_t>(&programFolder);
+  std::ifstream maps("/proc/self/maps");
+  uintptr_t start = 0, end = 0;
+  char dash = 0;
+  for (std::string rest; maps >> std::hex >> start >> dash >> end && std::getline(maps, rest);)
+    if (start <= address && address < end && rest.find('/') != rest.npos)
+      return fs::path(rest.substr(rest.find('/'))).parent_path();
+  return {};
+}
 
 TemporaryFolder::TemporaryFolder(const fs::path &parent) {
   std::string name = parent / ".deploy-XXXXXX";

@@ -21,7 +21,7 @@ inline std::span<const uint8_t> asBytes(std::string_view text) {
   return {reinterpret_cast<const uint8_t *>(text.data()), text.size()};
 }
 
-/// The folder that holds the running program.
+/// The folder of the program or shared library that this code is linked into, or empty.
 std::filesystem::path programFolder();
 
 /// A new private folder, removed with its contents on destruction.

@@ -20,4 +20,7 @@ std::vector<Comparison> checkBundle(const std::filesystem::path &bundle,
                                     const std::filesystem::path &model, const CheckOptions &options,
                                     std::ostream &out);
 
+/// One line: the dispatches and the device's time, marked if it is an estimate.
+std::string describeRun(const RunStatistics &statistics);
+
 } // namespace deploy::runtime

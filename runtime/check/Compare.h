@@ -1,6 +1,7 @@
 // The numerics check of one tensor against its reference. docs/accuracy.md gives the rules.
 #pragma once
 
+#include "bundle/Manifest.h"
 #include "runtime/Tensor.h"
 
 #include <iosfwd>
@@ -13,8 +14,11 @@ struct Tolerance {
   /// The largest relative L2 error of a whole tensor.
   double relativeL2 = kDefaultRelativeL2;
   /// The largest error of one channel, at its own scale.
-  double channelL2 = 0.5;
-  /// If set, replaces both: every element lies within this many bf16 steps of the reference.
+  double channelL2 = 0.3;
+  /// The share of an integer or boolean tensor's elements that may differ.
+  double integerMismatch = 0;
+  /// If set, replaces the two L2 limits: every float lies within this many bf16 steps of the
+  /// reference.
   std::optional<int> bf16Ulps;
 };
 
@@ -23,6 +27,9 @@ struct Comparison {
   double relativeL2 = 0;
   double largestError = 0;
   double cosine = 1;
+  size_t elements = 0;
+  /// The elements that are out of tolerance, each taken alone. The verdict does not use it.
+  size_t mismatches = 0;
   std::string failure; ///< Why it failed, or empty.
 
   bool passed() const { return failure.empty(); }
@@ -30,6 +37,11 @@ struct Comparison {
 
 Comparison compare(std::string name, const Tensor &actual, const Tensor &expected,
                    const Tolerance &tolerance = {});
+
+/// Compares each of `outputs`. One that either side lacks fails.
+std::vector<Comparison> compareOutputs(std::span<const bundle::TensorInfo> outputs,
+                                       const TensorMap &actual, const TensorMap &expected,
+                                       const Tolerance &tolerance = {});
 
 bool allPassed(std::span<const Comparison> comparisons);
 

@@ -1,0 +1,252 @@
+// Runs a variant's steps: CPU segments in ONNX Runtime, NPU segments through a driver.
+#include "runtime/Executor.h"
+
+#include "runtime/Convert.h"
+#include "runtime/Drivers.h"
+#include "runtime/Stopwatch.h"
+#include "support/Text.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace deploy::runtime {
+namespace {
+
+using namespace bundle;
+
+/// NaN in every float type, so that code which relies on unwritten scratch memory shows itself.
+constexpr uint8_t kScratchByte = 0xFF;
+
+template <typename Kind>
+std::vector<const Kind *> stepsOfKind(const Manifest &manifest) {
+  std::vector<const Kind *> steps;
+  for (const Variant &variant : manifest.variants)
+    for (const Step &step : variant.steps)
+      if (const auto *kind = std::get_if<Kind>(&step))
+        steps.push_back(kind);
+  return steps;
+}
+
+void checkInputNames(const std::vector<TensorInfo> &wanted, const TensorMap &inputs) {
+  auto names = [&] { return joinWithCommas(wanted, [](auto &info) { return quote(info.name); }); };
+  for (const auto &[name, tensor] : inputs)
+    if (std::ranges::find(wanted, name, &TensorInfo::name) == wanted.end())
+      throw InputError("the model has no input {}; its inputs are {}", quote(name), names());
+  for (const TensorInfo &info : wanted)
+    if (!inputs.contains(info.name))
+      throw InputError("the input {} is missing; the model's inputs are {}", quote(info.name),
+                       names());
+}
+
+const Tensor &valueNamed(const TensorMap &values, const std::string &name) {
+  auto value = values.find(name);
+  if (value == values.end())
+    throw InputError("the bundle is damaged: no step gave the value {}", quote(name));
+  return value->second;
+}
+
+std::string describeLayerAt(const Stream &stream, size_t operation) {
+  for (const Layer &layer : stream.layers)
+    if (operation >= layer.firstOperation &&
+        operation - layer.firstOperation < layer.operationCount)
+      return std::format("in layer {} (ONNX nodes {}): ", quote(layer.name),
+                         joinWithCommas(layer.nodes, quote));
+  return "";
+}
+
+} // namespace
+
+const Variant &selectVariant(const Manifest &manifest, const TensorMap &inputs) {
+  checkInputNames(manifest.variants.front().inputs, inputs);
+  auto givenShape = [&](const TensorInfo &info) { return valueNamed(inputs, info.name).shape(); };
+  auto fits = [&](const TensorInfo &info) { return givenShape(info) == info.shape; };
+  for (const Variant &variant : manifest.variants)
+    if (std::ranges::all_of(variant.inputs, fits))
+      return variant;
+
+  if (manifest.variants.size() == 1) {
+    const TensorInfo &info = *std::ranges::find_if_not(manifest.variants.front().inputs, fits);
+    throw InputError("the input {} has the shape {}, and the bundle was compiled for {}",
+                     quote(info.name), formatShape(givenShape(info)), formatShape(info.shape));
+  }
+  auto describe = [](const Variant &variant, auto shapeOf) {
+    return joinWithCommas(variant.inputs, [&](const TensorInfo &info) {
+      return quote(info.name) + " " + formatShape(std::invoke(shapeOf, info));
+    });
+  };
+  std::string choices;
+  for (const Variant &variant : manifest.variants)
+    choices += "\n  " + describe(variant, &TensorInfo::shape);
+  throw InputError("the inputs are {}, and the bundle was compiled for these shapes:{}",
+                   describe(manifest.variants.front(), givenShape), choices);
+}
+
+Executor::Executor(const Bundle &bundle, std::shared_ptr<Driver> driver)
+    : bufferPlans(bundle.manifest().buffers), driver(std::move(driver)) {
+  loadConstants(bundle);
+  loadCpuSteps(bundle);
+  loadNpuSteps(bundle);
+}
+
+void Executor::loadConstants(const Bundle &bundle) {
+  for (const Variant &variant : bundle.manifest().variants)
+    for (const Constant &constant : variant.constants)
+      if (!constants.contains(constant.file))
+        constants[constant.file] = bundle.read(constant.file);
+}
+
+void Executor::loadCpuSteps(const Bundle &bundle) {
+  std::map<std::string, Bytes> dataFiles = {{"", {}}};
+  for (const CpuStep *step : stepsOfKind<CpuStep>(bundle.manifest())) {
+    if (!dataFiles.contains(step->dataFile))
+      dataFiles[step->dataFile] = bundle.read(step->dataFile);
+    cpuSessions.try_emplace(step->file, bundle.read(step->file),
+                            OnnxSession::Options{.dataFile = step->dataFile,
+                                                 .data = dataFiles[step->dataFile],
+                                                 .dataFolder = bundle.folder()});
+  }
+}
+
+void Executor::loadNpuSteps(const Bundle &bundle) {
+  std::vector<const NpuStep *> steps = stepsOfKind<NpuStep>(bundle.manifest());
+  if (steps.empty())
+    return;
+  std::vector<Bytes> streams;
+  for (const NpuStep *step : steps)
+    for (const Stream &stream : step->streams)
+      if (streamIndices.try_emplace(stream.file, streams.size()).second)
+        streams.push_back(bundle.read(stream.file));
+  design = driver->load(bundle.read(kXclbinFile), std::move(streams));
+
+  for (const Buffer &plan : bufferPlans) {
+    auto id = static_cast<BufferId>(buffers.size());
+    Bytes contents = plan.file.empty() ? Bytes() : bundle.read(plan.file);
+    if (contents.size() > plan.bytes)
+      throw InputError("{}: the bundle is damaged: {} is larger than the {} buffer",
+                       bundle.folder().string(), quote(plan.file), bufferName(id));
+    buffers.push_back(driver->allocate(plan.bytes));
+    initialize(id, contents);
+    if (id == BufferId::State)
+      initialState = std::move(contents);
+  }
+}
+
+void Executor::initialize(BufferId id, const Bytes &contents) {
+  std::span<uint8_t> memory = buffer(id).bytes();
+  std::ranges::copy(contents, memory.begin());
+  std::ranges::fill(memory.subspan(contents.size()), id == BufferId::Scratch ? kScratchByte : 0);
+  for (const Fill &fill : bufferPlans[static_cast<size_t>(id)].fills)
+    for (uint64_t at = fill.offsetBytes; at < fill.offsetBytes + fill.bytes; ++at)
+      memory[at] = fill.pattern >> (at % 4 * 8);
+  buffer(id).syncToDevice(0, memory.size());
+}
+
+void Executor::resetState() {
+  if (design)
+    initialize(BufferId::State, initialState);
+}
+
+TensorMap Executor::initialValues(const Variant &variant, const TensorMap &inputs) const {
+  TensorMap values;
+  for (const TensorInfo &info : variant.inputs) {
+    try {
+      values[info.name] = valueNamed(inputs, info.name).convert(info.type);
+    } catch (const InputError &error) {
+      throw InputError("the input {}: {}", quote(info.name), error.what());
+    }
+  }
+  for (const auto &[info, file] : variant.constants)
+    values[info.name] = Tensor(info.type, info.shape, std::as_bytes(std::span(constants.at(file))));
+  return values;
+}
+
+RunResult Executor::run(const Variant &variant, const TensorMap &inputs) {
+  Stopwatch wall;
+  RunResult result;
+  result.statistics.isEstimate = driver->name == kEmulatorName;
+  TensorMap values = initialValues(variant, inputs);
+  for (const Step &step : variant.steps)
+    runStep(step, values, result.statistics);
+  for (const TensorInfo &info : variant.outputs) {
+    auto alias = variant.aliases.find(info.name);
+    const std::string &source = alias == variant.aliases.end() ? info.name : alias->second;
+    Tensor output = valueNamed(values, source).convert(info.type);
+    // The caller may change an output, and that must change no input or other output.
+    bool isShared = source != info.name || inputs.contains(source);
+    result.outputs[info.name] = isShared ? output.toHost() : output;
+  }
+  result.statistics.wallUs = wall.microseconds();
+  return result;
+}
+
+void Executor::runStep(const Step &step, TensorMap &values, RunStatistics &statistics) {
+  if (const auto *npuStep = std::get_if<NpuStep>(&step))
+    return runOnNpu(*npuStep, values, statistics);
+  Stopwatch stopwatch;
+  for (auto &[name, tensor] : cpuSessions.at(std::get<CpuStep>(step).file).run(values))
+    values[name] = std::move(tensor);
+  statistics.cpuUs += stopwatch.microseconds();
+}
+
+void Executor::runOnNpu(const NpuStep &step, TensorMap &values, RunStatistics &statistics) {
+  Stopwatch writing;
+  for (const Binding &binding : step.inputs)
+    write(binding, valueNamed(values, binding.tensor.name));
+  statistics.hostUs += writing.microseconds();
+
+  for (const Stream &stream : step.streams) {
+    statistics.deviceUs += dispatch(stream);
+    ++statistics.dispatches;
+  }
+
+  Stopwatch reading;
+  for (const Binding &binding : step.outputs)
+    values[binding.tensor.name] = read(binding);
+  statistics.hostUs += reading.microseconds();
+}
+
+double Executor::dispatch(const Stream &stream) {
+  std::array<DeviceBuffer *, kBufferCount> arguments{};
+  std::ranges::transform(buffers, arguments.begin(), [](auto &owner) { return owner.get(); });
+  try {
+    return design->dispatch(streamIndices.at(stream.file), arguments);
+  } catch (const DispatchError &error) {
+    throw DeviceError("{}: {}{}", driver->name,
+                      error.operation ? describeLayerAt(stream, *error.operation) : "",
+                      error.what());
+  }
+}
+
+void Executor::write(const Binding &binding, const Tensor &tensor) {
+  const TensorInfo &info = binding.tensor;
+  if (tensor.shape() != info.shape)
+    throw InputError("{} has the shape {} in this run, and was compiled as {}", quote(info.name),
+                     formatShape(tensor.shape()), formatShape(info.shape));
+  DeviceBuffer &target = buffer(binding.buffer);
+  size_t extent = extentBytes(binding);
+  // The device may have written between the elements, and a stale cache line would undo that.
+  if (binding.buffer != BufferId::Inputs)
+    target.syncFromDevice(binding.offsetBytes, extent);
+  try {
+    convertElements(info.shape, tensor.bytes().data(), {tensor.type(), denseStrides(info.shape)},
+                    target.bytes().data() + binding.offsetBytes,
+                    {binding.storage, binding.strides});
+  } catch (const InputError &error) {
+    throw InputError("the NPU keeps {} as {}, and {}", quote(info.name), typeName(binding.storage),
+                     error.what());
+  }
+  target.syncToDevice(binding.offsetBytes, extent);
+}
+
+Tensor Executor::read(const Binding &binding) {
+  const TensorInfo &info = binding.tensor;
+  DeviceBuffer &source = buffer(binding.buffer);
+  source.syncFromDevice(binding.offsetBytes, extentBytes(binding));
+  Tensor tensor(info.type, info.shape);
+  convertElements(info.shape, source.bytes().data() + binding.offsetBytes,
+                  {binding.storage, binding.strides}, tensor.bytes().data(),
+                  {info.type, denseStrides(info.shape)});
+  return tensor;
+}
+
+} // namespace deploy::runtime

@@ -1,0 +1,55 @@
+// Holds a bundle's resources on a device and runs its steps. This is not public API.
+#pragma once
+
+#include "bundle/Bundle.h"
+#include "runtime/Driver.h"
+#include "runtime/OnnxSession.h"
+#include "runtime/Session.h"
+
+namespace deploy::runtime {
+
+/// The variant whose inputs have these names and shapes. Throws InputError if there is none.
+const bundle::Variant &selectVariant(const bundle::Manifest &manifest, const TensorMap &inputs);
+
+/// One thread at a time.
+class Executor {
+public:
+  Executor(const bundle::Bundle &bundle, std::shared_ptr<Driver> driver);
+
+  /// `variant` is the one that `selectVariant` gives for `inputs`.
+  RunResult run(const bundle::Variant &variant, const TensorMap &inputs);
+
+  /// The parts of `run`, for a caller that looks at the values between steps.
+  TensorMap initialValues(const bundle::Variant &variant, const TensorMap &inputs) const;
+  void runStep(const bundle::Step &step, TensorMap &values, RunStatistics &statistics);
+
+  void resetState();
+
+  /// Empty for a bundle that is wholly on the CPU.
+  std::span<const std::unique_ptr<DeviceBuffer>> deviceBuffers() const { return buffers; }
+
+private:
+  void loadConstants(const bundle::Bundle &bundle);
+  void loadCpuSteps(const bundle::Bundle &bundle);
+  void loadNpuSteps(const bundle::Bundle &bundle);
+  void initialize(bundle::BufferId id, const Bytes &contents);
+
+  void runOnNpu(const bundle::NpuStep &step, TensorMap &values, RunStatistics &statistics);
+  double dispatch(const bundle::Stream &stream);
+  void write(const bundle::Binding &binding, const Tensor &tensor);
+  Tensor read(const bundle::Binding &binding);
+  DeviceBuffer &buffer(bundle::BufferId id) { return *buffers[static_cast<size_t>(id)]; }
+
+  std::array<bundle::Buffer, bundle::kBufferCount> bufferPlans;
+  Bytes initialState;
+  // These three are keyed by file name, so that variants share what they have in common.
+  std::map<std::string, Bytes> constants;
+  std::map<std::string, OnnxSession> cpuSessions;
+  std::map<std::string, size_t> streamIndices;
+
+  std::shared_ptr<Driver> driver;
+  std::vector<std::unique_ptr<DeviceBuffer>> buffers;
+  std::unique_ptr<Design> design;
+};
+
+} // namespace deploy::runtime

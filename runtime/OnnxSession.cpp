@@ -1,0 +1,110 @@
+// The only file that includes ONNX Runtime.
+#include "runtime/OnnxSession.h"
+
+#include "support/Error.h"
+#include "support/Text.h"
+
+#include <onnxruntime/core/session/onnxruntime_cxx_api.h>
+
+namespace deploy::runtime {
+namespace {
+
+/// Errors arrive as exceptions, so ONNX Runtime need not also log them.
+constexpr OrtLoggingLevel kLogLevel = ORT_LOGGING_LEVEL_FATAL;
+
+Ort::Env &environment() {
+  // Never destroyed, since a session in a static variable may outlive any other static.
+  static auto *environment = new Ort::Env(kLogLevel, "deploy-compile");
+  return *environment;
+}
+
+Ort::SessionOptions translate(const OnnxSession::Options &options) {
+  Ort::SessionOptions result;
+  result.SetLogSeverityLevel(kLogLevel);
+  result.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+  // Spinning workers would take the processor from whatever follows the segment.
+  result.AddConfigEntry("session.intra_op.allow_spinning", "0");
+  // Without this, int8 products saturate on processors that lack VNNI.
+  result.AddConfigEntry("session.x64quantprecision", "1");
+  if (!options.dataFolder.empty())
+    result.AddConfigEntry("session.model_external_initializers_file_folder_path",
+                          options.dataFolder.c_str());
+  if (!options.dataFile.empty()) {
+    auto *data = const_cast<char *>(reinterpret_cast<const char *>(options.data.data()));
+    result.AddExternalInitializersFromFilesInMemory({options.dataFile}, {data},
+                                                    {options.data.size()});
+  }
+  return result;
+}
+
+ElementType tensorType(const Ort::TypeInfo &info, const std::string &name) {
+  if (info.GetONNXType() == ONNX_TYPE_TENSOR)
+    if (auto type = bundle::typeFromOnnx(info.GetTensorTypeAndShapeInfo().GetElementType()))
+      return *type;
+  throw InputError("{} is not a tensor of a supported element type", quote(name));
+}
+
+/// The result refers to the tensor's elements.
+Ort::Value borrow(Tensor &tensor) {
+  auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeCPU);
+  return Ort::Value::CreateTensor(memory, tensor.bytes().data(), tensor.bytes().size(),
+                                  tensor.shape().data(), tensor.shape().size(),
+                                  static_cast<ONNXTensorElementDataType>(tensor.type()));
+}
+
+Tensor copy(const Ort::Value &value, const std::string &name) {
+  ElementType type = tensorType(value.GetTypeInfo(), name);
+  return {type,
+          value.GetTensorTypeAndShapeInfo().GetShape(),
+          {static_cast<const std::byte *>(value.GetTensorRawData()), value.GetTensorSizeInBytes()}};
+}
+
+std::vector<const char *> pointersTo(const std::vector<std::string> &names) {
+  std::vector<const char *> pointers;
+  pointers.reserve(names.size());
+  for (const std::string &name : names)
+    pointers.push_back(name.c_str());
+  return pointers;
+}
+
+} // namespace
+
+struct OnnxSession::Impl {
+  Ort::Session session;
+  std::vector<std::string> inputs = session.GetInputNames();
+  std::vector<std::string> outputs = session.GetOutputNames();
+};
+
+OnnxSession::OnnxSession(std::span<const uint8_t> model, const Options &options) try {
+  Ort::Env &env = environment();
+  impl = std::make_unique<Impl>(
+      Impl{Ort::Session(env, model.data(), model.size(), translate(options))});
+} catch (const Ort::Exception &error) {
+  throw InputError("ONNX Runtime cannot load the graph: {}", printable(error.what()));
+}
+
+OnnxSession::OnnxSession(OnnxSession &&) noexcept = default;
+OnnxSession::~OnnxSession() = default;
+
+TensorMap OnnxSession::run(const TensorMap &values) try {
+  std::vector<Tensor> converted;
+  std::vector<Ort::Value> arguments;
+  for (const std::string &name : impl->inputs) {
+    auto value = values.find(name);
+    if (value == values.end())
+      throw InputError("the graph needs the input {}", quote(name));
+    ElementType type = tensorType(impl->session.GetInputTypeInfo(arguments.size()), name);
+    arguments.push_back(borrow(converted.emplace_back(value->second.convert(type))));
+  }
+  std::vector<Ort::Value> results =
+      impl->session.Run(Ort::RunOptions(), pointersTo(impl->inputs).data(), arguments.data(),
+                        arguments.size(), pointersTo(impl->outputs).data(), impl->outputs.size());
+  TensorMap outputs;
+  for (size_t index = 0; index < results.size(); ++index)
+    outputs.emplace(impl->outputs[index], copy(results[index], impl->outputs[index]));
+  return outputs;
+} catch (const Ort::Exception &error) {
+  throw InputError("ONNX Runtime refused these inputs: {}", printable(error.what()));
+}
+
+} // namespace deploy::runtime

@@ -1,0 +1,168 @@
+// Rewrites a model so that ONNX Runtime's CPU kernels can run it at full precision.
+#include "runtime/check/Reference.h"
+
+#include "runtime/check/OnnxTensor.h"
+#include "support/Error.h"
+#include "support/File.h"
+
+#include <algorithm>
+#include <set>
+
+namespace deploy::runtime {
+namespace {
+
+using onnx::TensorProto;
+template <typename T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+// The newest that ONNX Runtime 1.24 accepts.
+constexpr int64_t kMaxOpset = 25;
+constexpr int64_t kMaxIrVersion = 13;
+/// From this version on, an initializer need not be listed as an input.
+constexpr int64_t kMinIrVersion = 4;
+
+bool isNarrowFloat(int64_t type) {
+  return type == TensorProto::FLOAT16 || type == TensorProto::BFLOAT16;
+}
+
+void widen(onnx::GraphProto &graph);
+
+void widen(Repeated<onnx::ValueInfoProto> &values) {
+  for (onnx::ValueInfoProto &value : values)
+    if (isNarrowFloat(value.type().tensor_type().elem_type()))
+      value.mutable_type()->mutable_tensor_type()->set_elem_type(TensorProto::FLOAT);
+}
+
+void widen(onnx::AttributeProto &attribute) {
+  static const std::set<std::string> kTypeAttributes = {
+      "to", "dtype", "output_dtype", "precision", "stash_type", "softmax_precision"};
+  if (attribute.has_g())
+    widen(*attribute.mutable_g());
+  if (kTypeAttributes.contains(attribute.name()) && isNarrowFloat(attribute.i()))
+    attribute.set_i(TensorProto::FLOAT);
+  if (isNarrowFloat(attribute.t().data_type())) {
+    Tensor wide = tensorFromProto(attribute.t()).convert(ElementType::Float32);
+    TensorProto &proto = *attribute.mutable_t();
+    proto.set_data_type(TensorProto::FLOAT);
+    proto.clear_int32_data();
+    proto.set_raw_data(wide.bytes().data(), wide.bytes().size());
+  }
+}
+
+void widen(Repeated<onnx::NodeProto> &nodes) {
+  for (onnx::NodeProto &node : nodes)
+    for (onnx::AttributeProto &attribute : *node.mutable_attribute())
+      widen(attribute);
+}
+
+/// Makes every 16-bit float a float32. An initializer gets a Cast, which serves external data too.
+void widen(onnx::GraphProto &graph) {
+  widen(*graph.mutable_input());
+  widen(*graph.mutable_output());
+  widen(*graph.mutable_node());
+  widen(*graph.mutable_value_info());
+
+  Repeated<onnx::NodeProto> &nodes = *graph.mutable_node();
+  int original = nodes.size();
+  for (TensorProto &initializer : *graph.mutable_initializer()) {
+    if (!isNarrowFloat(initializer.data_type()))
+      continue;
+    onnx::NodeProto &cast = *nodes.Add();
+    cast.set_op_type("Cast");
+    cast.add_output(initializer.name());
+    initializer.mutable_name()->append(" (before widening)");
+    cast.add_input(initializer.name());
+    onnx::AttributeProto &to = *cast.add_attribute();
+    to.set_name("to");
+    to.set_type(onnx::AttributeProto::INT);
+    to.set_i(TensorProto::FLOAT);
+  }
+  std::rotate(nodes.pointer_begin(), nodes.pointer_begin() + original, nodes.pointer_end());
+}
+
+void dropInitializersFromInputs(onnx::GraphProto &graph) {
+  std::set<std::string> constants;
+  for (const TensorProto &initializer : graph.initializer())
+    constants.insert(initializer.name());
+  Repeated<onnx::ValueInfoProto> &inputs = *graph.mutable_input();
+  inputs.erase(std::remove_if(inputs.begin(), inputs.end(),
+                              [&](const auto &input) { return constants.contains(input.name()); }),
+               inputs.end());
+}
+
+void limitOpsets(Repeated<onnx::OperatorSetIdProto> &opsets) {
+  for (onnx::OperatorSetIdProto &opset : opsets)
+    if (opset.domain().empty() || opset.domain() == "ai.onnx")
+      opset.set_version(std::min(opset.version(), kMaxOpset));
+}
+
+void prepare(onnx::ModelProto &model) {
+  model.set_ir_version(std::clamp(model.ir_version(), kMinIrVersion, kMaxIrVersion));
+  limitOpsets(*model.mutable_opset_import());
+  dropInitializersFromInputs(*model.mutable_graph());
+  widen(*model.mutable_graph());
+  for (onnx::FunctionProto &function : *model.mutable_functions()) {
+    limitOpsets(*function.mutable_opset_import());
+    widen(*function.mutable_node());
+    widen(*function.mutable_value_info());
+  }
+}
+
+int64_t axisOf(const onnx::NodeProto &node) {
+  auto axis = std::ranges::find(node.attribute(), "axis", [](auto &a) { return a.name(); });
+  return axis == node.attribute().end() ? 0 : axis->i();
+}
+
+} // namespace
+
+Reference::Reference(const std::filesystem::path &path) {
+  onnx::ModelProto model;
+  if (!model.ParseFromString(asText(readFile(path))))
+    throw InputError("{} is not an ONNX model", path.string());
+
+  for (const TensorProto &initializer : model.graph().initializer())
+    tableShapes[initializer.name()].assign(initializer.dims().begin(), initializer.dims().end());
+  static const std::set<std::string> kKeepValues = {"Cast",     "Expand",    "Flatten",
+                                                    "Identity", "Reshape",   "Slice",
+                                                    "Squeeze",  "Transpose", "Unsqueeze"};
+  std::map<std::string, std::string> origins;
+  auto originOf = [&](const std::string &name) {
+    return origins.contains(name) ? origins[name] : name;
+  };
+  for (const onnx::NodeProto &node : model.graph().node()) {
+    const std::string &op = node.op_type();
+    if (kKeepValues.contains(op) && node.input_size() > 0 && node.output_size() > 0)
+      origins[node.output(0)] = originOf(node.input(0));
+    else if ((op == "Gather" || op == "GatherElements") && node.input_size() == 2)
+      lookups.emplace(originOf(node.input(1)), Lookup{node.input(0), axisOf(node)});
+    else if (op == "DequantizeLinear" && node.input_size() > 0 && node.output_size() > 0)
+      tableShapes[node.output(0)] = tableShapes[node.input(0)];
+  }
+
+  try {
+    prepare(model);
+    session.emplace(
+        asBytes(model.SerializeAsString()),
+        OnnxSession::Options{.optimize = false, .dataFolder = absolute(path).parent_path()});
+  } catch (const InputError &error) {
+    throw InputError("{}: there is no reference to check against. {}", path.string(), error.what());
+  }
+}
+
+IndexBounds Reference::indexBounds(std::span<const bundle::TensorInfo> inputs) const {
+  std::map<std::string, Shape> shapes = tableShapes;
+  for (const bundle::TensorInfo &input : inputs)
+    shapes[input.name] = input.shape;
+  IndexBounds bounds;
+  for (const auto &[index, lookup] : lookups) {
+    const Shape &shape = shapes[lookup.table];
+    int64_t axis = lookup.axis < 0 ? lookup.axis + std::ssize(shape) : lookup.axis;
+    // A table of unknown size still has its element 0.
+    int64_t size = axis >= 0 && axis < std::ssize(shape) ? shape[axis] : 1;
+    int64_t &bound = bounds.try_emplace(index, size).first->second;
+    bound = std::max<int64_t>(std::min(bound, size), 1);
+  }
+  return bounds;
+}
+
+} // namespace deploy::runtime

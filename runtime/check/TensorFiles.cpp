@@ -1,0 +1,180 @@
+// Tells the kinds of tensor file apart, reads and writes .npz, and matches arrays to a model.
+#include "runtime/check/TensorFiles.h"
+
+#include "runtime/check/Npy.h"
+#include "runtime/check/OnnxTensor.h"
+#include "support/Error.h"
+#include "support/File.h"
+#include "support/Text.h"
+
+#include <zip.h>
+
+#include <algorithm>
+
+namespace deploy::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+using bundle::TensorInfo;
+
+constexpr std::string_view kNpySuffix = ".npy";
+/// A small archive can hold a huge array, so this is checked before inflating.
+constexpr uint64_t kMaxArchiveBytes = uint64_t{8} << 30;
+
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+Archive openArchive(const fs::path &path, int flags) {
+  int code = 0;
+  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
+  if (archive)
+    return archive;
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  std::string message = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  throw InputError("cannot open it as an .npz archive: {}", message);
+}
+
+/// The buffer grows with the data that really arrives, whatever size the entry claims.
+std::vector<uint8_t> readEntry(zip_t *archive, const zip_stat_t &entry) {
+  constexpr size_t kChunkBytes = 1 << 20;
+  std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, entry.index, 0),
+                                                          zip_fclose);
+  if (!file)
+    throw InputError("{}", zip_strerror(archive));
+  std::vector<uint8_t> bytes;
+  for (zip_int64_t count = 1; count != 0;) {
+    size_t size = bytes.size();
+    bytes.resize(size + kChunkBytes);
+    count = zip_fread(file.get(), bytes.data() + size, kChunkBytes);
+    if (count < 0)
+      throw InputError("{}", zip_file_strerror(file.get()));
+    bytes.resize(size + count);
+    if (bytes.size() > entry.size)
+      throw InputError("it is longer than the archive says");
+  }
+  return bytes;
+}
+
+std::vector<NamedTensor> readNpz(const fs::path &path) {
+  Archive archive = openArchive(path, ZIP_RDONLY);
+  std::vector<NamedTensor> arrays;
+  uint64_t budget = kMaxArchiveBytes;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+    zip_stat_t entry;
+    if (zip_stat_index(archive.get(), index, 0, &entry) != 0)
+      throw InputError("{}", zip_strerror(archive.get()));
+    std::string name = entry.name;
+    if (name.ends_with("data.pkl"))
+      throw InputError("it is a PyTorch file; save the arrays with numpy.savez");
+    if (entry.size > budget)
+      throw InputError("its arrays take more than {} GiB", kMaxArchiveBytes >> 30);
+    budget -= entry.size;
+    if (name.ends_with(kNpySuffix))
+      name.resize(name.size() - kNpySuffix.size());
+    try {
+      arrays.push_back({name, parseNpy(readEntry(archive.get(), entry))});
+    } catch (const InputError &error) {
+      throw InputError("the array {}: {}", quote(name), error.what());
+    }
+  }
+  return arrays;
+}
+
+std::vector<NamedTensor> parseTensorFile(const fs::path &path, std::span<const uint8_t> bytes) {
+  std::string_view text = asText(bytes);
+  if (text.empty())
+    throw InputError("the file is empty");
+  if (text.starts_with("PK"))
+    return readNpz(path);
+  if (text.starts_with(kNpyMagic))
+    return {{path.stem(), parseNpy(bytes)}};
+  if (text.starts_with("version https://git-lfs"))
+    throw InputError("it is a Git LFS pointer; fetch the file itself with `git lfs pull`");
+  onnx::TensorProto proto;
+  if (!proto.ParseFromString(text) || !proto.has_data_type())
+    throw InputError("it is not an .npz, an .npy or an ONNX tensor (.pb)");
+  return {{proto.name().empty() ? path.stem().string() : proto.name(), tensorFromProto(proto)}};
+}
+
+std::string listNames(const auto &items) {
+  return items.empty() ? "none"
+                       : joinWithCommas(items, [](const auto &item) { return quote(item.name); });
+}
+
+/// Spare arrays, such as weights after the inputs, leave no doubt if they could not be wanted.
+bool spareArrayFits(std::span<const NamedTensor> arrays, std::span<const TensorInfo> wanted) {
+  return std::ranges::any_of(arrays.subspan(wanted.size()), [&](const NamedTensor &spare) {
+    return std::ranges::count(wanted, spare.tensor.shape(), &TensorInfo::shape) != 0;
+  });
+}
+
+} // namespace
+
+std::vector<NamedTensor> readTensorFiles(std::span<const fs::path> paths) {
+  std::vector<NamedTensor> arrays;
+  for (const fs::path &path : paths) {
+    std::vector<uint8_t> bytes = readFile(path);
+    try {
+      std::ranges::move(parseTensorFile(path, bytes), std::back_inserter(arrays));
+    } catch (const InputError &error) {
+      throw InputError("{}: {}", path.string(), error.what());
+    }
+  }
+  return arrays;
+}
+
+void writeNpz(const fs::path &path, std::span<const NamedTensor> tensors) try {
+  // libzip reads the entries only when the archive closes.
+  std::vector<std::vector<uint8_t>> entries;
+  Archive archive = openArchive(path, ZIP_CREATE | ZIP_TRUNCATE);
+  for (const auto &[name, tensor] : tensors) {
+    const std::vector<uint8_t> &bytes = entries.emplace_back(formatNpy(tensor));
+    zip_source_t *source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);
+    std::string file = name + std::string(kNpySuffix);
+    zip_int64_t index = zip_file_add(archive.get(), file.c_str(), source, ZIP_FL_OVERWRITE);
+    if (index < 0) {
+      zip_source_free(source);
+      throw InputError("{}", zip_strerror(archive.get()));
+    }
+    zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0);
+  }
+  if (zip_close(archive.get()) != 0)
+    throw InputError("{}", zip_strerror(archive.get()));
+  std::ignore = archive.release();
+} catch (const InputError &error) {
+  throw InputError("cannot write {}: {}", path.string(), error.what());
+}
+
+TensorMap matchTensors(std::span<const NamedTensor> arrays, std::span<const TensorInfo> wanted,
+                       std::string_view role, Matching matching) {
+  auto refuse = [&](const std::string &cause) {
+    return InputError("{}. The arrays are {}; the model's {}s are {}", cause, listNames(arrays),
+                      role, listNames(wanted));
+  };
+  bool strict = matching == Matching::Strict;
+  TensorMap matched;
+  const TensorInfo *missing = nullptr;
+  for (const TensorInfo &info : wanted) {
+    auto array = std::ranges::find(arrays, info.name, &NamedTensor::name);
+    if (array == arrays.end())
+      missing = missing ? missing : &info;
+    else if (strict && std::ranges::count(arrays, info.name, &NamedTensor::name) > 1)
+      throw refuse(std::format("two arrays are named {}", quote(info.name)));
+    else
+      matched[info.name] = array->tensor;
+  }
+  if (!missing)
+    return matched;
+
+  if ((strict && !matched.empty()) || arrays.size() < wanted.size())
+    throw refuse(std::format("there is no array for the {} {}", role, quote(missing->name)));
+  if (strict && spareArrayFits(arrays, wanted))
+    throw refuse(
+        std::format("no array is named after an {}, and more than one could be meant", role));
+  for (size_t index = 0; index < wanted.size(); ++index)
+    matched[wanted[index].name] = arrays[index].tensor;
+  return matched;
+}
+
+} // namespace deploy::runtime
