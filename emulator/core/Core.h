@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emulator/core/DataMemory.h"
+#include "support/Error.h"
 
 #include <cstdint>
 #include <memory>
@@ -50,6 +51,18 @@ struct CoreRequest {
   uint32_t programAddress = 0;
 };
 
+/// The program broke a rule of the instruction set, or needs something that is not modelled.
+class CoreFault : public DeviceError {
+public:
+  CoreFault(std::string_view core, uint32_t programAddress, std::string detail)
+      : DeviceError("{}, program address {:#x}: {}", core, programAddress, detail),
+        programAddress(programAddress), detail(std::move(detail)) {}
+
+  uint32_t programAddress;
+  /// The message without the core and the address.
+  std::string detail;
+};
+
 struct CoreCounters {
   uint64_t bundles = 0;
   uint64_t macs = 0;
@@ -66,8 +79,7 @@ struct CoreCounters {
 ///     ... core.complete(time);
 ///
 /// The array owns the locks and the tile's registers, so it raises the faults that concern them
-/// (overflow, a disabled bus) and adds their costs. All other faults are a DeviceError from run(),
-/// which starts with the core's name and the program address.
+/// (overflow, a disabled bus) and adds their costs. All other faults are a CoreFault from run().
 class Core {
 public:
   static constexpr uint32_t kProgramBytes = 16 * 1024;
