@@ -28,11 +28,18 @@ static std::optional<int64_t> cyclesPerVector(Operation *op) {
 }
 
 static bool isSupportedType(Operation *op, Type type) {
-  if (type.isF32() || type.isSignlessInteger(32) || type.isSignlessInteger(1))
+  using namespace arith;
+  if (type.isF32() || type.isSignlessInteger(32))
     return true;
+  if (type.isSignlessInteger(1)) {
+    auto comparison = dyn_cast<CmpIOp>(op);
+    if (comparison && comparison.getLhs().getType() == type)
+      return llvm::is_contained({CmpIPredicate::eq, CmpIPredicate::ne}, comparison.getPredicate());
+    return !isa<AddIOp, SubIOp, MulIOp, MaxSIOp, MinSIOp, MaxUIOp, MinUIOp, math::AbsIOp>(op);
+  }
   // Narrower types only pass from one conversion to the next.
   return (type.isBF16() || type.isSignlessInteger(8) || type.isSignlessInteger(16)) &&
-         isa<CastOpInterface>(op) && !isa<arith::BitcastOp>(op);
+         isa<CastOpInterface>(op) && !isa<BitcastOp>(op);
 }
 
 std::optional<std::string> whyUnsupported(Block &body) {

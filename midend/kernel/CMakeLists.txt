@@ -4,6 +4,8 @@ deploy_tablegen(deploy-kernel-generated Kernel.td
   "KernelOps.h.inc -gen-op-decls" "KernelOps.cpp.inc -gen-op-defs")
 
 deploy_library(deploy-kernel MLIR
-  SOURCES Body.cpp Kernel.cpp Panels.cpp
-  LINK MLIRArithDialect MLIRMathDialect
+  SOURCES
+    Arithmetic.cpp Body.cpp ExpandMath.cpp Functions.cpp Kernel.cpp Panels.cpp Precision.cpp
+    Range.cpp Simplify.cpp
+  LINK MLIRArithDialect MLIRMathDialect MLIRMathTransforms MLIRPass MLIRTransforms
   DEPENDS deploy-kernel-generated)

@@ -1,6 +1,6 @@
 // deploy-opt: runs any of the compiler's passes on IR in text form.
 
-#include "midend/kernel/Kernel.h"
+#include "midend/kernel/Passes.h"
 #include "midend/nn/NnOps.h"
 #include "midend/nn/Passes.h"
 
@@ -16,6 +16,7 @@ int main(int argc, char **argv) {
 
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
+  mlir::registerPass(deploy::kernel::createExpandMathPass);
   deploy::nn::registerNnPasses();
 
   return mlir::asMainReturnCode(

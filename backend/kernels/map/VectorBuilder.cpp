@@ -1,0 +1,257 @@
+// Instructions on a map's vectors of 32 lanes, in the registers that each type can live in.
+#include "backend/kernels/map/VectorBuilder.h"
+
+#include <bit>
+#include <cmath>
+
+using namespace mlir;
+using deploy::kernel::Storage;
+
+namespace deploy::backend {
+
+// Configuration words of the vec slot (Xilinx/llvm-aie, clang/lib/Headers/aie2p/aie2p_vmult.h).
+constexpr int32_t kElementwiseFloat = 60;
+constexpr int32_t kInt32Lanes = 0;
+constexpr int32_t kElementwiseUnsigned16 = 90; ///< Into 32 lanes of 64 bits.
+constexpr int32_t kBothSigned = 3 << 8;
+constexpr int32_t kShiftAccumulatorBy16 = 1 << 10;
+
+constexpr int kHalfLanes = kernel::kMapLanes / 2;
+constexpr int kRegisterBytes = 64;
+
+static Value fromLowHalf(aie2p::Builder &b, Value cm) {
+  return b.join("dm", {cm, b.undefined("cm")});
+}
+
+static Value fromQuarters(aie2p::Builder &b, Halves quarters) {
+  return fromLowHalf(b, b.join("cm", quarters));
+}
+
+static Halves moveHalves(aie2p::Builder &b, Halves halves, StringRef type) {
+  return {b.move(halves[0], type), b.move(halves[1], type)};
+}
+
+Halves VectorBuilder::emitHalves(const Twine &form, Halves first, Halves second) {
+  return {emit(form, {first[0], second[0]}), emit(form, {first[1], second[1]})};
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Constants
+//===------------------------------------------------------------------------------------------===//
+
+Value VectorBuilder::constant(StringRef kind, int32_t value) {
+  Value &made = constants[{kind, value}];
+  if (!made)
+    made = makeConstant(kind, value);
+  return made;
+}
+
+/// `kind` is "short", "half", "accumulator", a scalar register's type or a control register.
+Value VectorBuilder::makeConstant(StringRef kind, int32_t value) {
+  if (kind == "short")
+    return hoisted.emit("vbcst.16 x, r", {scalar(value)});
+  if (kind == "half")
+    return value == 0 ? shortConstant(0) : hoisted.emit("vbcst.32 x, r", {scalar(value)});
+  if (kind.starts_with("cr"))
+    return hoisted.emit(("movx " + kind + ", #i").str(), {value});
+  if (kind != "accumulator")
+    return hoisted.constant(value, kind);
+  // What the converter makes of a subnormal or a NaN is not published.
+  auto number = std::bit_cast<float>(value);
+  if ((value & 0xFFFF) == 0 && (number == 0 || std::isnormal(number)))
+    return fromLowHalf(hoisted,
+                       hoisted.emit("vconv.fp32.bf16 cm, x", {shortConstant(value >> 16)}));
+  return fromQuarters(hoisted, moveHalves(hoisted, halvesConstant(value), "bm"));
+}
+
+Halves VectorBuilder::halvesConstant(int32_t value) {
+  Value half = constant("half", value);
+  return {half, half};
+}
+
+Halves VectorBuilder::broadcast(Value word) {
+  Value half = emit("vbcst.32 x, r", {word});
+  return {half, half};
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Conversions
+//===------------------------------------------------------------------------------------------===//
+
+Value VectorBuilder::toAccumulator(Halves halves) {
+  return fromQuarters(b, moveHalves(b, halves, "bm"));
+}
+
+Value VectorBuilder::quarter(Value accumulator, int index) {
+  return b.move(b.part(accumulator, "bm", index), "x");
+}
+
+Halves VectorBuilder::toHalves(Value accumulator) {
+  return {quarter(accumulator, 0), quarter(accumulator, 1)};
+}
+
+Value VectorBuilder::widenBf16(Value value) {
+  return fromLowHalf(b, emit("vconv.fp32.bf16 cm, x", {value}));
+}
+
+Value VectorBuilder::roundToBf16(Value accumulator) {
+  return emit("vconv.bf16.fp32 x, cm", {b.part(accumulator, "cm", 0)});
+}
+
+Value VectorBuilder::widenInteger(Value value, bool isSigned, int shift) {
+  return fromLowHalf(
+      b, emit("vups.2x cm, x, s, upssign" + Twine(int{isSigned}), {value, constant("s", shift)}));
+}
+
+Value VectorBuilder::narrowInteger(Value accumulator, int shift) {
+  return emit("vsrs.2x x, cm, s, srssign1", {b.part(accumulator, "cm", 0), constant("s", shift)});
+}
+
+Value VectorBuilder::shuffle(Value first, Value second, Shuffle mode) {
+  return emit("vshuffle x, x, x, r", {first, second, scalar(static_cast<int32_t>(mode))});
+}
+
+Value VectorBuilder::shuffleToAccumulator(Value value, Shuffle mode) {
+  Value low = emit("vshuffle bm4, x, x, r", {value, value, scalar(static_cast<int32_t>(mode))});
+  return fromQuarters(b, {low, b.undefined("bm")});
+}
+
+Value VectorBuilder::highLanes(Value accumulator) {
+  return fromQuarters(b, {b.move(b.part(accumulator, "bm", 1), "bm"), b.undefined("bm")});
+}
+
+Halves VectorBuilder::interleave(Value low, Value high) {
+  return {shuffle(low, high, Shuffle::InterleaveLow16),
+          shuffle(low, high, Shuffle::InterleaveHigh16)};
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Arithmetic
+//===------------------------------------------------------------------------------------------===//
+
+Value VectorBuilder::addFloats(StringRef name, Value first, Value second) {
+  return emit("v" + name + ".f dm, dm, dm, r", {first, second, scalar(kElementwiseFloat)});
+}
+
+Value VectorBuilder::addIntegers(StringRef name, Value first, Value second) {
+  return emit("v" + name + " dm, dm, dm, r", {first, second, scalar(kInt32Lanes)});
+}
+
+Value VectorBuilder::multiplyBf16(Value first, Value second, Value addend, bool subtract) {
+  Value mode = scalar(kElementwiseFloat);
+  if (!addend)
+    return emit(Twine(subtract ? "vnegmul" : "vmul") + ".f dm, x, x, r", {first, second, mode});
+  return emit(Twine(subtract ? "vmsc" : "vmac") + ".f dm, dm, x, x, r",
+              {addend, first, second, mode});
+}
+
+/// A vsrs could do this too, but only by switching crSRSMode back and forth inside the loop.
+Halves VectorBuilder::lowWords(Value products) {
+  auto half = [&](int index) {
+    Value first = quarter(products, 2 * index);
+    return shuffle(first, quarter(products, 2 * index + 1), Shuffle::Even32);
+  };
+  return {half(0), half(1)};
+}
+
+Halves VectorBuilder::multiplyShorts(Value first, Value second) {
+  return lowWords(
+      emit("vmul dm, x, x, r", {first, second, scalar(kElementwiseUnsigned16 | kBothSigned)}));
+}
+
+Halves VectorBuilder::multiplyWords(Halves first, Halves second) {
+  Value firstLow = shuffle(first[0], first[1], Shuffle::Even16);
+  Value firstHigh = shuffle(first[0], first[1], Shuffle::Odd16);
+  Value secondLow = shuffle(second[0], second[1], Shuffle::Even16);
+  Value secondHigh = shuffle(second[0], second[1], Shuffle::Odd16);
+  Value mode = scalar(kElementwiseUnsigned16);
+  Value cross = emit("vmul dm, x, x, r", {firstHigh, secondLow, mode});
+  cross = emit("vmac dm, dm, x, x, r", {cross, firstLow, secondHigh, mode});
+  mode = scalar(kElementwiseUnsigned16 | kShiftAccumulatorBy16);
+  return lowWords(emit("vmac dm, dm, x, x, r", {cross, firstLow, secondLow, mode}));
+}
+
+Value VectorBuilder::selectShorts(Value mask, Value ifSet, Value ifClear) {
+  return emit("vsel.16 x, x, x, rh", {ifClear, ifSet, mask});
+}
+
+Halves VectorBuilder::selectHalves(Halves masks, Halves ifSet, Halves ifClear) {
+  return {emit("vsel.32 x, x, x, rh", {ifClear[0], ifSet[0], masks[0]}),
+          emit("vsel.32 x, x, x, rh", {ifClear[1], ifSet[1], masks[1]})};
+}
+
+Halves VectorBuilder::splitMask(Value mask) {
+  return {mask, emit("lshl r, r, r", {mask, scalar(-kHalfLanes)})};
+}
+
+Value VectorBuilder::joinMask(Halves masks) {
+  return emit("or r, r, r", {masks[0], emit("lshl r, r, r", {masks[1], scalar(kHalfLanes)})});
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Memory
+//===------------------------------------------------------------------------------------------===//
+
+/// The form is `mnemonic`, the walk's suffix, `rest`, and the address.
+Value VectorBuilder::access(StringRef mnemonic, StringRef rest, ArrayRef<aie2p::Input> inputs,
+                            Cursor &cursor) {
+  SmallVector<aie2p::Input> all(inputs);
+  if (!cursor.walk.dc) {
+    all.append({cursor.pointer, 0});
+    return emit(mnemonic + rest + ", [p, #i]", all);
+  }
+  all.append({&cursor.pointer, &cursor.walk});
+  return emit(mnemonic + ".2d" + rest + ", [p], d", all);
+}
+
+Value VectorBuilder::loadScalar(Cursor &cursor) { return access("lda", " r", {}, cursor); }
+
+Value VectorBuilder::loadShort(Cursor &cursor, Storage storage) {
+  if (storage == Storage::BF16)
+    return access("vldb", " x", {}, cursor);
+  constant("crunpacksize", 1);
+  return access("vldb",
+                storage == Storage::I8 ? ".unpack x, unpacksign1" : ".unpack x, unpacksign0", {},
+                cursor);
+}
+
+Halves VectorBuilder::loadPair(Cursor &cursor, StringRef type) {
+  StringRef mnemonic = type == "x" ? "vldb" : "vlda";
+  Value high = emit(mnemonic + " " + type + ", [p, #i]", {cursor.pointer, kRegisterBytes});
+  return {access(mnemonic, (" " + type).str(), {}, cursor), high};
+}
+
+Value VectorBuilder::loadAccumulator(Cursor &cursor, Storage storage) {
+  if (kernel::elementBytes(storage) == 4)
+    return fromQuarters(b, loadPair(cursor, "bm"));
+  if (storage == Storage::BF16)
+    return fromLowHalf(b, access("vlda", ".conv.fp32.bf16 cm", {}, cursor));
+  StringRef form = storage == Storage::I8 ? ".ups.4x cm, s, upssign1" : ".ups.4x cm, s, upssign0";
+  return fromLowHalf(b, access("vlda", form, {constant("s", 0)}, cursor));
+}
+
+Halves VectorBuilder::loadHalves(Cursor &cursor) { return loadPair(cursor, "x"); }
+
+void VectorBuilder::storeShort(Cursor &cursor, Storage storage, Value value) {
+  if (storage != Storage::BF16)
+    constant("crpacksize", 1);
+  access("vst", storage == Storage::BF16 ? " x" : ".pack x, packsign1", {value}, cursor);
+}
+
+void VectorBuilder::storePair(Cursor &cursor, StringRef type, Halves pair) {
+  emit("vst " + type + ", [p, #i]", {pair[1], cursor.pointer, kRegisterBytes});
+  access("vst", (" " + type).str(), {pair[0]}, cursor);
+}
+
+void VectorBuilder::storeAccumulator(Cursor &cursor, Storage storage, Value value) {
+  if (kernel::elementBytes(storage) == 4)
+    storePair(cursor, "bm", {b.part(value, "bm", 0), b.part(value, "bm", 1)});
+  else if (storage == Storage::BF16)
+    access("vst", ".conv.bf16.fp32 cm", {b.part(value, "cm", 0)}, cursor);
+  else
+    access("vst", ".srs.4x cm, s, srssign1", {b.part(value, "cm", 0), constant("s", 0)}, cursor);
+}
+
+void VectorBuilder::storeHalves(Cursor &cursor, Halves halves) { storePair(cursor, "x", halves); }
+
+} // namespace deploy::backend

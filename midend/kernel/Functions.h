@@ -1,0 +1,54 @@
+// Elementary functions from range reduction, polynomials and Newton steps.
+//
+// The core's own vexp2 and vtanh are several percent off, and are never used. docs/functions.md
+// gives each function's measured error, and what it makes of infinities and NaN.
+#pragma once
+
+#include "midend/kernel/Arithmetic.h"
+
+namespace deploy::kernel {
+
+/// Builds functions of f32 values to one precision.
+class Functions {
+public:
+  using Value = mlir::Value;
+
+  Functions(Arithmetic &arithmetic, Precision precision)
+      : m(arithmetic), precision(std::min(precision, Precision::Wide)),
+        isWide(precision != Precision::Bf16), isFull(precision == Precision::Full) {}
+
+  Value divide(Value a, Value b);
+  Value sqrt(Value x);
+  Value rsqrt(Value x);
+  Value exp(Value x);
+  Value expm1(Value x);
+  Value log(Value x);
+  Value log1p(Value x);
+  Value pow(Value x, Value y);
+  Value tanh(Value x);
+  Value erf(Value x);
+  Value gelu(Value x);
+  Value sin(Value x) { return sine(x, false); }
+  Value cos(Value x) { return sine(x, true); }
+
+private:
+  Value reciprocal(Value x);
+  Value refineQuotient(Value quotient, Value a, Value b, Value inverse);
+  Value inverseRoot(Value x, float atZero, float atInfinity);
+  Value normalTail(Value a);
+  Value sine(Value x, bool isCosine);
+
+  Value isTiny(Value x);
+  Value isBelow(Value x, float bound);
+  Value isAbove(Value x, float bound);
+  Value replace(Value condition, float replacement, Value value);
+  Value oddPolynomial(Value x, llvm::ArrayRef<float> coefficients, size_t wideSteps);
+  Functions wide() { return {m, Precision::Wide}; }
+
+  Arithmetic &m;
+  Precision precision;
+  bool isWide;
+  bool isFull;
+};
+
+} // namespace deploy::kernel

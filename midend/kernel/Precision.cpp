@@ -1,0 +1,52 @@
+// Decides how many good bits each value of a map's body needs.
+#include "midend/kernel/Precision.h"
+
+using namespace mlir;
+
+namespace deploy::kernel {
+
+static Precision precisionOfResult(MapOp map, RangeAnalysis &ranges) {
+  if (map.getHigh())
+    return Precision::Wide;
+  // The rounding errors of terms with one sign average out in their sum.
+  bool averages =
+      map.getCombiner() == Combiner::Add && ranges.get(map.getYielded()).isNonNegative();
+  return map.getResultStorage() == Storage::BF16 || averages ? Precision::Bf16 : Precision::Wide;
+}
+
+static bool mayCancel(Operation *sum, RangeAnalysis &ranges) {
+  Range a = ranges.get(sum->getOperand(0));
+  Range b = ranges.get(sum->getOperand(1));
+  if (isa<arith::SubFOp>(sum))
+    b = {-b.high, -b.low};
+  return !(a.isNonNegative() && b.isNonNegative()) && !(a.isNonPositive() && b.isNonPositive());
+}
+
+static Precision precisionOfOperands(Operation *op, Precision result, RangeAnalysis &ranges) {
+  using namespace arith;
+  using namespace math;
+  Precision wide = std::max(result, Precision::Wide);
+  return TypeSwitch<Operation *, Precision>(op)
+      .Case<AddFOp, SubFOp>([&](auto) { return mayCancel(op, ranges) ? wide : result; })
+      .Case<ExpOp, ExpM1Op, LogOp, Log1pOp, PowFOp>([&](auto) { return wide; })
+      .Case([](CmpFOp) { return Precision::Wide; })
+      .Case<SinOp, CosOp, RoundEvenOp, FloorOp, CeilOp, math::TruncOp, FPToSIOp, FPToUIOp,
+            BitcastOp>([](auto) { return Precision::Full; })
+      .Default([&](auto) { return result; });
+}
+
+DenseMap<Value, Precision> analysePrecision(MapOp map, RangeAnalysis &ranges) {
+  DenseMap<Value, Precision> needs;
+  needs[map.getYielded()] = precisionOfResult(map, ranges);
+  for (Operation &op : llvm::reverse(map.getBody().without_terminator())) {
+    auto result = needs.find(op.getResult(0));
+    if (result == needs.end())
+      continue;
+    Precision precision = precisionOfOperands(&op, result->second, ranges);
+    for (Value operand : op.getOperands())
+      needs[operand] = std::max(needs.lookup(operand), precision);
+  }
+  return needs;
+}
+
+} // namespace deploy::kernel
