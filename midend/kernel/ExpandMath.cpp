@@ -247,9 +247,8 @@ LogicalResult expandMath(MapOp map) {
   Value result = Expansion(map).run();
   map.getBody().getTerminator()->setOperand(0, result);
 
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(map.getBody().without_terminator())))
-    if (op.use_empty())
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(map.getBody())))
+    if (isOpTriviallyDead(&op))
       op.erase();
   IRRewriter rewriter(map.getContext());
   DominanceInfo dominance(map);
