@@ -15,3 +15,11 @@ deploy_library(deploy-emulator
     array/Switches.cpp
     array/Tile.cpp
   LINK deploy-emulator-core deploy-xdna-formats)
+
+deploy_unit_test(emulator-test
+  SOURCES test/AddressWalkerTest.cpp test/CoreDriverTest.cpp test/DmaTest.cpp test/FaultTest.cpp
+  LINK deploy-emulator deploy-isa)
+
+deploy_unit_test(emulator-public-test
+  SOURCES test/PublicBinariesTest.cpp
+  LINK deploy-emulator deploy-support)

@@ -138,9 +138,8 @@ std::vector<uint8_t> embeddedMetadata() {
   const auto addArgument = [&](std::string_view name, std::string_view type, uint32_t size) {
     arguments += std::format(
         "          <arg name=\"{0}\" addressQualifier=\"{1:d}\" id=\"{2}\" size=\"{3:#x}\" "
-        "offset=\"{4}\" hostOffset=\"0x0\" hostSize=\"{3:#x}\" type=\"{5}\"/>\n",
-        name, type.ends_with('*'), id++, size, offset ? std::format("{:#x}", offset) : "0x00",
-        type);
+        "offset=\"0x{4:02X}\" hostOffset=\"0x0\" hostSize=\"{3:#x}\" type=\"{5}\"/>\n",
+        name, type.ends_with('*'), id++, size, offset, type);
     offset += size;
   };
   addArgument("opcode", "uint64_t", 8);
@@ -155,7 +154,7 @@ std::vector<uint8_t> embeddedMetadata() {
     <device>
       <core>
         <kernel name="{}" language="c" type="dpu">
-          <extended-data subtype="1" functional="0" dpu_kernel_id="{:#x}"/>
+          <extended-data dpu_kernel_id="{:#x}" functional="0" subtype="1"/>
 {}          <instance name="MLIRAIE"/>
         </kernel>
       </core>
