@@ -69,6 +69,7 @@ TEST(Timing, PortsDependOnTheRegister) {
   EXPECT_EQ(conflict("vlda bmll0, [p0, #0]", "vmov x1, x0", 5), "none");
   EXPECT_EQ(conflict("movxm r0, #0", "vmov x1, x0", 0), "slot mv");
   EXPECT_EQ(conflict("acq #0, r0", "rel #1, r0", 3), "lock");
+  EXPECT_EQ(conflict("st.tm r0, [p0, #0]", "st.tm r1, [p0, #4]", 1), "tile_bus");
 }
 
 TEST(Timing, OnlyANarrowStoreExcludesOtherAccesses) {
