@@ -38,7 +38,7 @@ CoreMemories memoriesAround(Array &array, xdna::TileId tile) {
 } // namespace
 
 CoreDriver::CoreDriver(Array &array, Tile &tile)
-    : core("core", memoriesAround(array, tile.id), array.context.programs), array(array),
+    : core(toString(tile.id), memoriesAround(array, tile.id), array.context.programs), array(array),
       context(array.context), tile(tile), jitter(context.jitter.fork()) {}
 
 std::string CoreDriver::name() const {
@@ -100,8 +100,8 @@ CoreRequest CoreDriver::runCore() {
   const Cycle slice = jitter.enabled() ? jitter.upTo(kJitterSliceCycles) : kSliceCycles;
   try {
     return core.run(core.now() + slice);
-  } catch (const DeviceError &error) {
-    context.fault(FaultKind::Core, {tile.id, core.programAddress()}, "{}", error.what());
+  } catch (const CoreFault &fault) {
+    context.fault(FaultKind::Core, {tile.id, fault.programAddress}, "{}", fault.detail);
   }
 }
 
