@@ -239,9 +239,9 @@ TEST_F(Dma, EstimatesFollowTheCostTable) {
   EXPECT_NEAR(readCycles(1, {.lengthWords = kWords}) / alone, 1, 0.03);
   EXPECT_NEAR(readCycles(8, {.lengthWords = kWords}) / (8 * kBytes / kCosts.dramBytesPerCycle()), 1,
               0.03);
-  // Runs of 16 bytes cost 64, unless they follow one another.
-  EXPECT_NEAR(readCycles(1, {.lengthWords = kWords, .dimensions = {{{4, 1}, {0, 8}}}}) / alone, 4,
-              0.1);
+  // Runs of 16 bytes cost the minimum, unless they follow one another.
+  EXPECT_NEAR(readCycles(1, {.lengthWords = kWords, .dimensions = {{{4, 1}, {0, 8}}}}) / alone,
+              kCosts.dramMinimumRunBytes / 16.0, 0.1);
   EXPECT_NEAR(readCycles(1, {.lengthWords = kWords, .dimensions = {{{4, 1}, {0, 4}}}}) / alone, 1,
               0.03);
   const Descriptor farApart = {.lengthWords = kWords,

@@ -37,18 +37,21 @@ struct Costs {
 
   /// All streams together: 55 GB/s. M10.4 measures 55 to 59 for reads, and 63 with writes.
   double dramBytesPerMicrosecond = 55000;
-  /// Assumed: each contiguous run in DRAM costs at least this many bytes of that bandwidth.
-  uint32_t dramMinimumRunBytes = 64;
+  /// Fitted: each contiguous run in DRAM costs at least this many bytes of that bandwidth. Runs of
+  /// 8 bytes then move at 3.4 GB/s. 1bit-MONSTER/1bit-MONSTER measures 2.4 GB/s (commit 4290754b4),
+  /// and its int8 products, which read such runs, reach 2.5 to 3.9 (commit 851f0fac6).
+  uint32_t dramMinimumRunBytes = 128;
   /// A shim descriptor that steps this far or further is slower by this factor (M10.1).
   uint32_t dramLargeStepWords = 1 << 20;
   double dramLargeStepFactor = 8;
 
-  /// One operation of the instruction stream (M11.2: 0.13 to 0.22).
-  double operationMicroseconds = 0.1375;
+  /// One operation of the instruction stream. M11.2 infers 0.13 to 0.22; the two direct
+  /// measurements (five operations in 0.55, and eight token waits in 1, M11.3) are at the low end.
+  double operationMicroseconds = 0.13;
   /// Assumed: a block write costs this for each word, if that is more than one operation.
   double blockWordMicroseconds = 0.06;
-  /// Setting up and starting one shim transfer: descriptor, patch and push (M11.2).
-  double shimTransferMicroseconds = 0.55;
+  /// What those make of a shim transfer's descriptor, patch and push. M11.2 measures less: 0.55.
+  double shimTransferMicroseconds = 8 * blockWordMicroseconds + 2 * operationMicroseconds;
 
   /// Starting a dispatch and waiting for it, from the host (M1.6).
   double launchMicroseconds = 100;
