@@ -78,7 +78,7 @@ public:
 
 private:
   void issue(const LoweredBundle &bundle) {
-    checkIssue(pipeline, bundle);
+    checkIssue(pipeline, bundle, program.portCheck());
     pipeline.push_back({&bundle, 0, freeFrame(bundle)});
     block.last = bundle.address;
     block.end = bundle.address + bundle.bytes;

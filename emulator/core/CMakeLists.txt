@@ -9,5 +9,6 @@ deploy_library(deploy-emulator-core
 target_compile_options(deploy-emulator-core PRIVATE -fno-strict-aliasing -ffp-contract=off)
 
 deploy_unit_test(emulator-core-test
-  SOURCES test/FaultTest.cpp test/Harness.cpp test/PipelineTest.cpp test/SemanticsTest.cpp
-  LINK deploy-emulator-core)
+  SOURCES test/FaultTest.cpp test/FormsTest.cpp test/Harness.cpp test/PipelineTest.cpp
+          test/SemanticsTest.cpp test/SiliconTest.cpp
+  LINK deploy-emulator-core deploy-support)

@@ -15,13 +15,20 @@ namespace deploy::emulator {
 
 class Program;
 
+/// Off is for other people's hand-written code, which may not follow llvm-aie's table of ports.
+enum class PortCheck : uint8_t { On, Off };
+
 /// Lets cores that hold the same bytes share the work of decoding them. It and those cores belong
 /// to one thread at a time.
 class ProgramCache {
 public:
+  ProgramCache() = default;
+  explicit ProgramCache(PortCheck ports) : ports(ports) {}
+
   std::shared_ptr<Program> get(std::span<const uint8_t> bytes);
 
 private:
+  PortCheck ports = PortCheck::On;
   std::vector<std::shared_ptr<Program>> programs;
 };
 

@@ -29,35 +29,37 @@ void checkPorts(const Pair &pair) {
              isa::toString(pair.first), pair.firstAddress);
 }
 
-/// When a lock takes hold among the accesses in flight is not published, so a program has to keep
-/// the margin that llvm-aie keeps.
-void checkLockMargin(const Pair &pair) {
-  const auto guards = [](const isa::Form &lock, const isa::Form &access) {
-    return lock.isLock() && access.memory != isa::MemoryAccess::None;
-  };
-  if (!guards(*pair.first.form, *pair.second.form) && !guards(*pair.second.form, *pair.first.form))
-    return;
-  const std::optional<int> margin = isa::memoryDistance(*pair.first.form, *pair.second.form);
-  if (margin && pair.distance < *margin)
-    failAt(
-        pair.address,
-        R"("{}" comes {} bundles after "{}" at {:#x}; a lock and an access need {} between them)",
-        isa::toString(pair.second), pair.distance, isa::toString(pair.first), pair.firstAddress,
-        *margin);
+/// When a lock takes hold among the accesses in flight is not published, so a program may come no
+/// closer than llvm-aie's binaries do. Only two orders can matter.
+int lockMargin(const isa::Form &first, const isa::Form &second) {
+  if (first.mnemonic.starts_with("acq") && second.memory != isa::MemoryAccess::None)
+    return isa::memoryDistance(first, second).value_or(0);
+  if (first.memory != isa::MemoryAccess::None && second.mnemonic.starts_with("rel"))
+    return first.lastMemoryCycle - kReleaseCycle;
+  return 0;
 }
 
-void checkPair(const Pair &pair) {
-  checkPorts(pair);
-  checkLockMargin(pair);
+void checkLockMargin(const Pair &pair) {
+  const int margin = lockMargin(*pair.first.form, *pair.second.form);
+  if (pair.distance < margin)
+    failAt(pair.address, R"("{}" is too close to "{}" at {:#x}: the distance is {}, not {})",
+           isa::toString(pair.second), isa::toString(pair.first), pair.firstAddress, pair.distance,
+           margin);
 }
 
 } // namespace
 
-void checkIssue(const Pipeline &pipeline, const LoweredBundle &next) {
+void checkIssue(const Pipeline &pipeline, const LoweredBundle &next, PortCheck ports) {
+  const auto checkPair = [&](const Pair &pair) {
+    if (ports == PortCheck::On)
+      checkPorts(pair);
+    checkLockMargin(pair);
+  };
   const std::vector<isa::Instruction> &instructions = next.bundle.instructions;
   for (size_t i = 0; i < instructions.size(); ++i)
-    for (size_t j = 0; j < i; ++j)
-      checkPair({instructions[j], instructions[i], next.address, next.address, 0});
+    for (size_t j = 0; j < instructions.size(); ++j)
+      if (i != j)
+        checkPair({instructions[j], instructions[i], next.address, next.address, 0});
 
   for (const InFlight &entry : pipeline) {
     if (entry.bundle->branches && entry.cycle <= isa::kDelaySlots && (next.branches || next.halts))

@@ -6,9 +6,13 @@
 
 namespace deploy::emulator {
 
+/// A release takes effect after this cycle of its own. That is the earliest that lets the Triton
+/// binaries, which passed on silicon, release a buffer two bundles after their last store to it.
+inline constexpr int kReleaseCycle = 3;
+
 /// Faults if `next` may not issue behind the bundles in flight: for a port that is taken, a branch
 /// in a delay slot, or a memory access too close to a lock.
-void checkIssue(const Pipeline &pipeline, const LoweredBundle &next);
+void checkIssue(const Pipeline &pipeline, const LoweredBundle &next, PortCheck ports);
 
 /// Faults if two of one cycle's results land in the same register.
 void checkCommits(std::span<const Step> commits);

@@ -13,8 +13,8 @@ void checkRange(uint32_t address, size_t bytes) {
 
 } // namespace
 
-LoneCore::LoneCore(std::span<const uint8_t> program)
-    : core("core", {.own = ownMemory.get()}, cache) {
+LoneCore::LoneCore(std::span<const uint8_t> program, PortCheck ports)
+    : cache(ports), core("core", {.own = ownMemory.get()}, cache) {
   if (program.size() > Core::kProgramBytes)
     throw InputError("the program has {} bytes; a core holds {}", program.size(),
                      Core::kProgramBytes);

@@ -16,7 +16,7 @@ namespace deploy::emulator {
 /// Addresses here count from the start of the memory, which the program sees at 0x70000.
 class LoneCore {
 public:
-  explicit LoneCore(std::span<const uint8_t> program);
+  explicit LoneCore(std::span<const uint8_t> program, PortCheck ports = PortCheck::On);
 
   template <std::ranges::contiguous_range Values>
   void write(uint32_t address, const Values &values) {

@@ -22,7 +22,7 @@ std::shared_ptr<Program> ProgramCache::get(std::span<const uint8_t> bytes) {
   constexpr size_t kMaxPrograms = 64;
   if (programs.size() == kMaxPrograms)
     programs.erase(programs.begin());
-  return programs.emplace_back(std::make_shared<Program>(bytes));
+  return programs.emplace_back(std::make_shared<Program>(bytes, ports));
 }
 
 Block &Program::next(Block &previous, uint32_t address, uint32_t le) {

@@ -79,9 +79,11 @@ struct Block {
 
 class Program {
 public:
-  explicit Program(std::span<const uint8_t> bytes) : code(bytes.begin(), bytes.end()) {}
+  Program(std::span<const uint8_t> bytes, PortCheck ports)
+      : code(bytes.begin(), bytes.end()), ports(ports) {}
 
   std::span<const uint8_t> bytes() const { return code; }
+  PortCheck portCheck() const { return ports; }
 
   /// An empty block that stands for the state after reset.
   Block &start() { return reset; }
@@ -100,6 +102,7 @@ public:
 
 private:
   std::vector<uint8_t> code;
+  PortCheck ports;
   std::unordered_map<uint32_t, LoweredBundle> bundles;
   std::multimap<std::pair<uint32_t, Pipeline>, Block> blocks;
   Block reset;

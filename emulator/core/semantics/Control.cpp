@@ -1,5 +1,5 @@
 // Branches, and the requests that a core makes of its tile: locks and the processor bus.
-#include "emulator/core/Lowering.h"
+#include "emulator/core/Hazards.h"
 #include "emulator/core/semantics/Addressing.h"
 
 namespace deploy::emulator {
@@ -46,7 +46,7 @@ template <Request Which>
 void lowerLock(Lowering &l) {
   const Value condition = l.sources().size() > 2 ? l.source(2) : l.constant(1);
   l.emit(scalar<requestLock<Which>>(), {}, {l.source(0), l.source(1), condition}, requireDefined(),
-         Kind::Request);
+         Kind::Request, Which == Request::Release ? kReleaseCycle : 1);
 }
 
 /// The core sees its tile's registers from 0x80000 on.

@@ -81,10 +81,12 @@ TEST(Fault, MisshapenLoop) {
 
 TEST(Fault, AccessTooCloseToALock) {
   const std::string store = "st r0, [p0, #0]\n";
+  const std::string acquire = "acq #48, r0\n";
   const std::string release = "rel #48, r0\n";
-  EXPECT_THAT(faultOf(store + repeat(2) + release), isFault(0x28, "a lock and an access need 4"));
-  EXPECT_THAT(faultOf(release + repeat(2) + store), isFault(0x28, "a lock and an access need 4"));
-  EXPECT_EQ(faultOf(store + repeat(3) + release + repeat(3) + store), "");
+  EXPECT_THAT(faultOf(store + release), isFault(0x24, "the distance is 1, not 2"));
+  EXPECT_THAT(faultOf(acquire + repeat(2) + store), isFault(0x28, "the distance is 3, not 4"));
+  EXPECT_EQ(faultOf(acquire + repeat(3) + store + repeat(1) + release), "");
+  EXPECT_EQ(faultOf(release + store + repeat(2) + acquire), "");
 }
 
 TEST(Fault, FifoUnderflowAndOverflow) {
