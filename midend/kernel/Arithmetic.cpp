@@ -198,10 +198,10 @@ Value Arithmetic::extremum(Value a, Value b, bool isMax) {
     return fromBf16(isMax ? create<MaximumFOp>(a, b) : create<MinimumFOp>(a, b));
   }
   std::optional<float> bound = floatConstant(b);
-  if (!bound)
+  if (!bound || *bound == 0)
     return select(isMax ? less(a, b) : less(b, a), b, a);
   // Against a positive bound floats are ordered as signed integers are; against a negative one,
-  // as unsigned integers in reverse.
+  // as unsigned integers in reverse. That is shorter, but does not always keep a NaN.
   a = bits(a);
   b = bits(b);
   if (std::signbit(*bound))

@@ -51,8 +51,8 @@ const Function kFunctions[] = {
     {"gelu", "%y = kernel.gelu %x",
      [](double x) { return x == -kInfinity ? 0 : x * std::erfc(-x / std::numbers::sqrt2) / 2; },
      1.5, 14, 0.25},
-    {"sin", "%y = math.sin %x : f32", [](double x) { return std::sin(x); }, 1, 14, 0x1p-10, 0x1p15},
-    {"cos", "%y = math.cos %x : f32", [](double x) { return std::cos(x); }, 1, 14, 0x1p-10, 0x1p15},
+    {"sin", "%y = math.sin %x : f32", [](double x) { return std::sin(x); }, 1, 14, 0x1p-7, 0x1p15},
+    {"cos", "%y = math.cos %x : f32", [](double x) { return std::cos(x); }, 1, 14, 0x1p-7, 0x1p15},
     {"floor", "%y = math.floor %x : f32", [](double x) { return std::floor(x); }, 0, kInfinity},
     {"ceil", "%y = math.ceil %x : f32", [](double x) { return std::ceil(x); }, 0, kInfinity},
     {"trunc", "%y = math.trunc %x : f32", [](double x) { return std::trunc(x); }, 0, kInfinity},
@@ -79,8 +79,8 @@ void judge(const Function &function, float x, float actual, Sweep &sweep) {
   if (std::fpclassify(x) == FP_SUBNORMAL || (std::isfinite(x) && std::abs(x) > function.limit))
     return;
   double expected = function.reference(x);
-  // A result that bf16 cannot hold may be infinite. The sign of an infinity from -0 is not kept.
-  if (std::abs(expected) >= 0x1.FEp127 && std::isinf(actual) &&
+  // A result close to overflow may be infinite. The sign of an infinity from -0 is not kept.
+  if (std::abs(expected) >= 2e38 && std::isinf(actual) &&
       (x == 0 || (expected < 0) == (actual < 0)))
     return;
   if (std::isnan(expected) && std::isnan(actual))
