@@ -27,6 +27,18 @@ inline std::string printable(std::string_view text) {
 /// `printable(name)` in double quotes.
 inline std::string quote(std::string_view name) { return '"' + printable(name) + '"'; }
 
+/// `word` as it must be typed in a shell.
+inline std::string shellWord(std::string_view word) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-=./:,";
+  if (word.find_first_not_of(kPlain) == std::string_view::npos)
+    return std::string(word);
+  std::string quoted = "'";
+  for (char character : printable(word))
+    quoted += character == '\'' ? std::string("'\\''") : std::string(1, character);
+  return quoted + "'";
+}
+
 /// `describe(item)` for each item, with commas between.
 template <typename Range, typename Describe>
 std::string joinWithCommas(const Range &items, Describe describe) {

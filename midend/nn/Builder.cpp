@@ -28,11 +28,19 @@ static Shape slideWindow(Value input, ArrayRef<int64_t> window, ArrayRef<int64_t
   return shape;
 }
 
-Value Builder::constant(Sizes shape, ArrayRef<float> elements) {
+template <typename T>
+static TypedAttr copyElements(ArrayRef<int64_t> shape, Type elementType, ArrayRef<T> elements) {
   const auto *bytes = reinterpret_cast<const char *>(elements.data());
-  return create<arith::ConstantOp>(
-      makeElements(RankedTensorType::get(shape, getF32Type()),
-                   std::vector<char>(bytes, bytes + elements.size() * sizeof(float))));
+  return makeElements(RankedTensorType::get(shape, elementType),
+                      std::vector<char>(bytes, bytes + elements.size() * sizeof(T)));
+}
+
+Value Builder::constant(Sizes shape, ArrayRef<float> elements) {
+  return create<arith::ConstantOp>(copyElements(shape, getF32Type(), elements));
+}
+
+Value Builder::constant(Sizes shape, ArrayRef<int32_t> elements) {
+  return create<arith::ConstantOp>(copyElements(shape, getI32Type(), elements));
 }
 
 Value Builder::splat(Sizes shape, Type elementType, double number) {

@@ -15,6 +15,7 @@ public:
   using Body = llvm::function_ref<Scalar(llvm::ArrayRef<Scalar>)>;
 
   Value constant(Sizes shape, llvm::ArrayRef<float> elements);
+  Value constant(Sizes shape, llvm::ArrayRef<int32_t> elements);
   Value splat(Sizes shape, mlir::Type elementType, double number);
 
   /// Inputs broadcast as in NumPy. A null `elementType` means that of the last input.

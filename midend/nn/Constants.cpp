@@ -4,6 +4,8 @@
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 
@@ -49,9 +51,12 @@ TypedAttr makeElements(RankedTensorType type, ArrayRef<char> bytes,
     return DenseElementsAttr::getFromRawBuffer(type, bytes.take_front(width));
   if (bytes.size() <= kMaxDenseBytes)
     return DenseElementsAttr::getFromRawBuffer(type, bytes);
+  // MLIR finds a free name by counting up, which is quadratic if all resources start alike.
+  std::string name =
+      "data" + llvm::utohexstr(llvm::xxh3_64bits(StringRef(bytes.data(), kMaxDenseBytes)), true, 8);
   auto keepAlive = [owner = std::move(owner)](void *, size_t, size_t) {};
   return DenseResourceElementsAttr::get(
-      type, "data", AsmResourceBlob(bytes, width, std::move(keepAlive), /*dataIsMutable=*/false));
+      type, name, AsmResourceBlob(bytes, width, std::move(keepAlive), /*dataIsMutable=*/false));
 }
 
 TypedAttr makeElements(RankedTensorType type, std::vector<char> bytes) {

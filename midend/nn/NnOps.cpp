@@ -142,7 +142,8 @@ void MapOp::build(OpBuilder &builder, OperationState &state, RankedTensorType ty
   Block &body = state.addRegion()->emplaceBlock();
   for (Value input : inputs)
     body.addArgument(widen(elementTypeOf(input)), state.location);
-  auto inner = ImplicitLocOpBuilder::atBlockEnd(state.location, &body, builder.getListener());
+  ImplicitLocOpBuilder inner(state.location, state.getContext());
+  inner.setInsertionPointToEnd(&body);
   inner.create<YieldOp>(buildBody(inner, body.getArguments()));
 }
 

@@ -85,6 +85,27 @@ Scalar select(Scalar condition, Operand ifTrue, Operand ifFalse) {
   return condition.append<arith::SelectOp>(condition.value(), a, b);
 }
 
+// A power up to this is multiplied out, which is exact for negative bases and quicker than pow.
+constexpr int kMaxMultipliedPower = 16;
+
+static Scalar multiplyOut(Scalar x, int exponent) {
+  if (exponent <= 1)
+    return exponent == 1 ? x : x.constant(1);
+  if (exponent % 2 == 1)
+    return multiplyOut(x, exponent - 1) * x;
+  Scalar half = multiplyOut(x, exponent / 2);
+  return half * half;
+}
+
+Scalar power(Scalar x, double exponent) {
+  if (std::abs(exponent) == 0.5)
+    return exponent > 0 ? sqrt(x) : rsqrt(x);
+  if (exponent != std::trunc(exponent) || !(std::abs(exponent) <= kMaxMultipliedPower))
+    return x.apply<math::PowFOp>(x.constant(exponent));
+  Scalar result = multiplyOut(x, static_cast<int>(std::abs(exponent)));
+  return exponent < 0 ? 1 / result : result;
+}
+
 Scalar sigmoid(Scalar x) { return 1 / (exp(-x) + 1); }
 
 Scalar gelu(Scalar x) {

@@ -19,7 +19,8 @@ public:
 
   template <typename Op, typename... Args>
   Scalar append(Args &&...args) const {
-    auto builder = mlir::OpBuilder::atBlockEnd(value().getParentBlock());
+    mlir::OpBuilder builder(inner.getContext());
+    builder.setInsertionPointToEnd(value().getParentBlock());
     return Scalar(builder.create<Op>(inner.getLoc(), std::forward<Args>(args)...));
   }
   template <typename Op>
@@ -70,6 +71,7 @@ Scalar notEqual(Operand lhs, Operand rhs);
 Scalar select(Scalar condition, Operand ifTrue, Operand ifFalse);
 
 Scalar abs(Scalar x);
+Scalar power(Scalar x, double exponent);
 inline Scalar exp(Scalar x) { return x.apply<mlir::math::ExpOp>(); }
 inline Scalar log(Scalar x) { return x.apply<mlir::math::LogOp>(); }
 inline Scalar sqrt(Scalar x) { return x.apply<mlir::math::SqrtOp>(); }

@@ -1,0 +1,143 @@
+// Computes at compile time the nodes that do not depend on the inputs' values.
+
+#include "frontend/Fold.h"
+
+#include "frontend/OnnxRuntime.h"
+
+namespace deploy::frontend {
+
+// A result is stored if it is this small, or at most this many times the size of its inputs.
+constexpr int64_t kAlwaysFoldedBytes = 16 << 20;
+constexpr int64_t kMaxGrowth = 8;
+// All results together may take this much, and kMaxGrowth times the model's weights.
+constexpr int64_t kBaseBudgetBytes = 256 << 20;
+constexpr size_t kMaxSignatureBytes = 1024;
+
+static bool isOneOf(const Node &node, std::initializer_list<std::string_view> ops) {
+  return llvm::any_of(ops, [&](std::string_view op) { return node.is(op); });
+}
+
+bool isConstant(const Node &node) {
+  bool isRandom = node.op().starts_with("Random") || isOneOf(node, {"Bernoulli", "Multinomial"}) ||
+                  (node.is("Dropout") && node.inputs.size() > 2);
+  return !isRandom && llvm::all_of(node.inputs, [](const GraphValue *input) {
+    return !input || input->constant;
+  });
+}
+
+static std::optional<Tensor> foldShapeQuery(const Node &node) {
+  std::optional<Shape> shape = node.inputs.front()->shape();
+  if (!shape)
+    return std::nullopt;
+  if (node.is("Size"))
+    return Tensor::fromIntegers({}, Tensor{.shape = *shape}.size());
+  auto bound = [&, rank = std::ssize(*shape)](const char *name, int64_t fallback) {
+    const onnx::AttributeProto *attribute = findAttribute(node.proto, name);
+    int64_t axis = attribute ? attribute->i() : fallback;
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  int64_t start = bound("start", 0);
+  int64_t count = std::max<int64_t>(bound("end", INT64_MAX) - start, 0);
+  return Tensor::fromIntegers({count}, llvm::ArrayRef(*shape).slice(start, count));
+}
+
+/// The one output of a node that needs no arithmetic.
+static std::optional<Tensor> foldDirectly(Node &node) {
+  if (node.outputs.size() != 1 || !node.outputs.front())
+    return std::nullopt;
+  if (isOneOf(node, {"Shape", "Size"}))
+    return foldShapeQuery(node);
+  const GraphValue &output = *node.outputs.front();
+  std::optional<Shape> shape = output.shape();
+  if (!shape || !bitWidth(output.elementType()))
+    return std::nullopt;
+  if (llvm::is_contained(*shape, 0))
+    return Tensor{output.elementType(), *shape};
+  if (node.is("Constant") && node.proto.attribute_size() == 1 && node.proto.attribute(0).has_t())
+    return Tensor::take(*node.proto.mutable_attribute(0)->mutable_t());
+  if (isOneOf(node, {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}) &&
+      isConstant(node)) {
+    Tensor reshaped = *node.inputs.front()->constant;
+    int64_t size = reshaped.size();
+    reshaped.shape = *shape;
+    if (reshaped.size() == size)
+      return reshaped;
+  }
+  return std::nullopt;
+}
+
+Folder::Folder(const Model &model) : model(model), budgetBytes(kBaseBudgetBytes) {
+  for (const auto &[name, tensor] : model.initializers)
+    budgetBytes += kMaxGrowth * std::ssize(tensor.bytes);
+}
+
+bool Folder::isWorthStoring(const Node &node) const {
+  // A loop's trip count is the model's to choose, and so would be our compile time.
+  if (!subgraphsOf(node.proto).empty())
+    return false;
+  int64_t inputBytes = 0;
+  for (const GraphValue *input : node.inputs)
+    inputBytes += input ? std::ssize(input->constant->bytes) : 0;
+  // The integer multiplier needs quantised weights as they are.
+  if (node.is("DequantizeLinear") && bitWidth(node.inputs.front()->elementType()) == 8 &&
+      node.inputs.front()->constant->shape.size() >= 2)
+    return false;
+  int64_t outputBytes = 0;
+  for (const GraphValue *output : node.outputs) {
+    if (!output)
+      continue;
+    // Only the size of a selection is bounded when its shape is not known.
+    if (!output->shape())
+      return isOneOf(node, {"NonZero", "Compress", "Unique"}) && inputBytes <= kAlwaysFoldedBytes;
+    outputBytes +=
+        static_cast<int64_t>(Tensor{output->elementType(), *output->shape()}.expectedBytes());
+  }
+  return outputBytes <=
+         std::min(budgetBytes, std::max(kAlwaysFoldedBytes, kMaxGrowth * inputBytes));
+}
+
+/// What decides a constant node's outputs, as a string; or nothing if its inputs are large.
+static std::optional<std::string> signatureOf(const Node &node) {
+  onnx::NodeProto anonymous = node.proto;
+  anonymous.clear_doc_string();
+  anonymous.clear_metadata_props();
+  anonymous.set_name(std::to_string(node.opsets.contains("") ? node.opsets.at("") : 0));
+  for (std::string &name : *anonymous.mutable_output())
+    name.resize(name.empty() ? 0 : 1);
+  for (auto [name, input] : llvm::zip(*anonymous.mutable_input(), node.inputs)) {
+    if (input && input->constant->bytes.size() > kMaxSignatureBytes)
+      return std::nullopt;
+    name = input ? input->constant->toProto("").SerializeAsString() : "";
+  }
+  return anonymous.SerializeAsString();
+}
+
+std::optional<std::vector<Tensor>> Folder::evaluate(const Node &node) {
+  std::optional<std::string> signature = signatureOf(node);
+  if (signature && resultsBySignature.contains(*signature))
+    return resultsBySignature[*signature];
+  std::optional<std::vector<Tensor>> results = evaluateOnCpu(node, model);
+  if (!results)
+    return std::nullopt;
+  for (const Tensor &result : *results)
+    budgetBytes -= std::ssize(result.bytes);
+  if (signature)
+    resultsBySignature[*signature] = *results;
+  return results;
+}
+
+bool Folder::fold(Node &node) {
+  std::optional<std::vector<Tensor>> results;
+  if (std::optional<Tensor> result = foldDirectly(node))
+    results = {*result};
+  else if (isConstant(node) && isWorthStoring(node))
+    results = evaluate(node);
+  if (!results)
+    return false;
+  for (auto [output, tensor] : llvm::zip_equal(node.outputs, *results))
+    if (output)
+      *output = {output->name, makeTensorType(tensor.type, tensor.shape), tensor};
+  return true;
+}
+
+} // namespace deploy::frontend

@@ -1,0 +1,190 @@
+// The frontend's entry: an ONNX model becomes nn functions, CPU models and a plan that joins them.
+
+#include "frontend/Import.h"
+
+#include "frontend/Analysis.h"
+#include "frontend/FunctionBuilder.h"
+#include "frontend/Limits.h"
+#include "frontend/OnnxRuntime.h"
+#include "frontend/Partition.h"
+#include "support/Error.h"
+
+namespace deploy::frontend {
+
+using bundle::NodeDevice;
+
+constexpr size_t kMaxListedNodes = 10;
+// The pads of a tensor of the highest rank. Anything larger is data, whatever it decides.
+constexpr int64_t kMaxFrozenElements = int64_t{2} * kMaxRank;
+
+/// `declared` fills in what inference left open.
+static bundle::TensorInfo infoOf(const GraphValue &value, const onnx::TypeProto &declared = {}) {
+  DataType dataType =
+      value.elementType() ? value.elementType() : declared.tensor_type().elem_type();
+  std::optional<bundle::ElementType> type = bundle::typeFromOnnx(dataType);
+  if (!type)
+    throw InputError("output {} is {}, which a bundle cannot give", quote(value.name),
+                     dataType ? "of the type " + typeName(dataType) : "not a tensor");
+  bundle::TensorInfo info{value.name, *type};
+  const onnx::TypeProto &shaped = value.type.tensor_type().has_shape() ? value.type : declared;
+  for (const auto &size : shaped.tensor_type().shape().dim())
+    info.shape.push_back(size.has_dim_value() && &shaped != &declared ? size.dim_value()
+                                                                      : bundle::kUnknownSize);
+  if (!shaped.tensor_type().has_shape())
+    info.shape = {bundle::kUnknownSize};
+  return info;
+}
+
+static std::vector<std::string> namesOf(llvm::ArrayRef<const GraphValue *> values) {
+  std::vector<std::string> names;
+  for (const GraphValue *value : values)
+    names.push_back(value->name);
+  return names;
+}
+
+namespace {
+class Importer {
+public:
+  Importer(const Model &model, const ImportOptions &options, mlir::MLIRContext &context)
+      : model(model), options(options), context(context) {}
+
+  ImportedModel run() &&;
+
+private:
+  void addVariant(const InputShapes &shapes);
+  void applyCpuOption(Graph &graph) const;
+  void recordPlacement(const Segment &segment);
+  void refuseCpuNodes() const;
+  bundle::NpuStep buildNpuStep(const Segment &segment);
+  bundle::CpuStep buildCpuStep(const Segment &segment);
+  std::string addFile(std::string_view stem, std::string_view extension,
+                      llvm::ArrayRef<char> bytes);
+
+  const Model &model;
+  const ImportOptions &options;
+  mlir::MLIRContext &context;
+  std::map<std::string, Tensor> frozen;
+  ExternalData cpuWeights;
+  size_t functionCount = 0;
+  ImportedModel result;
+};
+} // namespace
+
+std::string Importer::addFile(std::string_view stem, std::string_view extension,
+                              llvm::ArrayRef<char> bytes) {
+  std::string name = std::format("{}-{}.{}", stem, result.files.size(), extension);
+  result.files[name].assign(bytes.begin(), bytes.end());
+  return name;
+}
+
+void Importer::applyCpuOption(Graph &graph) const {
+  for (const std::string &choice : options.cpu) {
+    auto isChosen = [&](const bundle::Placement &node) {
+      return node.name == choice || node.op == choice;
+    };
+    if (llvm::none_of(result.placement, isChosen))
+      throw InputError("--cpu names {}, which is no node and no op type of the model",
+                       quote(choice));
+    for (Node *node : graph.nodes)
+      if (isChosen(result.placement[node->origin])) {
+        node->cpuReason = "--cpu asks for it";
+        node->isDeferred = false;
+      }
+  }
+}
+
+void Importer::recordPlacement(const Segment &segment) {
+  for (const Node *node : segment.nodes) {
+    bundle::Placement &placement = result.placement[node->origin];
+    if (node->isDeferred || placement.device == NodeDevice::Cpu)
+      continue;
+    placement.device = segment.isNpu ? NodeDevice::Npu : NodeDevice::Cpu;
+    placement.reason = node->cpuReason;
+  }
+}
+
+void Importer::refuseCpuNodes() const {
+  std::string list;
+  size_t count = 0;
+  for (const bundle::Placement &node : result.placement)
+    if (node.device == NodeDevice::Cpu && ++count <= kMaxListedNodes)
+      list +=
+          std::format("\n  node {} ({}): {}", quote(node.name), printable(node.op), node.reason);
+  if (count > kMaxListedNodes)
+    list += std::format("\n  and {} more", count - kMaxListedNodes);
+  if (count > 0)
+    throw InputError("--npu-only was given, but {} the CPU:{}",
+                     count == 1 ? "a node needs" : std::format("{} nodes need", count), list);
+}
+
+bundle::NpuStep Importer::buildNpuStep(const Segment &segment) {
+  FunctionBuilder builder(context, std::format("segment{}", functionCount++));
+  for (const Node *node : segment.nodes)
+    builder.add(*node);
+  result.module->push_back(builder.finish(segment.outputs).release());
+  bundle::NpuStep step;
+  for (const GraphValue *input : builder.arguments())
+    step.inputs.push_back({infoOf(*input)});
+  for (const GraphValue *output : segment.outputs)
+    step.outputs.push_back({infoOf(*output)});
+  return step;
+}
+
+bundle::CpuStep Importer::buildCpuStep(const Segment &segment) {
+  CpuModel cpu = buildCpuModel(segment.nodes, segment.inputs, segment.outputs, model, cpuWeights);
+  return {.file = addFile("cpu", "onnx", {cpu.serialized.data(), cpu.serialized.size()}),
+          .dataFile = cpu.usesExternalData ? ExternalData::kFileName : "",
+          .inputs = namesOf(segment.inputs),
+          .outputs = namesOf(segment.outputs)};
+}
+
+void Importer::addVariant(const InputShapes &shapes) {
+  Graph graph = analyse(model, shapes, frozen, context);
+  applyCpuOption(graph);
+  std::vector<Segment> segments = partition(graph);
+  for (const Segment &segment : segments)
+    recordPlacement(segment);
+  if (options.npuOnly)
+    refuseCpuNodes();
+
+  bundle::Variant &variant = result.variants.emplace_back(shapes.dims);
+  llvm::DenseSet<const GraphValue *> listed;
+  for (const GraphValue *input : graph.inputs)
+    variant.inputs.push_back(infoOf(*input));
+  for (auto [output, declared] : llvm::zip_equal(graph.outputs, model.proto.graph().output())) {
+    if (!listed.insert(output).second)
+      continue;
+    variant.outputs.push_back(infoOf(*output, declared.type()));
+    if (output->constant && !llvm::is_contained(graph.inputs, output))
+      variant.constants.push_back(
+          {infoOf(*output), addFile("constant", "bin", output->constant->bytes)});
+  }
+  for (const Segment &segment : segments)
+    variant.steps.push_back(segment.isNpu ? bundle::Step(buildNpuStep(segment))
+                                          : buildCpuStep(segment));
+}
+
+ImportedModel Importer::run() && {
+  context.loadDialect<mlir::func::FuncDialect, nn::NnDialect>();
+  result.module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
+  for (const onnx::NodeProto &node : model.proto.graph().node())
+    result.placement.push_back({node.name(), node.op_type(), NodeDevice::Folded});
+  for (const std::string &name : findDecidingInputs(model))
+    if (auto sample = options.samples.find(name);
+        sample != options.samples.end() && sample->second.size() <= kMaxFrozenElements) {
+      frozen.insert(*sample);
+      result.frozen.push_back(name);
+    }
+  for (const InputShapes &shapes : resolveInputShapes(model, options))
+    addVariant(shapes);
+  if (std::vector<uint8_t> weights = cpuWeights.takeContents(); !weights.empty())
+    result.files[ExternalData::kFileName] = std::move(weights);
+  return std::move(result);
+}
+
+ImportedModel importModel(const Model &model, const ImportOptions &options,
+                          mlir::MLIRContext &context) {
+  return Importer(model, options, context).run();
+}
+
+} // namespace deploy::frontend

@@ -1,0 +1,24 @@
+// Fixes the shapes of a model's inputs, and the values of those that decide other shapes.
+#pragma once
+
+#include "frontend/Model.h"
+#include "frontend/Options.h"
+
+#include <set>
+
+namespace deploy::frontend {
+
+/// One set of shapes that the model is compiled for.
+struct InputShapes {
+  std::map<std::string, int64_t> dims;
+  std::map<std::string, Shape> byInput;
+};
+
+/// One entry for each combination of `options.dims`. Throws InputError, which names the flag to
+/// add or to change.
+std::vector<InputShapes> resolveInputShapes(const Model &model, const ImportOptions &options);
+
+/// The inputs whose values, and not only whose shapes, reach an operand that must be constant.
+std::set<std::string> findDecidingInputs(const Model &model);
+
+} // namespace deploy::frontend

@@ -1,0 +1,20 @@
+// The largest models that the compiler takes. docs/models.md lists these limits for users.
+#pragma once
+
+#include <cstdint>
+
+namespace deploy::frontend {
+
+/// Protocol buffers end here. Larger weights lie in external data.
+constexpr uint64_t kMaxModelFileBytes = (uint64_t{1} << 31) - 1;
+/// Counted after functions are inlined.
+constexpr uint64_t kMaxNodes = 200'000;
+/// Of function calls and inlined branches.
+constexpr int kMaxNesting = 32;
+constexpr int kMaxRank = 32;
+constexpr int64_t kMaxTensorElements = int64_t{1} << 30;
+/// How many sets of input shapes one bundle can hold.
+constexpr uint64_t kMaxVariants = 64;
+constexpr int64_t kOldestOpset = 7;
+
+} // namespace deploy::frontend

@@ -1,0 +1,95 @@
+// Small queries and edits of ONNX's protocol buffers.
+
+#include "frontend/Protos.h"
+
+#include <set>
+
+namespace deploy::frontend {
+
+const onnx::AttributeProto *findAttribute(const onnx::NodeProto &node, std::string_view name) {
+  for (const onnx::AttributeProto &attribute : node.attribute())
+    if (attribute.name() == name)
+      return &attribute;
+  return nullptr;
+}
+
+std::vector<const onnx::GraphProto *> subgraphsOf(const onnx::NodeProto &node) {
+  std::vector<const onnx::GraphProto *> graphs;
+  for (const onnx::AttributeProto &attribute : node.attribute()) {
+    if (attribute.has_g())
+      graphs.push_back(&attribute.g());
+    for (const onnx::GraphProto &graph : attribute.graphs())
+      graphs.push_back(&graph);
+  }
+  return graphs;
+}
+
+std::vector<onnx::GraphProto *> subgraphsOf(onnx::NodeProto &node) {
+  std::vector<onnx::GraphProto *> graphs;
+  for (const onnx::GraphProto *graph : subgraphsOf(std::as_const(node)))
+    graphs.push_back(const_cast<onnx::GraphProto *>(graph));
+  return graphs;
+}
+
+std::vector<std::string> capturedNames(const onnx::NodeProto &node) {
+  std::set<std::string> captured;
+  for (const onnx::GraphProto *graph : subgraphsOf(node)) {
+    std::set<std::string> read;
+    std::set<std::string> defined = {""};
+    for (const onnx::ValueInfoProto &input : graph->input())
+      defined.insert(input.name());
+    for (const onnx::TensorProto &initializer : graph->initializer())
+      defined.insert(initializer.name());
+    for (const onnx::NodeProto &inner : graph->node()) {
+      read.insert(inner.input().begin(), inner.input().end());
+      for (std::string &name : capturedNames(inner))
+        read.insert(std::move(name));
+      defined.insert(inner.output().begin(), inner.output().end());
+    }
+    for (const onnx::ValueInfoProto &output : graph->output())
+      read.insert(output.name());
+    std::ranges::set_difference(read, defined, std::inserter(captured, captured.end()));
+  }
+  return {captured.begin(), captured.end()};
+}
+
+onnx::NodeProto makeNode(const std::string &op, const std::vector<std::string> &inputs,
+                         const std::string &output) {
+  onnx::NodeProto node;
+  node.set_op_type(op);
+  node.mutable_input()->Add(inputs.begin(), inputs.end());
+  node.add_output(output);
+  return node;
+}
+
+onnx::NodeProto makeConstantNode(onnx::TensorProto value) {
+  onnx::NodeProto node = makeNode("Constant", {}, value.name());
+  onnx::AttributeProto &attribute = *node.add_attribute();
+  attribute.set_name("value");
+  attribute.set_type(onnx::AttributeProto::TENSOR);
+  *attribute.mutable_t() = std::move(value);
+  return node;
+}
+
+onnx::TypeProto makeTensorType(DataType type, llvm::ArrayRef<int64_t> shape) {
+  onnx::TypeProto result;
+  result.mutable_tensor_type()->set_elem_type(type);
+  onnx::TensorShapeProto &sizes = *result.mutable_tensor_type()->mutable_shape();
+  for (int64_t size : shape)
+    sizes.add_dim()->set_dim_value(size);
+  return result;
+}
+
+std::optional<Shape> staticShapeOf(const onnx::TypeProto &type) {
+  if (!type.tensor_type().has_shape())
+    return std::nullopt;
+  Shape shape;
+  for (const auto &size : type.tensor_type().shape().dim()) {
+    if (!size.has_dim_value())
+      return std::nullopt;
+    shape.push_back(size.dim_value());
+  }
+  return shape;
+}
+
+} // namespace deploy::frontend

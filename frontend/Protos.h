@@ -1,0 +1,31 @@
+// Small queries and edits of ONNX's protocol buffers.
+#pragma once
+
+#include "frontend/Tensor.h"
+
+namespace deploy::frontend {
+
+/// ONNX's own domain has two spellings. This gives "" for both.
+inline std::string canonicalDomain(const std::string &domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+const onnx::AttributeProto *findAttribute(const onnx::NodeProto &node, std::string_view name);
+
+/// The graphs in a node's attributes, such as the branches of an If.
+std::vector<const onnx::GraphProto *> subgraphsOf(const onnx::NodeProto &node);
+std::vector<onnx::GraphProto *> subgraphsOf(onnx::NodeProto &node);
+
+/// The names that a node's subgraphs read from the graph around the node, each once.
+std::vector<std::string> capturedNames(const onnx::NodeProto &node);
+
+onnx::NodeProto makeNode(const std::string &op, const std::vector<std::string> &inputs,
+                         const std::string &output);
+onnx::NodeProto makeConstantNode(onnx::TensorProto value);
+
+onnx::TypeProto makeTensorType(DataType type, llvm::ArrayRef<int64_t> shape);
+
+/// Nothing unless the type is a tensor's and every size is known.
+std::optional<Shape> staticShapeOf(const onnx::TypeProto &type);
+
+} // namespace deploy::frontend

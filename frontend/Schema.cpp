@@ -1,0 +1,115 @@
+// What libonnx knows of an op: its signature, its shape inference and its definition as a function.
+
+#include "frontend/Schema.h"
+
+#include "bundle/ElementType.h"
+#include "frontend/Limits.h"
+#include "support/Error.h"
+
+#include "onnx/shape_inference/implementation.h"
+
+namespace deploy::frontend {
+
+// Inference reads the data of shapes, axes and scales, and never of anything larger.
+constexpr int64_t kMaxInspectedElements = 4096;
+
+const onnx::OpSchema *findSchema(const Node &node) {
+  const std::string &domain = node.proto.domain();
+  const auto &versions = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
+  if (!versions.contains(domain))
+    return nullptr;
+  if (!node.opsets.contains(domain))
+    throw InputError("{} is of the domain {}, which the model does not import", node.describe(),
+                     quote(domain));
+  int64_t version = node.opsets.at(domain);
+  int newest = versions.at(domain).second;
+  if (version < 1 || version > newest)
+    throw InputError("{} is of opset {}, and this compiler knows opsets up to {}", node.describe(),
+                     version, newest);
+  auto schemaAt = [&](int64_t opset) {
+    return onnx::OpSchemaRegistry::Schema(node.op(), static_cast<int>(opset), domain);
+  };
+  if (domain.empty() && version < kOldestOpset && schemaAt(version) != schemaAt(kOldestOpset))
+    throw InputError("{} is of opset {}; convert the model to opset {} or later with "
+                     "onnx.version_converter",
+                     node.describe(), version, kOldestOpset);
+  // ONNX Runtime had some ops before the standard did, and models use them at those opsets.
+  for (int64_t opset = version; opset <= newest; ++opset)
+    if (const onnx::OpSchema *schema = schemaAt(opset); schema && !schema->Deprecated())
+      return schema;
+  return nullptr;
+}
+
+static void runInference(Node &node, const onnx::OpSchema &schema, const Model &model) {
+  namespace inference = onnx::shape_inference;
+  std::unordered_map<std::string, onnx::TypeProto *> types;
+  std::unordered_map<std::string, const onnx::TensorProto *> data;
+  std::deque<onnx::TensorProto> protos;
+  for (GraphValue *input : node.inputs) {
+    if (!input)
+      continue;
+    if (input->type.value_case() == onnx::TypeProto::VALUE_NOT_SET)
+      return;
+    types[input->name] = &input->type;
+    if (input->constant && input->constant->size() <= kMaxInspectedElements)
+      data[input->name] = &protos.emplace_back(input->constant->toProto(input->name));
+  }
+  inference::ModelLocalFunctionsMap functions;
+  for (const onnx::FunctionProto &function : model.proto.functions())
+    functions[function.domain() + ":" + function.name()] = &function;
+  inference::GraphInferenceContext scope(types, {node.opsets.begin(), node.opsets.end()}, nullptr,
+                                         functions);
+  const onnx::ShapeInferenceOptions options;
+  // Inference writes into subgraphs, which go to ONNX Runtime as the model has them.
+  onnx::NodeProto copy = node.proto;
+  inference::InferenceContextImpl context(copy, types, data, {}, options, nullptr, &scope);
+  schema.GetTypeAndShapeInferenceFunction()(context);
+  schema.CheckInputOutputType(context);
+  for (auto [output, type] : llvm::zip_equal(node.outputs, context.allOutputTypes_))
+    if (output)
+      output->type = type;
+}
+
+void inferTypes(Node &node, const onnx::OpSchema &schema, const Model &model) {
+  try {
+    schema.Verify(node.proto);
+    runInference(node, schema, model);
+  } catch (const std::exception &error) {
+    std::string inputs;
+    for (const GraphValue *input : node.inputs)
+      if (std::optional<Shape> shape = input ? input->shape() : std::nullopt)
+        inputs += std::format("{}{} {}", inputs.empty() ? "; its inputs are " : ", ",
+                              typeName(input->elementType()), bundle::formatShape(*shape));
+    throw InputError("{} is not valid: {}{}", node.describe(), printable(error.what()), inputs);
+  }
+}
+
+std::optional<onnx::FunctionProto> standardFunction(const Node &node,
+                                                    const onnx::OpSchema &schema) {
+  int version =
+      std::max(static_cast<int>(node.opsets.at(node.proto.domain())), schema.SinceVersion());
+  onnx::FunctionProto function;
+  if (schema.HasContextDependentFunction()) {
+    std::vector<onnx::TypeProto> types;
+    for (const GraphValue *input : node.inputs)
+      types.push_back(input ? input->type : onnx::TypeProto());
+    try {
+      if (!schema.BuildContextDependentFunction(
+              onnx::FunctionBodyBuildContextImpl(node.proto, types), function, version))
+        return std::nullopt;
+    } catch (const std::exception &) {
+      // There is no body for this opset.
+      return std::nullopt;
+    }
+  } else if (const onnx::FunctionProto *fixed = schema.GetFunction(version)) {
+    function = *fixed;
+  } else {
+    return std::nullopt;
+  }
+  for (const auto &[name, attribute] : schema.attributes())
+    if (attribute.default_value.has_type())
+      *function.add_attribute_proto() = attribute.default_value;
+  return function;
+}
+
+} // namespace deploy::frontend

@@ -1,0 +1,157 @@
+// Rules that turn floats into integers and back, and ONNX Runtime's quantised elementwise ops.
+
+#include "frontend/FunctionBuilder.h"
+#include "frontend/rules/Rule.h"
+#include "midend/nn/Constants.h"
+
+using mlir::Value;
+
+namespace deploy::frontend {
+
+using namespace nn;
+
+static std::optional<double> uniformValue(Value tensor) {
+  std::optional<ConstantData> data = ConstantData::of(tensor);
+  return data && data->isSplat() ? std::optional(data->number(0)) : std::nullopt;
+}
+
+bool Quantized::isUniformAlong(int64_t axis) const {
+  return (!scale || shapeOf(scale)[axis] == 1) && (!zeroPoint || shapeOf(zeroPoint)[axis] == 1);
+}
+
+std::optional<double> Quantized::uniformZeroPoint() const {
+  return zeroPoint ? uniformValue(zeroPoint) : 0.0;
+}
+
+bool Quantized::hasOnePositiveScale() const {
+  return scale && uniformValue(scale) > 0.0 && uniformZeroPoint();
+}
+
+Quantized Quantized::withData(Builder &builder, Value other) const {
+  return transform([&](Value part) {
+    return part == data ? other
+                        : builder.splat(nn::Shape(rankOf(other), 1), elementTypeOf(part),
+                                        uniformValue(part).value());
+  });
+}
+
+Quantized Quantized::transform(llvm::function_ref<Value(Value)> change) const {
+  return {change(data), scale ? change(scale) : Value(), zeroPoint ? change(zeroPoint) : Value()};
+}
+
+/// A scale or a zero point in the rank of its tensor; null if there is none.
+static Value readParameter(Lowering &n, int index, int64_t axis, int64_t rank) {
+  if (!n.has(index))
+    return {};
+  Value parameter = n.input(index);
+  if (std::optional<double> number = uniformValue(parameter))
+    return n.splat(nn::Shape(rank, 1), elementTypeOf(parameter), *number);
+  if (rankOf(parameter) > rank && product(shapeOf(parameter)) != 1)
+    n.invalid(
+        std::format("its input {} has a higher rank than the tensor that it quantises", index));
+  return rankOf(parameter) <= 1 || rankOf(parameter) > rank ? n.alongAxis(parameter, axis, rank)
+                                                            : n.withRank(parameter, rank);
+}
+
+static Quantized readParameters(Lowering &n, Value data, int scale, int zeroPoint, int64_t axis) {
+  if (int64_t block = n.integer("block_size", 0))
+    n.refuse(std::format("blocks of {}", block));
+  if (scale >= 0)
+    n.floatInput(scale);
+  Quantized result{data, readParameter(n, scale, axis, rankOf(data)),
+                   readParameter(n, zeroPoint, axis, rankOf(data))};
+  if (result.zeroPoint && elementTypeOf(result.zeroPoint).isF32())
+    n.invalid("its zero point is a float");
+  if (result.uniformZeroPoint() == 0.0)
+    result.zeroPoint = {};
+  return result;
+}
+
+Quantized readQuantized(Lowering &n, QuantizedInputs inputs, int64_t axis) {
+  Value data = n.input(inputs.data);
+  if (elementTypeOf(data).isF32())
+    n.invalid(std::format("its input {} is a float, not a quantised tensor", inputs.data));
+  return readParameters(n, data, inputs.scale, inputs.zeroPoint, axis);
+}
+
+Value dequantize(Lowering &n, const Quantized &tensor) {
+  Value result =
+      tensor.zeroPoint
+          ? n.map({tensor.data, tensor.zeroPoint, tensor.scale},
+                  [](Scalar x, Scalar zero, Scalar scale) { return (x - zero).toFloat() * scale; })
+          : n.map({tensor.data, tensor.scale},
+                  [](Scalar x, Scalar scale) { return x.toFloat() * scale; });
+  if (elementTypeOf(tensor.data).isInteger(8))
+    n.function().setQuantizedForm(result, tensor);
+  return result;
+}
+
+Value quantize(Lowering &n, Value input, int scale, int64_t axis) {
+  mlir::Type type = n.has(scale + 1) ? elementTypeOf(n.input(scale + 1))
+                    : n.outputDataType() != onnx::TensorProto::UNDEFINED
+                        ? n.outputType()
+                        : elementTypeOf(n.input(0));
+  if (!type.isInteger(8))
+    throw Unsupported("the NPU quantises only to int8 and uint8");
+  Quantized target = readParameters(n, input, scale, scale + 1, axis);
+  if (std::optional<Quantized> source = n.function().quantizedFormOf(input))
+    if (source->hasOnePositiveScale() && elementTypeOf(source->data) == type &&
+        uniformValue(source->scale) == uniformValue(target.scale) &&
+        source->uniformZeroPoint() == target.uniformZeroPoint())
+      return source->data;
+
+  Value zeroPoint = target.zeroPoint ? target.zeroPoint : n.splat({}, type, 0);
+  double lowest = type.isUnsignedInteger() ? 0 : INT8_MIN;
+  return n.map({input, target.scale, zeroPoint}, [&](Scalar x, Scalar step, Scalar zero) {
+    Scalar steps = roundEven(x / step);
+    if (target.zeroPoint)
+      steps = steps + zero.toFloat();
+    return clamp(steps, lowest, lowest + UINT8_MAX).toInteger();
+  });
+}
+
+static Results lowerQuantize(Lowering &n) {
+  return {quantize(n, n.input(0), 1, n.integer("axis", 1))};
+}
+
+static Value dequantizeInput(Lowering &n, int index, int64_t axis = 1) {
+  return dequantize(n, readQuantized(n, {index, index + 1, index + 2}, axis));
+}
+
+static Results lowerDequantize(Lowering &n) {
+  return {dequantizeInput(n, 0, n.integer("axis", 1))};
+}
+
+static decltype(Rule::lower) quantizedBinary(Value (Builder::*combine)(Value, Value)) {
+  return [=](Lowering &n) -> Results {
+    Value lhs = dequantizeInput(n, 0);
+    return {quantize(n, (n.*combine)(lhs, dequantizeInput(n, 3)), 6)};
+  };
+}
+
+static Results lowerQuantizedSigmoid(Lowering &n) {
+  return {quantize(n, n.map({dequantizeInput(n, 0)}, sigmoid), 3)};
+}
+
+static Results lowerQuantizedGlobalAveragePool(Lowering &n) {
+  Value input = dequantizeInput(n, 0);
+  n.requireRank(input, 3);
+  int64_t last = n.integer("channels_last", 0) ? 1 : 0;
+  return {quantize(n, n.mean(input, axesBetween(2 - last, rankOf(input) - last)), 3)};
+}
+
+std::vector<Rule> quantizationRules() {
+  constexpr std::string_view kNeeds = "one scale for the tensor, or one for each index of an axis";
+  return {
+      {"QuantizeLinear", kFloat, lowerQuantize, {}, kNeeds},
+      {"DequantizeLinear", kInteger, lowerDequantize, {}, kNeeds},
+      {"com.microsoft.QuantizeLinear", kFloat, lowerQuantize, {}, kNeeds},
+      {"com.microsoft.DequantizeLinear", kInteger, lowerDequantize, {}, kNeeds},
+      {"com.microsoft.QLinearAdd", kByte, quantizedBinary(&Builder::add)},
+      {"com.microsoft.QLinearMul", kByte, quantizedBinary(&Builder::multiply)},
+      {"com.microsoft.QLinearSigmoid", kByte, lowerQuantizedSigmoid},
+      {"com.microsoft.QLinearGlobalAveragePool", kByte, lowerQuantizedGlobalAveragePool},
+  };
+}
+
+} // namespace deploy::frontend

@@ -1,0 +1,193 @@
+// Rules for Resize and Upsample. Each axis is resized on its own: nearest neighbours by slices and
+// broadcasts, and interpolation by a product with a constant matrix.
+
+#include "frontend/rules/Gather.h"
+#include "frontend/rules/Rule.h"
+
+using mlir::Value;
+
+namespace deploy::frontend {
+
+using namespace nn;
+
+// Beyond this many slices, nearest neighbours are picked by a product too.
+constexpr size_t kMaxNearestSlices = 32;
+constexpr int64_t kMaxMatrixElements = 1 << 24;
+
+namespace {
+struct Axis {
+  int64_t index;
+  int64_t from;
+  int64_t to;
+  /// A float, as in ONNX Runtime, so that ties between neighbours fall the same way.
+  float scale;
+};
+} // namespace
+
+/// Before opset 11 there is one way to place samples, and the scales are the second input.
+static bool isLegacy(const Lowering &n) { return n.opset() < 11; }
+
+static std::vector<float> readScales(const Lowering &n) {
+  if (const onnx::AttributeProto *attribute = n.attribute("scales"))
+    return {attribute->floats().begin(), attribute->floats().end()};
+  std::vector<float> scales;
+  if (int index = isLegacy(n) ? 1 : 2; n.has(index))
+    for (int64_t i : llvm::seq(n.constantInput(index).size()))
+      scales.push_back(static_cast<float>(n.constantInput(index).number(i)));
+  return scales;
+}
+
+static std::vector<Axis> readAxes(const Lowering &n, llvm::ArrayRef<int64_t> shape) {
+  int64_t rank = std::ssize(shape);
+  nn::Shape indices =
+      n.attribute("axes") ? n.toAxes(n.integers("axes"), rank) : axesBetween(0, rank);
+  std::vector<float> scales = readScales(n);
+  bool bySizes = scales.empty();
+  if (bySizes) {
+    for (auto [index, size] : llvm::zip(indices, n.integers("sizes", 3)))
+      scales.push_back(static_cast<float>(size) / static_cast<float>(shape[index]));
+    if (std::string policy = n.text("keep_aspect_ratio_policy", "stretch");
+        policy != "stretch" && !scales.empty())
+      std::ranges::fill(scales, policy == "not_larger" ? std::ranges::min(scales)
+                                                       : std::ranges::max(scales));
+  }
+  if (scales.size() != indices.size() ||
+      !llvm::all_of(scales, [](float scale) { return scale > 0 && scale < 0x1p31F; }))
+    n.invalid(std::format("it needs {} positive scales or sizes", indices.size()));
+  std::vector<Axis> axes;
+  for (auto [index, scale] : llvm::zip_equal(indices, scales)) {
+    auto scaled = static_cast<int64_t>(static_cast<float>(shape[index]) * scale);
+    axes.push_back({index, shape[index], bySizes ? n.outputShape()[index] : scaled, scale});
+  }
+  return axes;
+}
+
+/// Where in the input an element of the result lies.
+static float sourceCoordinate(const Lowering &n, const Axis &axis, int64_t index) {
+  std::string mode =
+      isLegacy(n) ? "asymmetric" : n.text("coordinate_transformation_mode", "half_pixel");
+  auto x = static_cast<float>(index);
+  auto from = static_cast<float>(axis.from);
+  auto to = static_cast<float>(axis.to);
+  float halfPixel = (x + 0.5F) / axis.scale - 0.5F;
+  if (mode == "half_pixel")
+    return halfPixel;
+  if (mode == "pytorch_half_pixel")
+    return axis.to > 1 ? halfPixel : 0;
+  if (mode == "half_pixel_symmetric")
+    return from / 2 * (1 - to / (axis.scale * from)) + halfPixel;
+  if (mode == "asymmetric")
+    return x / axis.scale;
+  if (mode == "tf_half_pixel_for_nn")
+    return (x + 0.5F) / axis.scale;
+  if (mode != "align_corners")
+    n.refuse("the coordinate_transformation_mode " + quote(mode));
+  // The standard's length is the scaled one before it is rounded down.
+  float length = readScales(n).empty() ? to : axis.scale * from;
+  return axis.to == 1 ? 0 : x * (from - 1) / (length - 1);
+}
+
+static int64_t nearestIndex(const Lowering &n, const Axis &axis, int64_t index) {
+  std::string mode = isLegacy(n) ? (axis.scale < 1 ? "ceil" : "floor")
+                                 : n.text("nearest_mode", "round_prefer_floor");
+  float x = sourceCoordinate(n, axis, index);
+  if (mode == "floor" || mode == "round_prefer_ceil")
+    x = std::floor(mode == "floor" ? x : x + 0.5F);
+  else
+    x = std::ceil(mode == "ceil" ? x : x - 0.5F);
+  return std::clamp<int64_t>(static_cast<int64_t>(x), 0, axis.from - 1);
+}
+
+/// Keys' cubic convolution kernel, at a distance that is not negative.
+static double cubicWeight(double distance, double a) {
+  if (distance <= 1)
+    return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? ((distance - 5) * distance + 8) * distance * a - 4 * a : 0;
+}
+
+/// The weight of each input element in one element of the result.
+static void interpolate(const Lowering &n, const Axis &axis, int64_t index,
+                        llvm::MutableArrayRef<float> row) {
+  bool isCubic = n.text("mode", "") == "cubic";
+  double x = sourceCoordinate(n, axis, index);
+  double stretch = n.integer("antialias", 0) ? std::min(axis.scale, 1.0F) : 1;
+  double reach = (isCubic ? 2 : 1) / stretch;
+  double total = 0;
+  for (int64_t tap : llvm::seq_inclusive<int64_t>(std::floor(x - reach), std::ceil(x + reach))) {
+    int64_t inside = std::clamp<int64_t>(tap, 0, axis.from - 1);
+    if (tap != inside && n.integer("exclude_outside", 0))
+      continue;
+    double distance = std::abs(static_cast<double>(tap) - x) * stretch;
+    double weight = isCubic ? cubicWeight(distance, n.real("cubic_coeff_a", -0.75))
+                            : std::max(1 - distance, 0.0);
+    row[inside] += static_cast<float>(weight);
+    total += weight;
+  }
+  for (float &weight : row)
+    weight = static_cast<float>(weight / total);
+}
+
+/// Multiplies along an axis by a matrix with a row for each element of the result.
+static Value applyMatrix(Lowering &n, Value input, const Axis &axis,
+                         llvm::ArrayRef<float> weights) {
+  nn::Shape shape(shapeOf(input));
+  int64_t outer = product(llvm::ArrayRef(shape).take_front(axis.index));
+  int64_t inner = product(llvm::ArrayRef(shape).drop_front(axis.index + 1));
+  shape[axis.index] = axis.to;
+  Value matrix = n.constant({axis.to, axis.from}, weights);
+  if (inner == 1)
+    return n.reshape(n.matmul(n.reshape(input, {outer, axis.from}), n.transposeMatrices(matrix)),
+                     shape);
+  return n.reshape(n.matmul(matrix, n.reshape(input, {outer, axis.from, inner})), shape);
+}
+
+static Value resizeAxis(Lowering &n, Value input, const Axis &axis) {
+  std::string mode = n.text("mode", "nearest");
+  if (axis.to < 1 || axis.to > kMaxMatrixElements)
+    n.refuse(std::format("a result of size {}", axis.to));
+  std::vector<int64_t> nearest;
+  if (mode == "nearest") {
+    for (int64_t index : llvm::seq(axis.to))
+      nearest.push_back(nearestIndex(n, axis, index));
+    if (Value result = gather(n, input, axis.index, nearest, kMaxNearestSlices))
+      return result;
+  } else if (mode != "linear" && mode != "cubic") {
+    n.invalid("it has the mode " + quote(mode));
+  }
+  if (!elementTypeOf(input).isF32())
+    n.refuse("integers");
+  if (axis.from * axis.to > kMaxMatrixElements)
+    n.refuse(std::format("the sizes {} and {}", axis.from, axis.to));
+  std::vector<float> weights(axis.from * axis.to);
+  for (int64_t index : llvm::seq(axis.to)) {
+    auto row = llvm::MutableArrayRef(weights).slice(index * axis.from, axis.from);
+    if (nearest.empty())
+      interpolate(n, axis, index, row);
+    else
+      row[nearest[index]] = 1;
+  }
+  return applyMatrix(n, input, axis, weights);
+}
+
+static Results lowerResize(Lowering &n) {
+  Value result = n.input(0);
+  for (const Axis &axis : readAxes(n, shapeOf(result))) {
+    // This also refuses an unknown way to place samples where no size changes.
+    sourceCoordinate(n, axis, 0);
+    if (axis.scale != 1)
+      result = resizeAxis(n, result, axis);
+  }
+  return {result};
+}
+
+std::vector<Rule> resizeRules() {
+  constexpr std::string_view kNeeds =
+      "no cropping, and, unless it is nearest by a whole factor, floats and sizes before and after "
+      "whose product is at most 2^24";
+  return {
+      {"Resize", kNumber, lowerResize, {1, 2, 3}, kNeeds},
+      {"Upsample", kNumber, lowerResize, {1}, kNeeds},
+  };
+}
+
+} // namespace deploy::frontend

@@ -1,0 +1,267 @@
+// The whole compiler as a library: runs the frontend and the backend, and joins their results.
+
+#include "tools/Compile.h"
+
+#include "backend/Compile.h"
+#include "frontend/Import.h"
+#include "midend/nn/Passes.h"
+#include "runtime/check/TensorFiles.h"
+#include "support/Error.h"
+#include "support/Text.h"
+
+#include "mlir/Pass/PassManager.h"
+
+namespace deploy {
+
+constexpr const char *kImportedStage = "imported";
+constexpr const char *kNnStage = "nn";
+constexpr const char *kConstantsFile = "constants.bin";
+constexpr int64_t kMaxPrintedElements = 64;
+
+//===----------------------------------------------------------------------===//
+// Options
+//===----------------------------------------------------------------------===//
+
+static std::map<std::string, frontend::Tensor>
+readSamples(const frontend::Model &model, std::span<const std::filesystem::path> files) {
+  std::map<std::string, frontend::Tensor> samples;
+  if (files.empty())
+    return samples;
+  std::vector<bundle::TensorInfo> inputs;
+  for (const onnx::ValueInfoProto &input : model.proto.graph().input()) {
+    auto type = bundle::typeFromOnnx(input.type().tensor_type().elem_type());
+    // The frontend refuses such a model, and says why.
+    if (!type)
+      return samples;
+    inputs.push_back({input.name(), *type});
+  }
+  runtime::TensorMap arrays = runtime::matchTensors(runtime::readTensorFiles(files), inputs,
+                                                    "input", runtime::Matching::Lenient);
+  for (const bundle::TensorInfo &input : inputs) {
+    auto tensor = std::make_shared<runtime::Tensor>(arrays.at(input.name).convert(input.type));
+    llvm::ArrayRef bytes(reinterpret_cast<const char *>(tensor->bytes().data()),
+                         tensor->bytes().size());
+    samples[input.name] = {static_cast<frontend::DataType>(input.type), tensor->shape(), bytes,
+                           tensor};
+  }
+  return samples;
+}
+
+/// `name=1x3` or `name=32,128` for each entry, as on the command line.
+static std::vector<std::string>
+toArguments(const std::map<std::string, std::vector<int64_t>> &lists, llvm::StringRef separator) {
+  std::vector<std::string> arguments;
+  for (const auto &[name, values] : lists)
+    arguments.push_back(name + "=" + llvm::join(llvm::map_range(values, llvm::itostr), separator));
+  return arguments;
+}
+
+static std::map<std::string, bundle::OptionValue> describe(const CompileOptions &options) {
+  return {{"dims", toArguments(options.dims, ",")},
+          {"shapes", toArguments(options.shapes, "x")},
+          {"precision", options.precision == Precision::High ? "high" : "default"},
+          {"cpu", options.cpu},
+          {"npu_only", options.npuOnly}};
+}
+
+//===----------------------------------------------------------------------===//
+// The pipeline
+//===----------------------------------------------------------------------===//
+
+static std::vector<bundle::NpuStep *> npuStepsOf(std::vector<bundle::Variant> &variants) {
+  std::vector<bundle::NpuStep *> steps;
+  for (bundle::Variant &variant : variants)
+    for (bundle::Step &step : variant.steps)
+      if (auto *npu = std::get_if<bundle::NpuStep>(&step))
+        steps.push_back(npu);
+  return steps;
+}
+
+namespace {
+/// One run of the compiler. Its stages are called in the order in which they are declared.
+class Pipeline {
+public:
+  Pipeline(const ModelSource &source, const CompileOptions &options);
+
+  void simplify();
+  backend::Design lower(const std::string &emit = {});
+  CompileResult write(backend::Design design, const std::filesystem::path &output);
+
+  std::string printModule();
+
+private:
+  void import(const ModelSource &source);
+  void markNarrowResults();
+  void record(mlir::Diagnostic &diagnostic);
+  [[noreturn]] void throwDiagnostics() const;
+
+  const CompileOptions &options;
+  // Threads gain little on passes this short, and would reorder diagnostics.
+  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+  mlir::DefaultTimingManager timers;
+  mlir::TimingScope timing;
+  std::string errors;
+  frontend::ImportedModel imported;
+  bundle::Manifest manifest;
+};
+} // namespace
+
+Pipeline::Pipeline(const ModelSource &source, const CompileOptions &options) : options(options) {
+  timers.setEnabled(options.timing);
+  timing = timers.getRootScope();
+  mlir::DialectRegistry registry;
+  backend::registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.printOpOnDiagnostic(false);
+  context.getDiagEngine().registerHandler(
+      [this](mlir::Diagnostic &diagnostic) { record(diagnostic); });
+  manifest.name = source.path.stem().string();
+  manifest.options = describe(options);
+  import(source);
+  markNarrowResults();
+}
+
+void Pipeline::record(mlir::Diagnostic &diagnostic) {
+  if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error)
+    return;
+  if (!errors.empty())
+    errors += '\n';
+  if (auto node = diagnostic.getLocation()->findInstanceOf<mlir::NameLoc>())
+    errors += "node " + quote(node.getName().strref()) + ": ";
+  errors += printable(diagnostic.str());
+}
+
+void Pipeline::throwDiagnostics() const {
+  throw InputError("{}", errors.empty() ? "a pass failed without saying why" : errors);
+}
+
+/// The model is freed on return, but for the weights that the module refers to.
+void Pipeline::import(const ModelSource &source) {
+  mlir::TimingScope scope = timing.nest("load");
+  frontend::Model model =
+      source.bytes ? frontend::parseModel(*source.bytes,
+                                          std::filesystem::absolute(source.path).parent_path())
+                   : frontend::loadModel(source.path);
+  scope = timing.nest("import");
+  imported =
+      frontend::importModel(model,
+                            {options.dims, options.shapes, readSamples(model, options.freeze),
+                             options.cpu, options.npuOnly},
+                            context);
+  std::vector<std::string> inputs;
+  for (const onnx::ValueInfoProto &input : model.proto.graph().input())
+    inputs.push_back(input.name());
+  manifest.options["graph_inputs"] = inputs;
+  manifest.options["frozen"] = imported.frozen;
+}
+
+void Pipeline::markNarrowResults() {
+  auto functions = imported.module->getOps<mlir::func::FuncOp>();
+  for (auto [function, step] : llvm::zip_equal(functions, npuStepsOf(imported.variants)))
+    for (auto [index, output] : llvm::enumerate(step->outputs))
+      if (bundle::isFloat(output.tensor.type) && bundle::elementBytes(output.tensor.type) == 2)
+        function.setResultAttr(index, backend::kNarrowResultAttribute,
+                               mlir::UnitAttr::get(&context));
+}
+
+void Pipeline::simplify() {
+  mlir::PassManager passes(&context);
+  passes.enableTiming(timing);
+  nn::addSimplification(passes.nest<mlir::func::FuncOp>());
+  if (mlir::failed(passes.run(*imported.module)))
+    throwDiagnostics();
+}
+
+backend::Design Pipeline::lower(const std::string &emit) {
+  backend::CompileOptions lowering{.highPrecision = options.precision == Precision::High,
+                                   .emit = emit};
+  mlir::FailureOr<backend::Design> design = backend::compile(*imported.module, lowering, timing);
+  if (mlir::failed(design))
+    throwDiagnostics();
+  return std::move(*design);
+}
+
+/// The backend says where a tensor lies, and the frontend what it is.
+static void place(std::vector<bundle::Binding> &bindings, std::vector<bundle::Binding> places) {
+  for (auto [binding, placed] : llvm::zip_equal(bindings, places))
+    placed.tensor = binding.tensor;
+  bindings = std::move(places);
+}
+
+CompileResult Pipeline::write(backend::Design design, const std::filesystem::path &output) {
+  mlir::TimingScope scope = timing.nest("write");
+  bundle::Files &files = imported.files;
+  manifest.variants = std::move(imported.variants);
+  manifest.placement = std::move(imported.placement);
+  manifest.buffers = design.buffers;
+  files[bundle::kXclbinFile] = std::move(design.xclbin);
+  if (!design.constants.empty()) {
+    manifest.buffer(bundle::BufferId::Constants).file = kConstantsFile;
+    files[kConstantsFile] = std::move(design.constants);
+  }
+  size_t streamCount = 0;
+  for (auto [step, segment] : llvm::zip_equal(npuStepsOf(manifest.variants), design.segments)) {
+    place(step->inputs, std::move(segment.inputs));
+    place(step->outputs, std::move(segment.outputs));
+    for (backend::Dispatch &dispatch : segment.dispatches) {
+      step->streams.push_back(
+          {std::format("stream-{}.bin", streamCount++), std::move(dispatch.layers)});
+      files[step->streams.back().file] = std::move(dispatch.stream);
+    }
+  }
+  bundle::writeBundle(output, manifest, files);
+  return {std::move(manifest), design.programBytes, design.programCount};
+}
+
+std::string Pipeline::printModule() {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  imported.module->print(stream, mlir::OpPrintingFlags()
+                                     .elideLargeElementsAttrs(kMaxPrintedElements)
+                                     .enableDebugInfo()
+                                     .useLocalScope());
+  return text + '\n';
+}
+
+/// Runs `action`, and puts the model's name before its errors.
+template <typename Action>
+static auto namingModel(const ModelSource &source, Action action) {
+  try {
+    return action();
+  } catch (const InputError &error) {
+    throw InputError("{}: {}", printable(source.path.string()), error.what());
+  }
+}
+
+CompileResult compile(const ModelSource &source, const std::filesystem::path &output,
+                      const CompileOptions &options) {
+  bundle::checkReplaceable(output);
+  return namingModel(source, [&] {
+    Pipeline pipeline(source, options);
+    pipeline.simplify();
+    return pipeline.write(pipeline.lower(), output);
+  });
+}
+
+std::vector<std::string> stageNames() {
+  std::vector<std::string> names = {kImportedStage, kNnStage};
+  for (llvm::StringRef name : backend::stageNames())
+    names.push_back(name.str());
+  return names;
+}
+
+std::string emitStage(const ModelSource &source, const std::string &stage,
+                      const CompileOptions &options) {
+  if (!llvm::is_contained(stageNames(), stage))
+    throw InputError("there is no stage {}; the stages are {}", quote(stage),
+                     joinWithCommas(stageNames(), std::identity()));
+  return namingModel(source, [&] {
+    Pipeline pipeline(source, options);
+    if (stage != kImportedStage)
+      pipeline.simplify();
+    return stage == kImportedStage || stage == kNnStage ? pipeline.printModule()
+                                                        : pipeline.lower(stage).listing;
+  });
+}
+
+} // namespace deploy

@@ -1,0 +1,52 @@
+// The whole compiler as a library: an ONNX model goes in, and a bundle comes out.
+#pragma once
+
+#include "bundle/Manifest.h"
+
+#include <filesystem>
+
+namespace deploy {
+
+enum class Precision : uint8_t { Default, High };
+
+struct CompileOptions {
+  /// The values of symbolic sizes. The bundle holds a variant for each combination.
+  std::map<std::string, std::vector<int64_t>> dims;
+  /// Whole shapes, by the name of the input.
+  std::map<std::string, bundle::Shape> shapes;
+  /// Tensor files with data for the inputs. They fix symbolic sizes, and the inputs that decide
+  /// shapes or axes become constants.
+  std::vector<std::filesystem::path> freeze;
+  Precision precision = Precision::Default;
+  /// The names or the op types of nodes to run on the CPU.
+  std::vector<std::string> cpu;
+  bool npuOnly = false;
+  /// Prints the time of each stage and pass to the standard error.
+  bool timing = false;
+};
+
+struct ModelSource {
+  /// The model's file. With `bytes` it need not exist, but still gives the model its name and the
+  /// folder for its external data.
+  std::filesystem::path path;
+  std::optional<std::string_view> bytes;
+};
+
+struct CompileResult {
+  bundle::Manifest manifest; ///< Without the digests.
+  uint32_t programBytes = 0; ///< Of the largest core program.
+  uint32_t programCount = 0;
+};
+
+/// Writes a bundle to `output`, whole or not at all. Throws InputError.
+CompileResult compile(const ModelSource &source, const std::filesystem::path &output,
+                      const CompileOptions &options = {});
+
+/// The stages that `emitStage` takes, in the order in which they run.
+std::vector<std::string> stageNames();
+
+/// Compiles as far as a stage, and returns its IR or assembly. Throws InputError.
+std::string emitStage(const ModelSource &source, const std::string &stage,
+                      const CompileOptions &options = {});
+
+} // namespace deploy

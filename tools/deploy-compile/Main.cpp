@@ -1,0 +1,210 @@
+// deploy-compile: compiles an ONNX model to a bundle for the NPU.
+
+#include "frontend/rules/Rule.h"
+#include "runtime/check/Check.h"
+#include "support/Error.h"
+#include "support/Text.h"
+#include "tools/Compile.h"
+#include "tools/deploy-compile/Summary.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <CLI/CLI.hpp>
+
+#include <iostream>
+
+namespace deploy {
+namespace {
+
+constexpr const char *kFooter = R"(Examples:
+  deploy-compile model.onnx --check
+  deploy-compile model.onnx -o model.npu --dim batch=1 --dim sequence=32,128
+  deploy-compile model.onnx --shape input=1x3x224x224 --npu-only --emit nn
+
+Exit status: 0 success, 1 outputs differ, 2 bad usage or input, 3 device or emulator fault.)";
+
+constexpr unsigned kMaxTypoDistance = 2;
+
+struct Command {
+  std::filesystem::path model;
+  std::filesystem::path output;
+  CompileOptions compile;
+  std::optional<std::string> emit;
+  bool check = false;
+  runtime::CheckOptions checking;
+  bool quiet = false;
+};
+
+/// Adds `name=1x3` or `name=1,3` to `lists`. The name may itself hold an equals sign.
+void parseSizes(std::string_view flag, std::string_view example, const char *separators,
+                llvm::StringRef argument, std::map<std::string, std::vector<int64_t>> &lists) {
+  auto malformed = [&] {
+    return InputError("{} takes a name and sizes, as in {} {}, not {}", flag, flag, example,
+                      quote(argument));
+  };
+  auto [name, rest] = argument.rsplit('=');
+  if (name.empty() || rest.empty())
+    throw malformed();
+  std::vector<int64_t> sizes;
+  for (bool more = true; more;) {
+    size_t end = rest.find_first_of(separators);
+    if (rest.take_front(end).trim().getAsInteger(10, sizes.emplace_back()) || sizes.back() < 0)
+      throw malformed();
+    more = end != llvm::StringRef::npos;
+    rest = rest.substr(end + 1);
+  }
+  if (lists.emplace(name, sizes).first->second != sizes)
+    throw InputError("{} is given twice for {}, with different sizes", flag, quote(name));
+}
+
+void addCompileOptions(CLI::App &app, Command &command) {
+  CompileOptions &options = command.compile;
+  app.add_option("MODEL", command.model, "An ONNX file")->option_text(" ");
+  app.add_option("-o,--output", command.output, "The bundle to write (default: MODEL.npu)")
+      ->option_text("DIR");
+  auto addRepeated = [&](const char *flag, const char *value, const char *help, auto parse) {
+    app.add_option_function<std::string>(flag, parse, help)->trigger_on_parse()->option_text(value);
+  };
+  addRepeated(
+      "--dim", "NAME=N[,N...]", "Fix a symbolic size; several values build several shapes",
+      [&](const std::string &text) { parseSizes("--dim", "batch=1", ",", text, options.dims); });
+  addRepeated("--shape", "INPUT=AxBxC", "Fix the shape of an input", [&](const std::string &text) {
+    parseSizes("--shape", "input=1x3x224x224", "xX,", text, options.shapes);
+  });
+  addRepeated("--freeze", "FILE",
+              "Take sizes, and the inputs that decide shapes, from tensor files",
+              [&](const std::string &file) { options.freeze.emplace_back(file); });
+  app.add_option_function<std::string>(
+         "--precision",
+         [&](const std::string &name) {
+           options.precision = name == "high" ? Precision::High : Precision::Default;
+         },
+         "high keeps about 14 bits instead of 8, at a lower rate")
+      ->check(CLI::IsMember({"default", "high"}))
+      ->option_text("default|high");
+  addRepeated("--cpu", "NODE|OP", "Run a node, or all nodes of an op type, on the CPU",
+              [&](const std::string &name) { options.cpu.push_back(name); });
+  app.add_flag("--npu-only", options.npuOnly, "Refuse the model instead of using the CPU");
+}
+
+void addCheckOptions(CLI::App &app, Command &command) {
+  const char *group = "Checking";
+  CLI::Option *check =
+      app.add_flag("--check", command.check, "Run the bundle and compare it with ONNX Runtime")
+          ->group(group);
+  auto add = [&](const char *flag, auto &target, const char *value, const std::string &help) {
+    return app.add_option(flag, target, help)
+        ->group(group)
+        ->needs(check)
+        ->option_text(value)
+        ->allow_extra_args(false);
+  };
+  auto addLimit = [&](const char *flag, double &limit, const char *help) {
+    add(flag, limit, "X", std::format("{} (default {})", help, limit))
+        ->check(CLI::NonNegativeNumber);
+  };
+  runtime::CheckOptions &options = command.checking;
+  add("--inputs", options.inputs, "FILE",
+      "An .npz, .npy or .pb file; repeats. Without it, inputs are generated");
+  add("--seed", options.seed, "N", "The seed of generated inputs");
+  add("--device", options.device, "auto|npu[:N]|emulator", "Default: $DEPLOY_DEVICE, else auto");
+  addLimit("--tolerance", options.tolerance.relativeL2, "The relative L2 error of an output");
+  addLimit("--channel-tolerance", options.tolerance.channelL2,
+           "The error of a channel at its own scale");
+  addLimit("--integer-tolerance", options.tolerance.integerMismatch,
+           "The share of integers that differ");
+}
+
+void addPrintingOptions(CLI::App &app, Command &command) {
+  const char *group = "Printing";
+  app.add_option("--emit", command.emit,
+                 "Print a stage instead of writing a bundle: " +
+                     joinWithCommas(stageNames(), std::identity()))
+      ->group(group)
+      ->option_text("STAGE")
+      ->excludes("--check");
+  app.add_flag("--timing", command.compile.timing, "Print the time of each pass")->group(group);
+  app.add_flag("-q,--quiet", command.quiet, "Print no summary")->group(group);
+  app.add_flag("--list-operators", "Print which ops run on the NPU")->group(group);
+}
+
+[[noreturn]] void refuseArgument(const CLI::App &app, llvm::StringRef argument) {
+  if (!argument.starts_with("-"))
+    throw InputError("{} is one argument too many; name the bundle with -o", quote(argument));
+  llvm::StringRef typed = argument.split('=').first.ltrim('-');
+  std::string nearest;
+  unsigned best = kMaxTypoDistance + 1;
+  for (const CLI::Option *option : app.get_options())
+    for (const std::string &name : option->get_lnames())
+      if (unsigned distance = typed.edit_distance(name); distance < best)
+        std::tie(best, nearest) = std::pair(distance, name);
+  throw InputError("there is no option {}; {}", quote(argument),
+                   nearest.empty() ? "see deploy-compile --help"
+                                   : "did you mean --" + nearest + "?");
+}
+
+ExitStatus execute(Command &command) {
+  if (command.emit) {
+    std::cout << emitStage({command.model}, *command.emit, command.compile);
+    return kSuccess;
+  }
+  if (command.output.empty())
+    command.output = std::filesystem::path(command.model).replace_extension(".npu");
+  CompileResult result = compile({command.model}, command.output, command.compile);
+  if (!command.quiet)
+    printSummary(std::cout, result, command.output);
+  if (!command.check)
+    return kSuccess;
+  if (command.checking.inputs.empty())
+    command.checking.inputs = command.compile.freeze;
+  auto comparisons =
+      runtime::checkBundle(command.output, command.model, command.checking, std::cout);
+  return runtime::allPassed(comparisons) ? kSuccess : kOutputsDiffer;
+}
+
+ExitStatus runCommand(int argc, char **argv) {
+  Command command;
+  CLI::App app("Compiles an ONNX model for AMD's XDNA2 NPU.", "deploy-compile");
+  app.usage("usage: deploy-compile MODEL.onnx [-o DIR] [OPTIONS]")->footer(kFooter)->allow_extras();
+  app.set_version_flag("--version", "deploy-compile " DEPLOY_VERSION);
+  app.get_formatter()->enable_footer_formatting(false);
+  addCompileOptions(app, command);
+  addCheckOptions(app, command);
+  addPrintingOptions(app, command);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success &request) {
+    return static_cast<ExitStatus>(app.exit(request));
+  } catch (const CLI::ParseError &error) {
+    throw InputError("{}; see deploy-compile --help", printable(error.what()));
+  }
+  for (const std::string &argument : app.remaining())
+    if (argument != "--")
+      refuseArgument(app, argument);
+  if (app.count("--list-operators") != 0) {
+    std::cout << frontend::describeRules();
+    return kSuccess;
+  }
+  if (command.model.empty())
+    throw InputError("name an ONNX file to compile; see deploy-compile --help");
+  return execute(command);
+}
+
+} // namespace
+} // namespace deploy
+
+int main(int argc, char **argv) {
+  auto fail = [](std::string_view message, deploy::ExitStatus status) {
+    std::cerr << "deploy-compile: error: " << message << "\n";
+    return status;
+  };
+  try {
+    return deploy::runCommand(argc, argv);
+  } catch (const deploy::Error &error) {
+    return fail(error.what(), error.exitStatus());
+  } catch (const std::bad_alloc &) {
+    return fail("there is not enough memory", deploy::kBadInput);
+  } catch (const std::exception &error) {
+    return fail(error.what(), deploy::kBadInput);
+  }
+}
