@@ -69,7 +69,7 @@ def Aie2p_InstOp : Aie2p_Op<"inst"> {
   let description = [{
     `form` names a form of the instruction table, and its operands' classes or registers:
 
-        %x, %next = aie2p.inst "vldb x, [p], #i"(%p) [64] : (!aie2p.p) -> (!aie2p.x, !aie2p.p)
+        %x, %next = aie2p.inst "vldb x, [p], #i"(%p) imm [64] : (!aie2p.p) -> (!aie2p.x, !aie2p.p)
 
     The inputs are the registers that it reads and the results those that it writes, each from left
     to right. A walk `d` stands for the inputs m, dn, dj, dc and the result dc; `ds` adds the outer
@@ -79,18 +79,22 @@ def Aie2p_InstOp : Aie2p_Op<"inst"> {
     - `unordered` says that no other access of this function depends on this one through memory.
     - Accesses with the same `bank` are expected to meet in a bank, so they do not issue together.
     - `not_before` holds the instruction back until that cycle of its stretch of straight code.
+      Such paced instructions keep their slot and are placed first; the others fill the gaps.
   }];
   let arguments = (ins StrAttr:$form, Variadic<Aie2p_Register>:$inputs,
-                       DefaultValuedOptionalAttr<DenseI32ArrayAttr, "{}">:$immediates,
+                       OptionalAttr<DenseI32ArrayAttr>:$immediates,
                        OptionalAttr<FlatSymbolRefAttr>:$symbol, UnitAttr:$unordered,
                        OptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<3>]>>:$bank,
                        OptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>>:$not_before);
   let results = (outs Variadic<Aie2p_Register>:$outputs);
   let assemblyFormat = [{
-    $form `` `(` $inputs `)` ($immediates^)? attr-dict `:` functional-type($inputs, $outputs)
+    $form `` `(` $inputs `)` (`imm` $immediates^)? attr-dict `:` functional-type($inputs, $outputs)
   }];
   let extraClassDeclaration = [{
     const Signature &getSignature();
+    llvm::ArrayRef<int32_t> getImmediateValues() {
+      return getImmediates().value_or(llvm::ArrayRef<int32_t>());
+    }
   }];
   let hasVerifier = 1;
 }

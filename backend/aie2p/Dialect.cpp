@@ -89,11 +89,11 @@ LogicalResult InstOp::verify() {
       failed(verifyValues(*this, "result", getResultTypes(), signature->results)))
     return failure();
 
-  size_t given = getImmediates().size() + (getSymbol() ? 1 : 0);
+  size_t given = getImmediateValues().size() + (getSymbol() ? 1 : 0);
   if (given != signature->immediates.size())
     return emitOpError() << getFormAttr() << " has " << signature->immediates.size()
                          << " immediates, not " << given;
-  for (auto [value, operand] : llvm::zip(getImmediates(), signature->immediates)) {
+  for (auto [value, operand] : llvm::zip(getImmediateValues(), signature->immediates)) {
     const isa::ImmediateRange &range = signature->form->operands[operand].range;
     if (!range.contains(value))
       return emitOpError() << getFormAttr() << " takes multiples of " << range.step << " from "

@@ -78,8 +78,6 @@ std::optional<Signature> deriveSignature(StringRef pattern) {
     return std::nullopt;
   Signature signature{form};
   llvm::SmallVector<StringRef> words = splitOperands(pattern, *form);
-  bool walks =
-      form->addressing == isa::Addressing::Walk2D || form->addressing == isa::Addressing::Walk3D;
   for (auto [position, operand] : llvm::enumerate(form->operands)) {
     int index = int(position);
     const isa::RegisterClass *registers = operand.registerClass;
@@ -89,7 +87,7 @@ std::optional<Signature> deriveSignature(StringRef pattern) {
 
     if (!registers) {
       signature.immediates.push_back(index);
-    } else if (walks && operand.role == isa::Role::Offset) {
+    } else if (signature.isWalk(index)) {
       addWalk(signature, index);
     } else if (operand.role == isa::Role::Counter) {
       continue;
@@ -119,6 +117,19 @@ bool Signature::hasEffects() const {
   return setsState || form->hasSideEffects || form->control != isa::Control::None ||
          form->memory == isa::MemoryAccess::Store ||
          form->memory == isa::MemoryAccess::ReadModifyWrite;
+}
+
+bool Signature::isRepeatable() const {
+  // Only the flags that no handler reads and the masks that none writes may be involved.
+  bool readsMode = llvm::any_of(stateOperands, [&](int operand) {
+    return form->operands[operand].isRead() && !classes[operand]->name.ends_with("mask");
+  });
+  return results.size() == 1 && results.front().tiedInput < 0 && !readsMode && !hasEffects() &&
+         form->memory == isa::MemoryAccess::None;
+}
+
+bool Signature::isWalk(int operand) const {
+  return form->operands[operand].role == isa::Role::Offset && form->find(isa::Role::Counter) >= 0;
 }
 
 const Signature *findSignature(StringRef pattern) {

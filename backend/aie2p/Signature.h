@@ -32,6 +32,10 @@ struct Signature {
 
   /// Whether the instruction does more than compute its results.
   bool hasEffects() const;
+  /// Whether its one result follows from its inputs alone, wherever it stands.
+  bool isRepeatable() const;
+  /// Whether the operand is the d or ds of a walk.
+  bool isWalk(int operand) const;
 };
 
 /// Takes a pattern as isa::findForm does. Returns null unless it names a form and gives each

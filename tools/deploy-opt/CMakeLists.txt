@@ -3,6 +3,7 @@ deploy_program(deploy-opt MLIR
   LINK
     MLIROptLib
     MLIRTransforms
+    deploy-aie2p
     deploy-kernel
     deploy-nn
 )

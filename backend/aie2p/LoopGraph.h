@@ -1,0 +1,68 @@
+// The dependences within and between the iterations of a loop.
+#pragma once
+
+#include "backend/aie2p/Machine.h"
+
+namespace deploy::aie2p {
+
+/// `to` issues at least `latency` cycles after `from` of `iterations` iterations before.
+struct LoopEdge {
+  int from;
+  int to;
+  int latency;
+  int iterations;
+};
+
+/// Units that one instruction writes and that the same instructions read.
+struct LoopValue {
+  struct Use {
+    int instr;
+    int step; ///< See readStep.
+
+    bool operator==(const Use &) const = default;
+  };
+
+  int definition = 0;
+  isa::Access timing;
+  File file = File::State;
+  llvm::SmallVector<Use, 2> uses; ///< In the same iteration.
+  llvm::SmallVector<int, 4> units;
+};
+
+struct LoopGraph {
+  LoopGraph(llvm::ArrayRef<Instr> instrs, const HardwareLoop &loop);
+
+  /// The instructions, and last a node that stands for the end of an iteration.
+  int nodeCount;
+  std::vector<LoopEdge> edges;
+  /// Without those in units that are held throughout.
+  std::vector<LoopValue> values;
+  /// The units that are live through the loop, carried around it, or live after it.
+  std::vector<int> heldUnits;
+};
+
+/// The longest paths between all nodes, for one initiation interval.
+class PathMatrix {
+public:
+  static constexpr int kNoPath = -(1 << 28);
+
+  /// An interval of 0 asks for the paths within one iteration.
+  PathMatrix(const LoopGraph &graph, int interval);
+
+  /// False if a recurrence takes longer than the interval allows.
+  bool isFeasible() const { return feasible; }
+  int operator()(int from, int to) const { return lengths[size_t(from) * size + to]; }
+  bool hasPath(int from, int to) const { return (*this)(from, to) > kNoPath / 2; }
+
+private:
+  size_t size;
+  std::vector<int> lengths;
+  bool feasible = true;
+};
+
+/// A register holds one value at a time, and the kernel is not unrolled. So a value that must
+/// outlive `interval - margin` cycles is handed on through a chain of copies, which this inserts.
+void copyLongLivedValues(std::vector<Instr> &instrs, std::vector<Web> &webs,
+                         const PathMatrix &paths, int interval, int margin);
+
+} // namespace deploy::aie2p

@@ -1,0 +1,133 @@
+// Drives spilling, scheduling and allocation, and retreats step by step when registers run out.
+
+#include "backend/aie2p/Schedule.h"
+
+#include "backend/aie2p/Allocate.h"
+#include "backend/aie2p/Flatten.h"
+#include "backend/aie2p/ListScheduler.h"
+#include "backend/aie2p/ModuloScheduler.h"
+#include "backend/aie2p/Prepare.h"
+#include "backend/aie2p/Spill.h"
+#include "xdna/isa/Assembly.h"
+
+#include "mlir/IR/Threading.h"
+
+using namespace mlir;
+
+namespace deploy::aie2p {
+namespace {
+
+struct Scheduled {
+  MachineFunction machine;
+  Assignment assignment;
+};
+
+/// Pipelines the loops that ask for it. Returns the registers that suit them.
+Assignment pipelineLoops(MachineFunction &machine, const PerFile<int> &withheld) {
+  Assignment hint;
+  for (MachineBlock &block : machine.blocks)
+    if (block.loop && block.loop->maxStages > 1)
+      if (std::optional<Assignment> assignment = pipeline(block, machine.webs, withheld))
+        hint = std::move(*assignment);
+  return hint;
+}
+
+/// Colours the freest schedule of the straight code that allows it.
+std::variant<Assignment, File> scheduleAndColour(MachineFunction &machine, const Assignment &hint) {
+  for (PerFile<bool> inOrder{};;) {
+    scheduleBlocks(machine, inOrder);
+    auto result = colour(machine.webs, computeOccupancy(machine), hint);
+    const File *full = std::get_if<File>(&result);
+    if (!full || std::exchange(inOrder[*full], true))
+      return result;
+  }
+}
+
+/// Each failure withholds one more register of the file from the spiller and the pipeliner. If
+/// that leaves none, all begins again without pipelining, where the spiller's count is exact.
+FailureOr<Scheduled> scheduleFunction(FuncOp function, int stackBytes) {
+  constexpr int kMaxWithheldWhilePipelining = 2;
+  materializeLoopControl(function);
+  Spiller spiller(function, stackBytes);
+  PerFile<int> withheld{};
+  for (bool pipelines = true;;) {
+    FailureOr<Coalescing> coalescing = spiller.run(withheld);
+    if (failed(coalescing))
+      return failure();
+    MachineFunction machine = flatten(function, *coalescing);
+    Assignment hint = pipelines ? pipelineLoops(machine, withheld) : Assignment();
+    auto result = scheduleAndColour(machine, hint);
+    if (auto *assignment = std::get_if<Assignment>(&result))
+      return Scheduled{std::move(machine), std::move(*assignment)};
+
+    File full = std::get<File>(result);
+    if (pipelines && withheld[full] == kMaxWithheldWhilePipelining)
+      pipelines = false;
+    else if (++withheld[full] >= fileSize(full))
+      return function.emitError() << "needs more " << fileName(full) << " registers than there are";
+  }
+}
+
+std::string toAssembly(const Instr &instr, const Assignment &assignment, StringRef symbol) {
+  isa::Instruction instruction = instr.standIn;
+  instruction.form = &instr.form();
+  for (auto [value, place] : llvm::zip(instruction.values, instr.places))
+    if (place.web >= 0)
+      value = *subRegister(assignment[place.web], place.offset, place.unitCount);
+  std::string text = isa::toString(instruction);
+  return symbol.empty() ? text : (text.substr(0, text.rfind('#')) + "#@" + symbol).str();
+}
+
+void emitCode(FuncOp function, const Scheduled &scheduled) {
+  OpBuilder builder(function);
+  Location location = function.getLoc();
+  builder.createBlock(&builder.create<CodeOp>(location, function.getSymName()).getRegion());
+  auto labelOf = [&](int block) {
+    return llvm::formatv("{0}.block{1}", function.getSymName(), block).str();
+  };
+
+  ArrayRef<MachineBlock> blocks = scheduled.machine.blocks;
+  for (auto [index, block] : llvm::enumerate(blocks)) {
+    std::vector<std::map<isa::Slot, std::string>> bundles(block.length);
+    auto add = [&](const Instr &instr, StringRef symbol) {
+      bundles[instr.cycle][instr.form().slot] = toAssembly(instr, scheduled.assignment, symbol);
+    };
+    for (const Instr &instr : block.instrs)
+      add(instr, instr.symbol);
+    if (block.branch)
+      add(*block.branch, block.target < 0 ? "" : labelOf(block.target));
+
+    if (llvm::any_of(blocks, [&](const MachineBlock &other) { return other.target == int(index); }))
+      builder.create<LabelOp>(location, labelOf(int(index)));
+    for (auto [cycle, bundle] : llvm::enumerate(bundles)) {
+      if (block.loop && int(cycle) == block.loop->firstCycle)
+        builder.create<LabelOp>(location, block.loop->firstLabel);
+      if (block.loop && int(cycle) == block.length - 1)
+        builder.create<LabelOp>(location, block.loop->lastLabel, /*loop_end=*/true);
+      builder.create<BundleOp>(location, builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(
+                                             llvm::make_second_range(bundle))));
+    }
+  }
+}
+
+} // namespace
+
+LogicalResult schedule(ModuleOp module, int stackBytes) {
+  SmallVector<FuncOp> functions(module.getOps<FuncOp>());
+  std::vector<Scheduled> results(functions.size());
+  auto scheduleOne = [&](size_t index) -> LogicalResult {
+    FailureOr<Scheduled> scheduled = scheduleFunction(functions[index], stackBytes);
+    if (succeeded(scheduled))
+      results[index] = std::move(*scheduled);
+    return scheduled;
+  };
+  if (failed(failableParallelForEachN(module.getContext(), 0, functions.size(), scheduleOne)))
+    return failure();
+  for (auto [function, scheduled] : llvm::zip(functions, results)) {
+    emitCode(function, scheduled);
+    function.erase();
+  }
+  return success();
+}
+
+} // namespace deploy::aie2p
