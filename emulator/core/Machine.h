@@ -2,9 +2,9 @@
 #pragma once
 
 #include "emulator/core/Core.h"
+#include "emulator/core/ProgramFault.h"
 
 #include <array>
-#include <format>
 #include <optional>
 
 namespace deploy::emulator {
@@ -27,23 +27,6 @@ struct MicroOp {
   const Action *action = nullptr;
   std::array<Place, kMaxOperands> operands{}; ///< The outputs, then the inputs.
 };
-
-/// Something that the program must not do. The core adds its name to the message.
-struct ProgramFault {
-  std::string message;
-  /// If it is not set, the fault belongs to the micro-operation that threw it.
-  std::optional<uint32_t> address;
-};
-
-/// Out of line and cold, so that a check costs its caller no more than a branch.
-template <typename... Args>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(std::format_string<Args...> format, Args... args) {
-  throw ProgramFault{std::format(format, std::move(args)...), std::nullopt};
-}
-template <typename... Args>
-[[noreturn]] void failAt(uint32_t address, std::format_string<Args...> format, Args &&...args) {
-  throw ProgramFault{std::format(format, std::forward<Args>(args)...), address};
-}
 
 /// Pointers, modifiers and program addresses have 20 bits.
 inline constexpr uint32_t kAddressMask = (1 << 20) - 1;

@@ -28,28 +28,51 @@ bool anyUndefinedFrom(Machine &machine, const MicroOp &op, size_t first) {
   return false;
 }
 
+void fill(std::span<uint8_t> shadow, uint8_t bits) {
+  // Most values are words, for which a call of the library would cost more than the work.
+  if (shadow.size() == kWordBytes)
+    std::memset(shadow.data(), bits, kWordBytes);
+  else
+    std::memset(shadow.data(), bits, shadow.size());
+}
+
 void fillOutputs(Machine &machine, const MicroOp &op, uint8_t shadow) {
   for (size_t i = 0; i < firstInput(op); ++i)
-    std::ranges::fill(shadowOf(machine, op, i), shadow);
+    fill(shadowOf(machine, op, i), shadow);
+}
+
+/// Calls `use` with a vector's shadow as lanes of the widest word that divides its own lanes, and
+/// with the number of those words in a lane.
+void withWords(std::span<uint8_t> shadow, uint32_t lanes, auto use) {
+  const size_t laneBytes = shadow.size() / lanes;
+  if (laneBytes == 1)
+    use(shadow.data(), 1);
+  else if (laneBytes == 2)
+    use(reinterpret_cast<uint16_t *>(shadow.data()), 1);
+  else if (laneBytes == 4)
+    use(reinterpret_cast<uint32_t *>(shadow.data()), 1);
+  else
+    use(reinterpret_cast<uint64_t *>(shadow.data()), laneBytes / 8);
 }
 
 /// A bit for each of `lanes` equal parts, set if the part is undefined.
-uint64_t undefinedLanes(std::span<const uint8_t> shadow, uint32_t lanes) {
-  const size_t laneBytes = shadow.size() / lanes;
+uint64_t undefinedLanes(std::span<uint8_t> shadow, uint32_t lanes) {
   uint64_t mask = 0;
-  for (uint32_t lane = 0; lane < lanes; ++lane) {
-    uint8_t any = 0;
-    for (const uint8_t bits : shadow.subspan(lane * laneBytes, laneBytes))
-      any |= bits;
-    mask |= uint64_t{any != 0} << lane;
-  }
+  withWords(shadow, lanes, [&](const auto *words, size_t wordsInLane) {
+    for (size_t lane = 0; lane < lanes; ++lane)
+      for (size_t i = 0; i < wordsInLane; ++i)
+        mask |= uint64_t{words[lane * wordsInLane + i] != 0} << lane;
+  });
   return mask;
 }
 
 void markLanes(std::span<uint8_t> shadow, uint32_t lanes, uint64_t mask) {
-  const size_t laneBytes = shadow.size() / lanes;
-  for (; mask != 0; mask &= mask - 1)
-    std::ranges::fill(shadow.subspan(std::countr_zero(mask) * laneBytes, laneBytes), kAllBits);
+  if (mask == lowBytes(lanes))
+    return fill(shadow, kAllBits);
+  withWords(shadow, lanes, [&]<typename Word>(Word *words, size_t wordsInLane) {
+    for (; mask != 0; mask &= mask - 1)
+      std::fill_n(words + std::countr_zero(mask) * wordsInLane, wordsInLane, Word(~Word{0}));
+  });
 }
 
 /// The same operation on the shadows of its operands before `end`.
@@ -163,11 +186,10 @@ Spread spreadFromMemory(uint32_t bytes) { return {fromMemory, bytes}; }
 Spread spreadToMemory() { return {toMemory}; }
 
 bool isUndefined(Machine &machine, Place place, uint32_t bytes) {
-  const uint32_t *words = &machine.shadowAt<uint32_t>(place);
-  uint32_t any = 0;
-  for (uint32_t i = 0; i < bytes / kWordBytes; ++i)
-    any |= words[i];
-  return any != 0;
+  if (bytes == kWordBytes)
+    return machine.shadowAt<uint32_t>(place) != 0;
+  static constexpr Raw<256> kDefined{};
+  return std::memcmp(machine.shadow(place), kDefined.data(), bytes) != 0;
 }
 
 MicroOp trackerOf(const MicroOp &op) {

@@ -34,7 +34,7 @@ Spread spreadByXor();
 Spread spreadFromMemory(uint32_t bytes);
 Spread spreadToMemory();
 
-/// Whether any bit of `bytes` of the state, from `place` on, is undefined.
+/// Whether any bit of the `bytes` from `place` on, at most 256, is undefined.
 bool isUndefined(Machine &machine, Place place, uint32_t bytes);
 
 /// The same for a whole operand of a micro-operation.

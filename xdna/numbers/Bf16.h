@@ -13,8 +13,13 @@ constexpr float fromBf16(uint16_t bits) { return std::bit_cast<float>(uint32_t{b
 constexpr uint16_t toBf16(float value, Rounding mode = Rounding::NearestEven) {
   const auto bits = std::bit_cast<int32_t>(value);
   const int32_t magnitude = bits & 0x7FFFFFFF;
-  const int32_t rounded = shiftRight<int32_t>(bits < 0 ? -magnitude : magnitude, 16, mode);
-  const int32_t number = ((bits >> 16) & 0x8000) | (rounded < 0 ? -rounded : rounded);
+  const auto roundMagnitude = [&] {
+    if (mode == Rounding::NearestEven) // The usual mode is symmetric, and so has a shorter way.
+      return static_cast<int32_t>((0x7FFFU + magnitude + ((magnitude >> 16) & 1)) >> 16);
+    const int32_t rounded = shiftRight<int32_t>(bits < 0 ? -magnitude : magnitude, 16, mode);
+    return rounded < 0 ? -rounded : rounded;
+  };
+  const int32_t number = ((bits >> 16) & 0x8000) | roundMagnitude();
   return static_cast<uint16_t>(magnitude > 0x7F800000 ? (bits >> 16) | 0x40 : number);
 }
 

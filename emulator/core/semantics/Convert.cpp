@@ -5,7 +5,6 @@
 #include "xdna/numbers/Bf16.h"
 #include "xdna/numbers/Bfp16.h"
 
-#include <cstring>
 #include <limits>
 
 namespace deploy::emulator {
@@ -18,6 +17,14 @@ Rounding roundingOf(uint32_t crrnd) {
   if (!xdna::isRounding(crrnd))
     fail("crrnd holds {}, which is no rounding mode", crrnd);
   return static_cast<Rounding>(crrnd);
+}
+
+/// Gives the usual mode code of its own, in which most of the rule folds away.
+void withRounding(uint32_t crrnd, auto convert) {
+  if (crrnd == static_cast<uint32_t>(Rounding::NearestEven))
+    convert(Rounding::NearestEven);
+  else
+    convert(roundingOf(crrnd));
 }
 
 /// The values that a narrow lane keeps, as crsat says: 0 wraps, 1 saturates, 3 does so evenly.
@@ -143,26 +150,19 @@ void widenBf16(Lanes<float, 2 * Bytes> &result, Lanes<uint16_t, Bytes> source) {
 
 template <size_t Bytes>
 void narrowToBf16(Lanes<uint16_t, Bytes> &result, Lanes<float, 2 * Bytes> source, uint32_t crrnd) {
-  const auto convert = [&](Rounding rounding) {
+  withRounding(crrnd, [&](Rounding rounding) {
     for (size_t i = 0; i < source.size(); ++i)
       result[i] = xdna::toBf16(source[i], rounding);
-  };
-  // The usual mode gets a loop of its own, in which most of the rule folds away.
-  if (crrnd == static_cast<uint32_t>(Rounding::NearestEven))
-    convert(Rounding::NearestEven);
-  else
-    convert(roundingOf(crrnd));
+  });
 }
 
 void narrowToBfp16(Lanes<int8_t> &mantissas, Raw<8> &exponents, const Lanes<float, 256> &source,
                    uint32_t crrnd) {
-  const Rounding rounding = roundingOf(crrnd);
-  for (size_t row = 0; row < exponents.size(); ++row) {
-    const xdna::Bfp16Group group =
-        xdna::toBfp16(std::span(source).subspan(8 * row).first<8>(), rounding);
-    exponents[row] = group.exponent;
-    std::memcpy(&mantissas[8 * row], group.mantissas.data(), 8);
-  }
+  withRounding(crrnd, [&](Rounding rounding) {
+    const auto planes = xdna::toBfp16Planes(std::span(source), rounding);
+    mantissas = planes.mantissas;
+    exponents = planes.exponents;
+  });
 }
 
 /// Saturation, NaN and subnormals are as on XDNA1 silicon (FIM43-Redeye/xdna-emu,

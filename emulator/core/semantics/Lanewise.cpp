@@ -137,8 +137,8 @@ void addOrSubtract(Lanes<T> &result, Lanes<T> a, Lanes<T> b, Mask<T> mask) {
 template <typename T>
 void addIntegerSemantics(Semantics &semantics) {
   const Spread byLane = spreadByLane(kLanes<T>);
-  const auto add = [&](std::string_view stem, Function (*function)(), Spread spread) {
-    semantics[std::format("{}{}", stem, 8 * sizeof(T))] = direct(function, spread);
+  const auto add = [&](const std::string &stem, Function (*function)(), Spread spread) {
+    semantics[stem + std::to_string(8 * sizeof(T))] = direct(function, spread);
   };
   add("vadd.", vectorised<wrapping<std::plus<>, T>>, byLane);
   add("vsub.", vectorised<wrapping<std::minus<>, T>>, byLane);

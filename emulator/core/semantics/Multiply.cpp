@@ -91,13 +91,16 @@ void spreadSum(Machine &machine, const MicroOp &op) {
   size_t operand = 2;
   for (const Term term : {Terms...}) {
     const auto &shadow = machine.shadowAt<Lanes<uint32_t, 256>>(op.operands[operand++]);
-    for (size_t i = 0; i < undefined.size() && !term.isZeroed(config); ++i)
-      undefined[i] |= shadow[i];
+    if (!term.isZeroed(config))
+      for (size_t i = 0; i < undefined.size(); ++i)
+        undefined[i] |= shadow[i];
   }
-  const size_t partner = config.accumulator() == MultiplyConfig::Int64 ? 1 : 0;
+  if (config.accumulator() == MultiplyConfig::Int64)
+    for (size_t i = 0; i < undefined.size(); i += 2)
+      undefined[i] = undefined[i + 1] = undefined[i] | undefined[i + 1];
   auto &result = machine.shadowAt<Lanes<int32_t, 256>>(op.operands[0]);
   for (size_t i = 0; i < result.size(); ++i)
-    result[i] = undefined[i] | undefined[i ^ partner] ? -1 : 0;
+    result[i] = undefined[i] ? -1 : 0;
 }
 
 bool isFloat(const Lowering &l) { return l.form().operation.ends_with(".f"); }

@@ -84,7 +84,9 @@ void lowerMove(Lowering &l) {
 
 template <typename T>
 void addElementSemantics(Semantics &semantics) {
-  const auto name = [](std::string_view stem) { return std::format("{}.{}", stem, 8 * sizeof(T)); };
+  const auto name = [](const std::string &stem) {
+    return stem + "." + std::to_string(8 * sizeof(T));
+  };
   semantics.insert({
       {name("vbcst"), direct(vectorised<broadcast<T>>, spreadByMoving(1))},
       {name("vextbcst"), direct(vectorised<broadcastLane<T>>, spreadByMoving(1))},

@@ -111,16 +111,17 @@ void spreadIntegerProducts(Machine &machine, const MicroOp &op) {
     const auto &b = machine.at<Lanes<typename Mode::Second>>(op.operands[2]);
     const auto &aShadow = machine.shadowAt<Lanes<typename Mode::First>>(op.operands[1]);
     const auto &bShadow = machine.shadowAt<Lanes<typename Mode::Second>>(op.operands[2]);
-    auto &shadow = machine.shadowAt<Lanes<typename Mode::Sum, 256>>(op.operands[0]);
-    for (int lane = 0; lane < Mode::kLanes; ++lane) {
-      bool undefined = false;
-      for (int term = 0; term < Mode::kTerms; ++term) {
+    std::array<typename Mode::Sum, Mode::kLanes> undefined{};
+    for (int term = 0; term < Mode::kTerms; ++term) {
+      for (int lane = 0; lane < Mode::kLanes; ++lane) {
         const int i = Mode::first(lane, term);
         const int j = Mode::second(lane, term);
-        undefined |= (aShadow[i] && (bShadow[j] || b[j])) || (bShadow[j] && a[i]);
+        const bool eitherIsUndefined = (aShadow[i] | bShadow[j]) != 0;
+        const bool eitherIsZero = std::min<uint32_t>(aShadow[i] | a[i], bShadow[j] | b[j]) == 0;
+        undefined[lane] |= -typename Mode::Sum{eitherIsUndefined && !eitherIsZero};
       }
-      shadow[lane] = -typename Mode::Sum{undefined};
     }
+    machine.shadowAt<decltype(undefined)>(op.operands[0]) = undefined;
   });
 }
 
@@ -182,13 +183,21 @@ void multiplyBfp16(Context context, Floats &products, const Lanes<int8_t> &a,
 void spreadBfp16Products(Machine &machine, const MicroOp &op) {
   if (isUndefined(machine, op, 5))
     return spreadToAll().run(machine, op);
-  const auto isUndefinedGroup = [&](size_t operand, size_t group) {
-    return machine.shadowAt<Lanes<uint64_t>>(op.operands[operand])[group] != 0 ||
-           machine.shadowAt<Exponents>(op.operands[operand + 1])[group] != 0;
+  const auto undefinedGroups = [&](size_t operand) {
+    std::array<int32_t, 8> groups;
+    for (size_t i = 0; i < groups.size(); ++i)
+      groups[i] = machine.shadowAt<Lanes<uint64_t>>(op.operands[operand])[i] |
+                          machine.shadowAt<Exponents>(op.operands[operand + 1])[i]
+                      ? -1
+                      : 0;
+    return groups;
   };
+  const auto rows = undefinedGroups(1);
+  const auto columns = undefinedGroups(3);
   auto &shadow = machine.shadowAt<Lanes<int32_t, 256>>(op.operands[0]);
-  for (size_t lane = 0; lane < shadow.size(); ++lane)
-    shadow[lane] = isUndefinedGroup(1, lane / 8) || isUndefinedGroup(3, lane % 8) ? -1 : 0;
+  for (size_t i = 0; i < 8; ++i)
+    for (size_t j = 0; j < 8; ++j)
+      shadow[8 * i + j] = rows[i] | columns[j];
 }
 
 #ifdef __x86_64__
