@@ -3,3 +3,13 @@ deploy_library(deploy-kernels MLIR
     Clear.cpp Grid.cpp Interpreter.cpp Transpose.cpp
     map/LoopNest.cpp map/Map.cpp map/Reduction.cpp map/Selector.cpp map/VectorBuilder.cpp
   LINK deploy-aie2p deploy-kernel deploy-xdna-array)
+
+if(DEPLOY_BUILD_TESTS)
+  deploy_library(deploy-script-runner MLIR
+    SOURCES test/ScriptRunner.cpp
+    LINK deploy-core-program deploy-emulator-core MLIRParser)
+endif()
+
+deploy_unit_test(interpreter-test MLIR
+  SOURCES test/GridKernelsTest.cpp test/InterpreterTest.cpp
+  LINK deploy-script-runner)

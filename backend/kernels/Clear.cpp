@@ -13,8 +13,8 @@ public:
     GridWalks grid(b);
     Value mask = b.join("l", SmallVector<Value>{b.argument(), b.argument()});
     Value zeros = b.emit("vbcst.32 x, r", {b.constant(0)});
-    // The load and the store meet in one bank, so a vector takes two cycles whatever the schedule.
     grid.forEachCell(b, /*maxStages=*/5, [&] {
+      b.setAccess({.unordered = true, .bank = 0});
       Value vector = b.emit("vldb.3d x, [p], ds", {&grid.source, &grid.sourceWalk});
       Value cleared = b.emit("vsel.8 x, x, x, l", {vector, zeros, mask});
       b.emit("vst.2d x, [p], d", {cleared, &grid.result, &grid.resultWalk});

@@ -39,7 +39,7 @@ struct Exchange {
   std::string name() const { return std::format("script.exchange_{}_{}", starts, waits); }
 };
 
-/// Largest first. Each takes about 100 bytes of program memory.
+/// Largest first. Each takes 50 to 80 bytes of program memory.
 constexpr std::array<Exchange, 5> kExchanges = {{{2, 2}, {2, 1}, {1, 1}, {1, 0}, {0, 1}}};
 
 constexpr uint32_t busPointer(uint32_t offset) { return xdna::kProcessorBusWindow + offset; }
@@ -98,16 +98,23 @@ void buildDefine(Builder b) {
 
 /// Arguments: a queue's address and a task for each start; a lock and a value for each wait.
 void buildExchange(Builder b, Exchange exchange) {
-  SmallVector<std::array<Value, 2>> starts, waits;
-  for (int index = 0; index < exchange.starts; ++index)
-    starts.push_back({b.argument("p"), b.argument()});
-  for (int index = 0; index < exchange.waits; ++index)
-    waits.push_back({b.argument(), b.argument()});
-  Value next = b.argument("p");
+  SmallVector<std::array<Value, 2>> pairs;
+  Value next;
+  b.setAccess({.unordered = true});
+  for (int index = 0, count = exchange.starts + exchange.waits; index < count; ++index) {
+    // The jump ends the handler later than the last pair's work does, so its load goes first.
+    bool isLast = index == count - 1;
+    if (isLast)
+      next = b.emit("lda p, [p, #i]", {b.script(), 2 * kWordBytes});
+    Value target = b.argument(index < exchange.starts ? "p" : "r");
+    Value value = b.emit("lda r, [p], #i", {&b.script(), (isLast ? 2 : 1) * kWordBytes});
+    pairs.push_back({target, value});
+  }
 
-  for (auto [queue, task] : starts)
+  b.setAccess({});
+  for (auto [queue, task] : ArrayRef(pairs).take_front(exchange.starts))
     b.emit("st.tm r, [p, #i]", {task, queue, 0});
-  for (auto [lock, value] : waits)
+  for (auto [lock, value] : ArrayRef(pairs).drop_front(exchange.starts))
     b.emit("acq r, r", {lock, value});
   b.jump(next);
 }

@@ -46,8 +46,11 @@ private:
     Value lowMode = b.constant(kTranspose16Bit8x8Low);
     Value highMode = b.constant(kTranspose16Bit8x8High);
     grid.forEachCell(b, /*maxStages=*/6, [&] {
+      // The halves of a block share a bank, so their loads must not issue together.
+      b.setAccess({.unordered = true, .bank = 0});
       Value bottom = b.emit("vldb x, [p, #i]", {grid.source, kVectorBytes});
       Value top = b.emit("vldb.3d x, [p], ds", {&grid.source, &grid.sourceWalk});
+      b.setAccess({.unordered = true});
       Value high = b.emit("vshuffle x, x, x, r", {top, bottom, highMode});
       Value low = b.emit("vshuffle x, x, x, r", {top, bottom, lowMode});
       b.emit("vst x, [p, #i]", {high, grid.result, kVectorBytes});

@@ -69,7 +69,7 @@ using Command = std::variant<Define, Start, Wait, Run, Repeat, IfColumnBelow, En
 
 // Upper bounds on the length of a command, so that pages can be planned before any code exists.
 constexpr int64_t kDefineBytes = 32;
-/// Any command but Define and Run.
+/// Any command but Define and Run. A Repeat and its End share their two allowances.
 constexpr int64_t kControlBytes = 16;
 /// A Run with this many operands, the result included.
 constexpr int64_t runBytes(int64_t operands) { return 32 + 28 * operands; }

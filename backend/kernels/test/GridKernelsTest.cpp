@@ -91,13 +91,13 @@ TEST_F(GridKernels, ChangeExactlyTheirCells) {
   }
 }
 
-TEST_F(GridKernels, RunAtTheRateOfMemory) {
+TEST_F(GridKernels, TakeFewCyclesACell) {
   fill();
   constexpr emulator::Cycle kCells = 128;
-  constexpr emulator::Cycle kOverhead = 64;
+  constexpr emulator::Cycle kOverhead = 40;
   Call call{.sizes = {8, 16, 1}, .operands = {{0x4000, {2048, 128}}, {0x8000, {128, 1024}}}};
   EXPECT_LE(runner.call("t8", call), kCells + kOverhead);
-  EXPECT_LE(runner.call("t16", call), 2 * kCells + kOverhead);
+  EXPECT_LE(runner.call("t16", call), 3 * kCells + kOverhead);
   call.operands.pop_back();
   EXPECT_LE(runner.call("clear", call), 2 * kCells + kOverhead);
 }

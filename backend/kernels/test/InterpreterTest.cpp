@@ -121,13 +121,15 @@ TEST(Interpreter, IsSmallAndQuick) {
   ScriptRunner runner;
   auto cycles = [&](const Page &page) { return runner.run({page}) - runner.run({Page()}); };
   Start start{xdna::s2mm(1)};
-  EXPECT_LE(cycles({start}), 15U);
-  EXPECT_LE(cycles({Wait{}}), 15U);
-  EXPECT_LE(cycles({start, start, Wait{}, Wait{}}), 21U);
-  EXPECT_LE(cycles({Define{}}), 20U);
+  EXPECT_LE(cycles({start}), 13U);
+  EXPECT_LE(cycles({Wait{}}), 14U);
+  EXPECT_LE(cycles({start, Wait{}}), 16U);
+  EXPECT_LE(cycles({start, start, Wait{}}), 18U);
+  EXPECT_LE(cycles({start, start, Wait{}, Wait{}}), 22U);
+  EXPECT_LE(cycles({Define{}}), 21U);
   EXPECT_LE(cycles({IfColumnBelow{1}, End{}}), 19U);
-  EXPECT_LE(cycles({Repeat{10}, start, End{}}), 10 * (15U + 19U));
-  EXPECT_LE(runner.program().interpreterBytes(), 1024);
+  EXPECT_LE(cycles({Repeat{10}, start, End{}}), 10 * (13U + 20U));
+  EXPECT_LE(runner.program().interpreterBytes(), 768);
 }
 
 } // namespace
