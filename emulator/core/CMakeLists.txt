@@ -15,7 +15,7 @@ endif()
 
 deploy_unit_test(emulator-core-test
   SOURCES test/FaultTest.cpp test/FormsTest.cpp test/Harness.cpp test/PipelineTest.cpp
-          test/SemanticsTest.cpp test/SiliconTest.cpp
+          test/RandomProgramTest.cpp test/SemanticsTest.cpp test/SiliconTest.cpp
   LINK deploy-emulator-core deploy-support)
 
 if(DEPLOY_BUILD_TESTS)
