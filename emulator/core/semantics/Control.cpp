@@ -32,14 +32,14 @@ void ask(Context context, Request kind, uint32_t target, int32_t value, uint32_t
 }
 
 /// Only bit 0 of the condition counts (Guppy16/strix-halo-maxx, common/MACHINE.md, M5.2).
-template <Request Kind>
+template <Request Which>
 void requestLock(Context context, uint32_t lock, int32_t value, uint32_t condition) {
   constexpr uint32_t kLockIds = 64;
   if ((condition & 1) == 0)
     return;
   if (lock >= kLockIds)
     fail("there is no lock {}", lock);
-  ask(context, Kind, lock, value, nullptr);
+  ask(context, Which, lock, value, nullptr);
 }
 
 template <Request Which>

@@ -205,7 +205,7 @@ void spreadBfp16Products(Machine &machine, const MicroOp &op) {
 
 /// Element p holds, for each of the eight columns, the values at k = 2p and k = 2p + 1.
 struct ColumnPairs {
-  __m256i pairs[4]; // NOLINT(modernize-avoid-c-arrays): std::array drops the type's attributes.
+  __m256i pairs[4]; // std::array would drop the type's attributes.
 };
 
 [[gnu::target("avx2")]] __m128i loadPiece(const void *vector, size_t piece) {

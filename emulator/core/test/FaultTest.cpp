@@ -111,22 +111,25 @@ TEST(Fault, WhatHasNoSemanticsIsRefusedByName) {
 }
 
 /// Loads r0, x0 and dm0 from memory that was never written.
-const std::string kLoadJunk = spaced("lda r0, [p0, #0]\nvlda x0, [p0, #0]\nvlda bmll0, [p0, #0]");
+std::string loadJunk() {
+  return spaced("lda r0, [p0, #0]\nvlda x0, [p0, #0]\nvlda bmll0, [p0, #0]");
+}
 
 TEST(NeverWritten, MayNotSteerTheCore) {
-  EXPECT_EQ(faultOf(kLoadJunk + "add r1, r0, r0"), "");
+  EXPECT_EQ(faultOf(loadJunk() + "add r1, r0, r0"), "");
   for (const char *use :
        {"jz r0, #0", "mov p0, r0\nlda r1, [p0, #0]", "mov p0, r0\nst r1, [p0, #0]", "rel #48, r0",
         "movxm p0, #0x80000\nst.tm r0, [p0, #0]", "vextract.32 r1, x0, #3, vaddsign0\njz r1, #0",
         "st r0, [p1, #0]\nlda r1, [p1, #0]\njz r1, #0"})
-    EXPECT_THAT(faultOf(kLoadJunk + spaced(use)),
+    EXPECT_THAT(faultOf(loadJunk() + spaced(use)),
                 AllOf(HasSubstr("program address"), HasSubstr("memory that was never written")))
         << use;
 }
 
 TEST(NeverWritten, IsRememberedThroughCodeThatRunsUntracked) {
   const std::string detour = loop(1000, repeat(7, kLongNop)) + "\n";
-  EXPECT_THAT(faultOf(kLoadJunk + detour + spaced("vmov x1, x0\nvextract.8 r1, x1, #0, vaddsign0") +
+  EXPECT_THAT(faultOf(loadJunk() + detour +
+                      spaced("vmov x1, x0\nvextract.8 r1, x1, #0, vaddsign0") +
                       spaced("jz r1, #0")),
               HasSubstr("never written"));
 }
