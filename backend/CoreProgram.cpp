@@ -11,7 +11,7 @@ namespace deploy::backend {
 static std::unique_ptr<KernelGenerator> generatorFor(Operation *op) {
   using namespace kernel;
   return TypeSwitch<Operation *, std::unique_ptr<KernelGenerator>>(op)
-      .Case<ClearOp, MapOp, TransposeOp>([](auto kernel) { return makeGenerator(kernel); })
+      .Case<ClearOp, MapOp, MatmulOp, PackOp, TransposeOp>([](auto kernel) { return makeGenerator(kernel); })
       .Default([](auto) { return nullptr; });
 }
 

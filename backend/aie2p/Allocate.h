@@ -14,7 +14,7 @@ namespace deploy::aie2p {
 /// For each unit of each web, the half cycles in which it holds a value.
 using Occupancy = std::vector<llvm::BitVector>;
 
-/// Follows every path through a scheduled function. Bundle n of the function has bits 2n, 2n + 1.
+/// Follows every path through a scheduled function.
 Occupancy computeOccupancy(const MachineFunction &function);
 
 /// A register for each web.

@@ -30,7 +30,8 @@ public:
     function.getBody()->walk([&](Operation *op) { collect(op); });
   }
 
-  /// Returns the demands that cannot be met. Those in `urgent` are tried first.
+  /// Returns the demands that cannot be met, each on the root of its node. Those in `urgent` are
+  /// tried first.
   SmallVector<Demand> run(const DenseSet<Value> &urgent);
   Coalescing finish() &&;
 
@@ -50,6 +51,7 @@ private:
   bool interfere(ArrayRef<int> first, ArrayRef<int> second) const;
   bool merge(int part, int whole, int offset);
   bool confine(int node, const isa::RegisterClass &registers);
+  void mergeFixedPointers();
   void collect(Operation *op);
   void collect(InstOp inst);
 
@@ -199,10 +201,29 @@ SmallVector<Demand> Coalescer::run(const DenseSet<Value> &urgent) {
         (demand.registers && !confine(node, *demand.registers)))
       unmet.push_back(demand);
   }
+  for (Demand &demand : unmet) {
+    if (demand.node < 0)
+      continue;
+    auto [root, offset] = findRoot(demand.node);
+    demand.node = root;
+    demand.offset += offset;
+  }
   return unmet;
 }
 
+/// The scheduler keeps only the values of one web apart. Those that take turns in a fixed pointer
+/// have nowhere else to go, so they become one web too.
+void Coalescer::mergeFixedPointers() {
+  DenseMap<int, int> holders;
+  for (int node = 0; node < std::ssize(nodes); ++node) {
+    isa::RegisterId first = nodes[node].allowed.front();
+    if (nodes[node].parent < 0 && nodes[node].allowed.size() == 1 && fileOf(first) == File::Pointer)
+      merge(node, holders.try_emplace(first, node).first->second, 0);
+  }
+}
+
 Coalescing Coalescer::finish() && {
+  mergeFixedPointers();
   Coalescing result{std::move(liveness), {}, DenseMap<Value, Place>()};
   const isa::RegisterClass &lowHalves = isa::getRegisterClass("wl");
   DenseMap<int, int> webOfRoot;
@@ -249,11 +270,15 @@ FailureOr<Coalescing> coalesce(FuncOp function) {
     SmallVector<Demand> unmet = coalescer.run(copies);
     if (unmet.empty())
       return std::move(coalescer).finish();
+    DenseMap<std::tuple<Value, Operation *, int, int>, Value> shared;
     for (const Demand &demand : unmet) {
       Value value = demand.use->get();
       if (fileOf(typeOf(value).getRegisterClass().members.front()) == File::Fifo)
         return demand.use->getOwner()->emitError("uses a FIFO's state that has been replaced");
-      Value copy = copyBefore(placeForCopy(demand, copies.contains(value)), value);
+      Operation *place = placeForCopy(demand, copies.contains(value));
+      Value &copy = shared[{value, place, demand.node, demand.offset}];
+      if (!copy)
+        copy = copyBefore(place, value);
       demand.use->set(copy);
       copies.insert(copy);
     }

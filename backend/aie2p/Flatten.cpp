@@ -148,6 +148,7 @@ MachineFunction Flattener::run(FuncOp function) && {
       if (signature.form->operands[operand].isRead())
         readState.insert(signature.classes[operand]);
   });
+  machine.entryUnit = coalescing.unitOf(coalescing.liveness.atoms().front());
   addOps(*function.getBody());
   for (MachineBlock &block : machine.blocks)
     preferIdleSlots(block.instrs);

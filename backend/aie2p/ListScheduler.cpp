@@ -51,7 +51,7 @@ int cyclesToFinish(const Instr &instr) {
 class ListScheduler {
 public:
   ListScheduler(MachineFunction &function, const PerFile<bool> &inOrder)
-      : function(function), blocks(function.blocks), inOrder(inOrder) {}
+      : function(function), blocks(function.blocks), inOrder(inOrder), edges(blocks.size()) {}
 
   void run();
 
@@ -66,20 +66,23 @@ private:
   void lookBack(int block, int end, Neighbours &found) const;
   void lookAhead(int block, int start, Neighbours &found) const;
   Neighbours inFlightInto(int block) const;
+  Neighbours dueAfter(int block) const;
   bool fitTogether(const Neighbours &before, const Neighbours &after) const;
 
   int earliestAfter(const Neighbours &before, const Instr &instr) const;
   std::vector<int> priorityOrder(int block, const Edges &successors) const;
-  void sinkVectorValues(int block, const Edges &successors);
+  void sinkWherePressureRises(int block);
   void scheduleInstrs(int block);
   PortTable portsOf(int block, const Instr *except = nullptr) const;
   int tailOf(int block, const Instr &instr) const;
   void close(int block, int minLength);
   bool lengthenForEdges(int block);
+  void fitEdges();
 
   MachineFunction &function;
   std::vector<MachineBlock> &blocks;
   const PerFile<bool> &inOrder;
+  std::vector<Edges> edges; ///< For each block and instruction, those that depend on it.
   /// Blocks below this index have their schedule, as have pipelined loops.
   int scheduledCount = 0;
 };
@@ -132,6 +135,15 @@ Neighbours ListScheduler::inFlightInto(int block) const {
   for (int other = 0; other < scheduledCount; ++other)
     if (llvm::is_contained(function.successors(other), block))
       lookBack(other, 0, found);
+  return found;
+}
+
+Neighbours ListScheduler::dueAfter(int block) const {
+  Neighbours found;
+  for (int next : function.successors(block))
+    lookAhead(next, 0, found);
+  if (blocks[block].loop && !blocks[block].isPipelined())
+    lookAhead(block, 0, found);
   return found;
 }
 
@@ -209,25 +221,38 @@ PortTable ListScheduler::portsOf(int block, const Instr *except) const {
   return ports;
 }
 
-/// Loads and broadcasts would hold a scarce register from the start of the block.
-void ListScheduler::sinkVectorValues(int block, const Edges &successors) {
-  std::vector<Instr> &instrs = blocks[block].instrs;
-  auto isVector = [](const UnitAccess &access) {
-    return access.file == File::Vector || access.file == File::Accumulator;
+/// Whether it takes a vector register or an accumulator, and frees none as scarce.
+bool raisesPressure(const Instr &instr) {
+  auto scarcity = [](llvm::ArrayRef<UnitAccess> accesses) {
+    int most = 0;
+    for (const UnitAccess &access : accesses)
+      most =
+          std::max(most, access.file == File::Accumulator ? 2 : int(access.file == File::Vector));
+    return most;
   };
-  for (int i = int(instrs.size()) - 1; i >= 0; --i) {
-    Instr &instr = instrs[i];
-    if (instr.isPaced || successors[i].empty() || llvm::none_of(instr.writes, isVector) ||
-        llvm::count_if(instr.reads, isVector) > llvm::count_if(instr.writes, isVector))
+  return scarcity(instr.writes) > scarcity(instr.reads);
+}
+
+/// Such instructions wait for as long as that delays nothing, in this block or in those after it.
+void ListScheduler::sinkWherePressureRises(int block) {
+  MachineBlock &current = blocks[block];
+  Neighbours after = dueAfter(block);
+  for (int i = int(current.instrs.size()) - 1; i >= 0; --i) {
+    Instr &instr = current.instrs[i];
+    if (instr.isPaced || !raisesPressure(instr))
       continue;
-    int latest = std::numeric_limits<int>::max();
-    bool isUsedHere = false;
-    for (Edge edge : successors[i]) {
-      latest = std::min(latest, instrs[edge.other].cycle - edge.distance);
-      isUsedHere |= edge.distance > 1;
-    }
+    int latest = current.length - tailOf(block, instr);
+    for (Edge edge : edges[block][i])
+      latest = std::min(latest, current.instrs[edge.other].cycle - edge.distance);
     PortTable ports = portsOf(block, &instr);
-    for (int cycle = latest; isUsedHere && cycle > instr.cycle; --cycle)
+    if (current.branch)
+      ports.reserve(current.branch->claims(), current.branch->cycle);
+    for (auto [next, time] : after) {
+      ports.reserve(next->claims(), current.length + time);
+      if (std::optional<int> bundles = distance(instr, *next, inOrder))
+        latest = std::min(latest, current.length + time - *bundles);
+    }
+    for (int cycle = latest; cycle > instr.cycle; --cycle)
       if (ports.isFree(instr.claims(), cycle))
         instr.cycle = cycle;
   }
@@ -235,7 +260,7 @@ void ListScheduler::sinkVectorValues(int block, const Edges &successors) {
 
 void ListScheduler::scheduleInstrs(int block) {
   std::vector<Instr> &instrs = blocks[block].instrs;
-  Edges successors(instrs.size());
+  Edges &successors = edges[block] = Edges(instrs.size());
   for (int i = 0; i < std::ssize(instrs); ++i)
     for (int j = i + 1; j < std::ssize(instrs); ++j)
       if (std::optional<int> bundles = distance(instrs[i], instrs[j], inOrder))
@@ -263,7 +288,6 @@ void ListScheduler::scheduleInstrs(int block) {
     for (Edge edge : successors[i])
       instrs[edge.other].cycle = std::max(instrs[edge.other].cycle, instr.cycle + edge.distance);
   }
-  sinkVectorValues(block, successors);
 }
 
 /// Gives the block its length, and its branch the cycle that follows from that.
@@ -289,15 +313,9 @@ void ListScheduler::close(int block, int minLength) {
 /// Adds a bundle if what is in flight at the block's end clashes with what can follow.
 bool ListScheduler::lengthenForEdges(int block) {
   MachineBlock &current = blocks[block];
-  bool isPipelined = current.loop && current.loop->isPipelined;
-  Neighbours before, after;
+  Neighbours before;
   lookBack(block, 0, before);
-  for (int next : function.successors(block))
-    lookAhead(next, 0, after);
-  if (current.loop && !isPipelined)
-    lookAhead(block, 0, after);
-
-  bool fits = fitTogether(before, after);
+  bool fits = fitTogether(before, dueAfter(block));
   if (block + 1 == std::ssize(blocks))
     fits = llvm::all_of(
         before, [](Neighbour last) { return last.time + cyclesToFinish(*last.instr) <= 0; });
@@ -310,7 +328,7 @@ bool ListScheduler::lengthenForEdges(int block) {
     return false;
 
   // A pipelined loop has a fixed length, so the block after it starts later instead.
-  if (!isPipelined) {
+  if (!current.isPipelined()) {
     close(block, current.length + 1);
     return true;
   }
@@ -320,22 +338,30 @@ bool ListScheduler::lengthenForEdges(int block) {
   return true;
 }
 
-void ListScheduler::run() {
-  for (MachineBlock &block : blocks)
-    if (!block.loop || !block.loop->isPipelined)
-      block.length = kLoopSetupBundles; // Until it is known, ask for no padding before a loop.
-  for (int block = 0; block < std::ssize(blocks); scheduledCount = ++block) {
-    if (blocks[block].loop && blocks[block].loop->isPipelined)
-      continue;
-    scheduleInstrs(block);
-    close(block, 0);
-  }
+void ListScheduler::fitEdges() {
   for (bool changed = true; changed;) {
     changed = false;
     for (int block = 0; block < std::ssize(blocks); ++block)
       while (lengthenForEdges(block))
         changed = true;
   }
+}
+
+void ListScheduler::run() {
+  for (MachineBlock &block : blocks)
+    if (!block.isPipelined())
+      block.length = kLoopSetupBundles; // Until it is known, ask for no padding before a loop.
+  for (int block = 0; block < std::ssize(blocks); scheduledCount = ++block) {
+    if (blocks[block].isPipelined())
+      continue;
+    scheduleInstrs(block);
+    close(block, 0);
+  }
+  fitEdges();
+  for (int block = 0; block < std::ssize(blocks); ++block)
+    if (!blocks[block].isPipelined())
+      sinkWherePressureRises(block);
+  fitEdges();
 }
 
 } // namespace

@@ -82,12 +82,15 @@ struct MachineBlock {
   int target = -1;             ///< Of a conditional branch.
   std::optional<HardwareLoop> loop;
   int length = 0; ///< In bundles.
+
+  bool isPipelined() const { return loop && loop->isPipelined; }
 };
 
 struct MachineFunction {
   std::vector<Web> webs;
   std::vector<MachineBlock> blocks; ///< In the order of memory.
-  int exitUnit = 0;                 ///< Of the script pointer that the last block hands on.
+  /// Of the script pointer, as it arrives and as it is handed on.
+  int entryUnit = 0, exitUnit = 0;
 
   /// The blocks that can follow this one, without the repetition of a hardware loop.
   llvm::SmallVector<int, 2> successors(int block) const;

@@ -92,6 +92,8 @@ public:
 
 private:
   enum class Direction { Root, Forward, Backward };
+  /// Swing suits a long chain with short side branches, and the others a body of many chains.
+  enum class Strategy { Swing, ByHeight, AsWritten };
   struct Step {
     int node;
     Direction direction;
@@ -103,8 +105,9 @@ private:
     std::vector<Span> spans;
   };
 
-  std::vector<int> makeKeys(int noise);
-  std::vector<Step> makeOrder(int noise);
+  std::vector<int> makeKeys(Strategy strategy, int noise);
+  std::vector<Step> makeOrder(Strategy strategy, int noise);
+  int justInTime(int root) const;
   Span spanOf(const LoopValue &value) const;
   bool tryCycle(int node, int cycle);
   bool place(Step step, int hesitancy);
@@ -118,7 +121,7 @@ private:
   int count;
   /// Vector values steer the order. Pointers would tie together loads that have nothing in common.
   std::vector<llvm::SmallVector<int>> producers, consumers, valuesOf;
-  std::vector<int> depth, height;
+  std::vector<int> height;
   State initial, state;
   std::minstd_rand random; // NOLINT(bugprone-random-generator-seed): the output must be repeatable.
 };
@@ -127,13 +130,13 @@ IntervalSearch::IntervalSearch(std::vector<Instr> &instrs, ArrayRef<Web> webs,
                                const LoopGraph &graph, const PathMatrix &paths,
                                const PerFile<int> &withheld, int interval)
     : instrs(instrs), webs(webs), graph(graph), paths(paths), interval(interval),
-      count(int(instrs.size())), producers(count), consumers(count), valuesOf(count), depth(count),
-      height(count), initial{PortTable(interval),
-                             PressureTable(graph, PressureSets(webs, withheld), interval),
-                             std::vector<int>(count, kUnplaced),
-                             std::vector<int>(count, PathMatrix::kNoPath),
-                             std::vector<int>(count, -PathMatrix::kNoPath),
-                             std::vector<Span>(graph.values.size())},
+      count(int(instrs.size())), producers(count), consumers(count), valuesOf(count), height(count),
+      initial{PortTable(interval),
+              PressureTable(graph, PressureSets(webs, withheld), interval),
+              std::vector<int>(count, kUnplaced),
+              std::vector<int>(count, PathMatrix::kNoPath),
+              std::vector<int>(count, -PathMatrix::kNoPath),
+              std::vector<Span>(graph.values.size())},
       state(initial) {
   for (auto [index, value] : llvm::enumerate(graph.values)) {
     valuesOf[value.definition].push_back(int(index));
@@ -144,28 +147,27 @@ IntervalSearch::IntervalSearch(std::vector<Instr> &instrs, ArrayRef<Web> webs,
       consumers[value.definition].push_back(use.instr);
     }
   }
-  for (int node = 0; node < count; ++node)
-    for (int producer : producers[node])
-      depth[node] = std::max(depth[node], depth[producer] + paths(producer, node));
   for (int node = count - 1; node >= 0; --node)
     for (int consumer : consumers[node])
       height[node] = std::max(height[node], height[consumer] + paths(node, consumer));
 }
 
 /// Numbers that rise along the flow of values, and roughly with the time an instruction is due.
-std::vector<int> IntervalSearch::makeKeys(int noise) {
+std::vector<int> IntervalSearch::makeKeys(Strategy strategy, int noise) {
   std::vector<int> keys(count);
   for (int node = 0; node < count; ++node) {
-    keys[node] = 4 * (int(random() % (noise + 1)) - height[node]);
+    int due = strategy == Strategy::AsWritten ? node : -height[node];
+    keys[node] = 4 * (due + int(random() % (noise + 1)));
     for (int producer : producers[node])
       keys[node] = std::max(keys[node], keys[producer] + 1);
   }
   return keys;
 }
 
-/// What feeds a placed instruction goes first, from the last backwards; then what follows one.
-std::vector<IntervalSearch::Step> IntervalSearch::makeOrder(int noise) {
-  std::vector<int> keys = makeKeys(noise);
+/// A swing takes first what feeds a placed instruction, from the last backwards, and then what
+/// follows one. The other strategies go by the keys alone.
+std::vector<IntervalSearch::Step> IntervalSearch::makeOrder(Strategy strategy, int noise) {
+  std::vector<int> keys = makeKeys(strategy, noise);
   std::vector<bool> isOrdered(count), feeds(count), follows(count);
   auto spread = [&](auto &self, int node, auto &neighbours, std::vector<bool> &marks) -> void {
     for (int other : neighbours[node]) {
@@ -179,7 +181,9 @@ std::vector<IntervalSearch::Step> IntervalSearch::makeOrder(int noise) {
   std::vector<Step> order;
   while (std::ssize(order) < count) {
     auto rank = [&](int node) {
-      return feeds[node] ? std::pair(0, -keys[node]) : std::pair(follows[node] ? 1 : 2, keys[node]);
+      return feeds[node]
+                 ? std::pair(0, -keys[node])
+                 : std::pair(follows[node] || strategy != Strategy::Swing ? 1 : 2, keys[node]);
     };
     int best = -1;
     for (int node = 0; node < count; ++node)
@@ -247,23 +251,36 @@ bool IntervalSearch::tryCycle(int node, int cycle) {
   return true;
 }
 
+/// The first cycle from which the values that flow from a root need not wait for one another.
+int IntervalSearch::justInTime(int root) const {
+  std::vector<int> due = state.earliest;
+  for (int node = count - 1; node >= root; --node) {
+    // A value waits for its first user only.
+    int firstUse = std::numeric_limits<int>::max();
+    for (int consumer : consumers[node])
+      firstUse = std::min(firstUse, due[consumer] - paths(node, consumer));
+    if (!consumers[node].empty())
+      due[node] = std::max(due[node], firstUse);
+  }
+  return due[root];
+}
+
 /// With a chance of `hesitancy` percent the search starts a cycle or two from the best one.
 bool IntervalSearch::place(Step step, int hesitancy) {
   int earliest = state.earliest[step.node], latest = state.latest[step.node];
   int stride = step.direction == Direction::Backward ? -1 : 1;
-  int best = step.direction == Direction::Backward ? latest
-             : step.direction == Direction::Forward
-                 ? earliest
-                 : std::clamp(-height[step.node], earliest, latest);
-  // A root has no reason to prefer one end, so it may start anywhere in its window.
+  int best = stride < 0 ? latest : earliest;
   if (step.direction == Direction::Root)
-    best = std::max(earliest, std::min(best, latest - interval + 1));
+    best = std::clamp(std::max(justInTime(step.node), -height[step.node]), earliest, latest);
   int choices = std::min(interval, 1 + (stride > 0 ? latest - best : best - earliest));
   int skipped = int(random() % 100) < hesitancy ? 1 + int(random() % 2) : 0;
-  if (step.direction == Direction::Root && hesitancy > 0)
+  if (step.direction == Direction::Root && skipped > 0)
     skipped = int(random() % choices);
   for (int choice = 0; choice < choices; ++choice)
     if (tryCycle(step.node, best + stride * ((choice + skipped) % choices)))
+      return true;
+  for (int cycle = best - 1; stride > 0 && cycle >= std::max(earliest, best - interval); --cycle)
+    if (tryCycle(step.node, cycle))
       return true;
   return false;
 }
@@ -280,14 +297,15 @@ Occupancy IntervalSearch::occupancy() const {
 }
 
 std::optional<Assignment> IntervalSearch::run(int attempts) {
-  constexpr int kAttemptsPerOrder = 8, kMaxColourings = 12;
+  constexpr int kStrategies = 3, kAttemptsPerOrder = 8, kMaxColourings = 12;
   if (!initial.pressure.isWithinLimits())
     return std::nullopt;
   std::vector<Step> order;
   for (int attempt = 0, colourings = 0; attempt < attempts && colourings < kMaxColourings;
        ++attempt) {
-    if (attempt % kAttemptsPerOrder == 0)
-      order = makeOrder(attempt == 0 ? 0 : int(random() % 12));
+    if (int round = attempt / kAttemptsPerOrder; attempt % kAttemptsPerOrder == 0)
+      order =
+          makeOrder(Strategy(round % kStrategies), round < kStrategies ? 0 : int(random() % 12));
     state = initial;
     int hesitancy = 4 * (attempt % kAttemptsPerOrder);
     if (!llvm::all_of(order, [&](Step step) { return place(step, hesitancy); }))

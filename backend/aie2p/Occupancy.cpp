@@ -4,7 +4,7 @@
 
 #include "backend/aie2p/Allocate.h"
 
-#include <bit>
+#include <map>
 
 namespace deploy::aie2p {
 namespace {
@@ -24,9 +24,22 @@ Steps before(Steps writes) { return (writes & -writes) - 1; }
 struct Accesses {
   Steps reads = 0;
   Steps writes = 0;
-
-  bool operator==(const Accesses &) const = default;
 };
+
+/// The bundles that can follow each bundle of the function.
+std::vector<llvm::SmallVector<int, 2>> linkBundles(const MachineFunction &function,
+                                                   llvm::ArrayRef<int> starts) {
+  std::vector<llvm::SmallVector<int, 2>> successors(starts.back());
+  for (int bundle = 0; bundle + 1 < starts.back(); ++bundle)
+    successors[bundle].push_back(bundle + 1);
+  for (auto [block, start] : llvm::zip(function.blocks, starts)) {
+    if (block.target >= 0)
+      successors[start + block.length - 1].push_back(starts[block.target]);
+    if (block.loop)
+      successors[start + block.length - 1].push_back(start + block.loop->firstCycle);
+  }
+  return successors;
+}
 
 class OccupancyAnalysis {
 public:
@@ -34,34 +47,37 @@ public:
   llvm::BitVector analyze(int unit) const;
 
 private:
-  void addAccesses(const Instr &instr, int bundle);
-  std::vector<Steps> findLaterReads(llvm::ArrayRef<Accesses> issued, bool isLiveAtExit) const;
+  /// A bundle, as reached by one path. Where paths join they stay apart until the pipeline has
+  /// forgotten them, since what is in flight on one does not meet what is in flight on another.
+  struct Point {
+    int bundle = 0;
+    int predecessor = -1; ///< Any will do: all agree on what is in flight.
+    llvm::SmallVector<int, 2> successors;
+  };
 
-  int exitUnit;
-  std::vector<llvm::SmallVector<int, 2>> successors; ///< Of each bundle.
+  void addAccesses(const Instr &instr, int bundle);
+  void findPoints(llvm::ArrayRef<llvm::SmallVector<int, 2>> successors);
+  std::vector<Steps> findLaterReads(llvm::ArrayRef<Accesses> issued, bool isLiveAtExit) const;
+  llvm::BitVector findDefined(llvm::ArrayRef<Accesses> inFlight, bool isDefinedAtEntry) const;
+
+  int entryUnit, exitUnit;
+  int bundleCount = 0;
+  std::vector<Point> points;
   std::vector<llvm::SmallVector<std::pair<int, Accesses>>> accessesOfUnit;
 };
 
 OccupancyAnalysis::OccupancyAnalysis(const MachineFunction &function)
-    : exitUnit(function.exitUnit), accessesOfUnit(countUnits(function.webs)) {
+    : entryUnit(function.entryUnit), exitUnit(function.exitUnit),
+      accessesOfUnit(countUnits(function.webs)) {
   std::vector<int> starts = {0};
-  for (const MachineBlock &block : function.blocks)
-    starts.push_back(starts.back() + block.length);
-  successors.resize(starts.back());
-  for (int bundle = 0; bundle + 1 < starts.back(); ++bundle)
-    successors[bundle].push_back(bundle + 1);
-
-  for (auto [index, block] : llvm::enumerate(function.blocks)) {
-    int start = starts[index], last = start + block.length - 1;
+  for (const MachineBlock &block : function.blocks) {
     for (const Instr &instr : block.instrs)
-      addAccesses(instr, start + instr.cycle);
+      addAccesses(instr, bundleCount + instr.cycle);
     if (block.branch)
-      addAccesses(*block.branch, start + block.branch->cycle);
-    if (block.target >= 0)
-      successors[last].push_back(starts[block.target]);
-    if (block.loop)
-      successors[last].push_back(start + block.loop->firstCycle);
+      addAccesses(*block.branch, bundleCount + block.branch->cycle);
+    starts.push_back(bundleCount += block.length);
   }
+  findPoints(linkBundles(function, starts));
 }
 
 void OccupancyAnalysis::addAccesses(const Instr &instr, int bundle) {
@@ -73,50 +89,87 @@ void OccupancyAnalysis::addAccesses(const Instr &instr, int bundle) {
   }
 }
 
-/// For each bundle, the reads of later bundles that no write of a later bundle serves.
+void OccupancyAnalysis::findPoints(llvm::ArrayRef<llvm::SmallVector<int, 2>> successors) {
+  using Path = std::array<int, isa::kPipelineCycles>; // The latest bundle first.
+  std::vector<Path> paths(1);
+  std::map<Path, int> known;
+  points.emplace_back();
+  for (size_t index = 0; index < points.size(); ++index) {
+    for (int next : successors[points[index].bundle]) {
+      Path path = paths[index];
+      std::shift_right(path.begin(), path.end(), 1);
+      path.front() = next;
+      auto [entry, isNew] = known.try_emplace(path, int(points.size()));
+      points[index].successors.push_back(entry->second);
+      if (isNew) {
+        points.push_back({next, int(index)});
+        paths.push_back(path);
+      }
+    }
+  }
+}
+
+/// For each point, the reads of later bundles that no write of a later bundle serves.
 std::vector<Steps> OccupancyAnalysis::findLaterReads(llvm::ArrayRef<Accesses> issued,
                                                      bool isLiveAtExit) const {
-  std::vector<Steps> later(issued.size());
-  later.back() = isLiveAtExit ? oneCycleEarlier(1) : 0;
+  std::vector<Steps> later(points.size());
   for (bool changed = true; changed;) {
     changed = false;
-    for (int bundle = int(issued.size()) - 1; bundle >= 0; --bundle) {
-      Steps reads = later[bundle];
-      for (int next : successors[bundle])
-        reads |= oneCycleEarlier((later[next] | issued[next].reads) & before(issued[next].writes));
-      changed |= std::exchange(later[bundle], reads) != reads;
+    for (int index = int(points.size()) - 1; index >= 0; --index) {
+      Steps reads = points[index].successors.empty() && isLiveAtExit ? oneCycleEarlier(1) : 0;
+      for (int next : points[index].successors) {
+        Accesses own = issued[points[next].bundle];
+        reads |= oneCycleEarlier((later[next] | own.reads) & before(own.writes));
+      }
+      changed |= std::exchange(later[index], reads) != reads;
     }
   }
   return later;
 }
 
+/// The points before which a write may have landed. Reading what is undefined needs no register.
+llvm::BitVector OccupancyAnalysis::findDefined(llvm::ArrayRef<Accesses> inFlight,
+                                               bool isDefinedAtEntry) const {
+  llvm::BitVector defined(points.size(), isDefinedAtEntry);
+  llvm::SmallVector<int> work;
+  for (auto [point, accesses] : llvm::zip(points, inFlight))
+    if (accesses.writes % (1 << kStepsPerCycle) != 0)
+      work.append(point.successors);
+  while (!work.empty()) {
+    int index = work.pop_back_val();
+    if (!defined[index])
+      work.append(points[index].successors);
+    defined.set(index);
+  }
+  return defined;
+}
+
 llvm::BitVector OccupancyAnalysis::analyze(int unit) const {
-  int count = int(successors.size());
-  llvm::BitVector occupied(kStepsPerCycle * count);
-  std::vector<Accesses> issued(count);
+  llvm::BitVector occupied(kStepsPerCycle * points.size());
+  if (accessesOfUnit[unit].empty() && unit != exitUnit)
+    return occupied;
+  std::vector<Accesses> issued(bundleCount), inFlight;
   for (auto [bundle, accesses] : accessesOfUnit[unit]) {
     issued[bundle].reads |= accesses.reads;
     issued[bundle].writes |= accesses.writes;
   }
-  if (accessesOfUnit[unit].empty() && unit != exitUnit)
-    return occupied;
-  std::vector<Steps> later = findLaterReads(issued, unit == exitUnit);
+  for (const Point &point : points) {
+    Accesses earlier = point.predecessor < 0 ? Accesses() : inFlight[point.predecessor];
+    inFlight.push_back({earlier.reads >> kStepsPerCycle | issued[point.bundle].reads,
+                        earlier.writes >> kStepsPerCycle | issued[point.bundle].writes});
+  }
 
-  // What is in flight differs from path to path, so each bundle is visited once for each case.
-  std::vector<llvm::SmallVector<Accesses, 2>> seen(count);
-  llvm::SmallVector<std::pair<int, Accesses>> work = {{0, {}}};
-  while (!work.empty()) {
-    auto [bundle, inFlight] = work.pop_back_val();
-    if (llvm::is_contained(seen[bundle], inFlight))
-      continue;
-    seen[bundle].push_back(inFlight);
-    Steps reads = inFlight.reads | issued[bundle].reads;
-    Steps writes = inFlight.writes | issued[bundle].writes;
-    for (int step = 0; step < kStepsPerCycle; ++step)
-      if ((writes >> step & 1) || ((reads | later[bundle]) >> step & before(writes >> step)))
-        occupied.set(kStepsPerCycle * bundle + step);
-    for (int next : successors[bundle])
-      work.push_back({next, {reads >> kStepsPerCycle, writes >> kStepsPerCycle}});
+  std::vector<Steps> later = findLaterReads(issued, unit == exitUnit);
+  llvm::BitVector defined = findDefined(inFlight, unit == entryUnit);
+  for (auto [index, accesses] : llvm::enumerate(inFlight)) {
+    bool isDefined = defined[index];
+    for (int step = 0; step < kStepsPerCycle; ++step) {
+      bool lands = accesses.writes >> step & 1;
+      bool isAwaited = (accesses.reads | later[index]) >> step & before(accesses.writes >> step);
+      isDefined |= lands;
+      if (lands || (isAwaited && isDefined))
+        occupied.set(kStepsPerCycle * index + step);
+    }
   }
   return occupied;
 }

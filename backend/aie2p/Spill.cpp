@@ -102,11 +102,6 @@ bool canSpill(Value value) {
   return !llvm::is_contained({"e", "ex", "lf", "sf"}, typeOf(value).getName());
 }
 
-bool isPaced(Operation *op) {
-  return llvm::any_of(op->getBlock()->getOps<InstOp>(),
-                      [](InstOp inst) { return inst.getNotBefore().has_value(); });
-}
-
 int loopDepth(Operation *op) {
   int depth = 0;
   while ((op = op->getParentOfType<LoopOp>()))
@@ -209,7 +204,7 @@ bool Spiller::evictOne(const Coalescing &coalescing, const PressureSets &pressur
 
   for (int position = 1; position < liveness.size(); ++position) {
     for (auto [index, set] : llvm::enumerate(pressure.sets)) {
-      if (live[index][position] <= set.limit || isPaced(liveness.opAt(position)))
+      if (live[index][position] <= set.limit)
         continue;
       Value victim = chooseVictim(coalescing, pressure, {position, int(index)});
       if (!victim)
@@ -269,6 +264,7 @@ FailureOr<Coalescing> Spiller::run(const PerFile<int> &withheld) {
   // turns a chase between the two into a failure to allocate.
   int budget = 0;
   function.walk([&](Operation *) { budget += 2; });
+  function.walk([&](InstOp inst) { budget = inst.getNotBefore() ? 0 : budget; });
   for (;; --budget) {
     simplify(function);
     FailureOr<Coalescing> coalescing = coalesce(function);

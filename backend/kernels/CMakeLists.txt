@@ -1,6 +1,6 @@
 deploy_library(deploy-kernels MLIR
   SOURCES
-    Clear.cpp Grid.cpp Interpreter.cpp Transpose.cpp
+    Clear.cpp Grid.cpp Interpreter.cpp Matmul.cpp Pack.cpp Transpose.cpp
     map/LoopNest.cpp map/Map.cpp map/Reduction.cpp map/Selector.cpp map/VectorBuilder.cpp
   LINK deploy-aie2p deploy-kernel deploy-xdna-array)
 
@@ -13,3 +13,4 @@ endif()
 deploy_unit_test(interpreter-test MLIR
   SOURCES test/GridKernelsTest.cpp test/InterpreterTest.cpp
   LINK deploy-script-runner)
+deploy_unit_test(matmul-test MLIR SOURCES test/MatmulTest.cpp LINK deploy-script-runner)

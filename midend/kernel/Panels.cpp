@@ -37,17 +37,16 @@ std::vector<uint8_t> packPanel(std::span<const float> values, int64_t rows, int6
 }
 
 int64_t estimateMatmulCycles(int64_t m, int64_t n, int64_t k, bool accumulate) {
-  constexpr int64_t kCallCycles = 70;
   // A block of C takes four cycles of its bank to store, and as many to load.
-  int64_t cyclesPerBlock = std::max<int64_t>(k, accumulate ? 8 : 4);
-  return kCallCycles + m * n * cyclesPerBlock;
+  constexpr int64_t kLeastCyclesPerBlock = 8;
+  return (accumulate ? 50 : 46) + m * n * std::max(k, kLeastCyclesPerBlock);
 }
 
 int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k) {
-  constexpr int64_t kCallCycles = 50;
-  // Loads bound the rate, except that shuffles do for transposed f32.
-  int64_t cyclesPerBlock = source == Storage::BF16 ? 2 : transposed ? 8 : 4;
-  return kCallCycles + rows * k * cyclesPerBlock;
+  constexpr int64_t kCallCycles = 30, kGroupBlocks = kMatmulRowGranule * kMatmulKGranule;
+  // The loads bound the rate, or else the port that shuffles share with the stores.
+  int64_t groupCycles = source == Storage::BF16 ? (transposed ? 25 : 16) : (transposed ? 78 : 32);
+  return kCallCycles + rows * k / kGroupBlocks * groupCycles;
 }
 
 } // namespace deploy::kernel

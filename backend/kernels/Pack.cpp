@@ -1,0 +1,160 @@
+// kernel.pack: widens each block into an accumulator and pushes it through the converting store.
+//
+// An iteration takes four blocks of k from two rows: after eight pushes the store FIFO is a whole
+// line behind, and a flush brings it back into step with memory.
+
+#include "backend/aie2p/Builder.h"
+#include "backend/kernels/Generator.h"
+#include "midend/kernel/Panels.h"
+
+using namespace mlir;
+
+namespace deploy::backend {
+namespace {
+
+// Modes of vshuffle (Xilinx/llvm-aie, clang/lib/Headers/aie2p/aie2p_enums.h). The next mode gives
+// the high half of the same result.
+constexpr int kTranspose16Bit8x8 = 52;
+constexpr int kTranspose32Bit4x8 = 32;
+constexpr int kTranspose128Bit2x4 = 12;
+
+// Configuration words (Xilinx/llvm-aie, aie2p_vmult.h).
+constexpr int kElementwiseBf16 = 60;
+
+constexpr int kVectorBytes = 64;
+constexpr int kBf16One = 0x3F80;
+
+class PackEmitter {
+public:
+  PackEmitter(aie2p::Builder &b, kernel::Storage storage, bool transposed)
+      : b(b), isBf16(storage == kernel::Storage::BF16), transposed(transposed) {}
+
+  void run();
+
+private:
+  /// Each row of a pair has its own pointer. The outermost step of its walk leads back to the
+  /// start, so that the loads which run ahead stay within the source.
+  struct Row {
+    Value pointer;
+    aie2p::Walk walk;
+  };
+
+  SmallVector<Value> loadBlock(Row &row, StringRef operation, StringRef type);
+  std::array<Value, 2> shuffle(Value low, Value high, int mode, StringRef type);
+  Value widenBlock(Row &row);
+
+  aie2p::Builder &b;
+  bool isBf16;
+  bool transposed;
+  Value ones, elementwise;
+  std::map<int, Value> modes;
+};
+
+SmallVector<Value> PackEmitter::loadBlock(Row &row, StringRef operation, StringRef type) {
+  auto [head, tail] = operation.split('.');
+  std::string suffix = tail.empty() ? "" : ("." + tail).str();
+  SmallVector<Value> pieces(isBf16 ? 2 : 4);
+  // The load that walks on comes last.
+  for (int index = int(pieces.size()) - 1; index > 0; --index)
+    pieces[index] = b.emit(llvm::formatv("{0} {1}, [p, #i]", operation, type).str(),
+                           {row.pointer, index * kVectorBytes});
+  pieces[0] = b.emit(llvm::formatv("{0}.3d{1} {2}, [p], ds", head, suffix, type).str(),
+                     {&row.pointer, &row.walk});
+  return pieces;
+}
+
+std::array<Value, 2> PackEmitter::shuffle(Value low, Value high, int mode, StringRef type) {
+  std::string form = llvm::formatv("vshuffle {0}, x, x, r", type);
+  return {b.emit(form, {low, high, modes.at(mode)}), b.emit(form, {low, high, modes.at(mode + 1)})};
+}
+
+Value PackEmitter::widenBlock(Row &row) {
+  if (!transposed)
+    return b.join("dm", isBf16 ? loadBlock(row, "vlda.conv.fp32.bf16", "cm")
+                               : loadBlock(row, "vlda", "bm"));
+  SmallVector<Value> pieces = loadBlock(row, "vldb", "x");
+  if (isBf16) {
+    // The shuffles fill the slot that could convert, so a product with one does that.
+    Value block = b.join("y", shuffle(pieces[0], pieces[1], kTranspose16Bit8x8, "x"));
+    return b.emit("vmul.f dm, y, y, r", {block, ones, elementwise});
+  }
+  auto upper = shuffle(pieces[0], pieces[1], kTranspose32Bit4x8, "x");
+  auto lower = shuffle(pieces[2], pieces[3], kTranspose32Bit4x8, "x");
+  SmallVector<Value> quarters;
+  for (int half : {0, 1})
+    llvm::append_range(quarters, shuffle(upper[half], lower[half], kTranspose128Bit2x4, "bm4"));
+  return b.join("dm", quarters);
+}
+
+void PackEmitter::run() {
+  Value groups = b.argument();
+  std::array<Row, kernel::kMatmulRowGranule> rows;
+  for (Row &row : rows)
+    row.pointer = b.argument("p");
+  aie2p::Walk walk{b.argument("m"),  b.argument("dn"), b.argument("dj"),   b.constant(0, "dc"),
+                   b.argument("dn"), b.argument("dj"), b.constant(0, "dc")};
+  Value panel = b.argument("p"), fifo = b.undefined("sf"), level = b.constant(0);
+
+  Value one = b.emit("vbcst.16 x, r", {b.constant(kBf16One)});
+  ones = b.join("y", {one, one});
+  elementwise = b.constant(kElementwiseBf16);
+  for (int mode : {kTranspose16Bit8x8, kTranspose32Bit4x8, kTranspose128Bit2x4})
+    for (int half : {0, 1})
+      modes[mode + half] = b.constant(mode + half);
+
+  SmallVector<Value *> carried = {&panel, &fifo, &level};
+  for (Row &row : rows) {
+    row.walk = walk;
+    carried.append({&row.pointer, &row.walk.dc, &row.walk.outerDc});
+  }
+  auto packGroup = [&] {
+    for (int step = 0; step < kernel::kMatmulKGranule; ++step) {
+      for (Row &row : rows) {
+        b.setAccess({.unordered = true, .bank = 0});
+        Value block = widenBlock(row);
+        b.setAccess({.unordered = true});
+        b.emit("vst.push.576.conv.bfp16ebs8.fp32 dm, [p2, sf, r26]",
+               {block, &panel, &fifo, &level});
+      }
+    }
+    b.emit("vst.flush.512.conv [p2, sf, r26]", {&panel, &fifo, &level});
+  };
+  b.loop(groups, carried, packGroup, {.maxStages = 3});
+  b.dispatch();
+}
+
+class PackGenerator : public KernelGenerator {
+public:
+  explicit PackGenerator(kernel::PackOp op)
+      : storage(op.getSource()), transposed(op.getTransposed()) {}
+
+  LogicalResult build(OpBuilder &builder, Location location, StringRef name) override {
+    aie2p::Builder b(builder, location, name);
+    PackEmitter(b, storage, transposed).run();
+    return success();
+  }
+
+  void encodeArguments(const kernel::Call &call, std::vector<uint32_t> &words) const override {
+    const kernel::CallOperand &source = call.operands[0];
+    auto [rowStride, kStride] = source.strides;
+    int64_t pairs = call.sizes[0] / kernel::kMatmulRowGranule, k = call.sizes[1];
+    int64_t pairStride = kernel::kMatmulRowGranule * rowStride, rowBytes = (k - 1) * kStride;
+    for (int64_t word : std::initializer_list<int64_t>{
+             pairs * k / kernel::kMatmulKGranule, corePointer(source.address),
+             corePointer(source.address + rowStride), -(pairs - 1) * pairStride - rowBytes, k - 1,
+             kStride, pairs - 1, pairStride - rowBytes, corePointer(call.operands[1].address)})
+      words.push_back(uint32_t(word));
+  }
+
+private:
+  kernel::Storage storage;
+  bool transposed;
+};
+
+} // namespace
+
+std::unique_ptr<KernelGenerator> makeGenerator(kernel::PackOp op) {
+  return std::make_unique<PackGenerator>(op);
+}
+
+} // namespace deploy::backend

@@ -1,0 +1,168 @@
+// kernel.matmul and kernel.pack on the emulator, with seeded random sizes and layouts.
+
+#include "backend/kernels/test/ScriptRunner.h"
+#include "midend/kernel/Panels.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+namespace deploy::backend {
+namespace {
+
+using kernel::kBlockSide;
+constexpr int64_t kBlockValues = kBlockSide * kBlockSide;
+constexpr int64_t kBankBytes = 0x4000;
+
+std::mt19937 generator(1); // NOLINT(bugprone-random-generator-seed)
+
+int64_t draw(int64_t least, int64_t most) {
+  return least + int64_t(generator() % (most - least + 1));
+}
+
+/// Blocks that fill the end of a bank, by rows or by columns. The last bank ends the memory, so
+/// there a read past the matrix faults.
+template <typename T>
+struct Matrix {
+  Matrix(int64_t rows, int64_t columns, int bank)
+      : rows(rows), columns(columns), values(rows * columns * kBlockValues) {
+    constexpr int64_t kBlockBytes = kBlockValues * sizeof(T);
+    operand.address = (bank + 1) * kBankBytes - rows * columns * kBlockBytes;
+    operand.strides = draw(0, 1) ? std::array{columns * kBlockBytes, kBlockBytes}
+                                 : std::array{kBlockBytes, rows * kBlockBytes};
+  }
+
+  T &at(int64_t row, int64_t column) { return values[row * columns * kBlockSide + column]; }
+  size_t indexInMemory(int64_t row, int64_t column) const {
+    int64_t block =
+        row / kBlockSide * operand.strides[0] + column / kBlockSide * operand.strides[1];
+    return block / sizeof(T) + row % kBlockSide * kBlockSide + column % kBlockSide;
+  }
+  std::vector<T> inMemoryOrder() {
+    std::vector<T> memory(values.size());
+    for (int64_t row = 0; row < rows * kBlockSide; ++row)
+      for (int64_t column = 0; column < columns * kBlockSide; ++column)
+        memory[indexInMemory(row, column)] = at(row, column);
+    return memory;
+  }
+  void randomize(int64_t least, int64_t most) {
+    std::ranges::generate(values, [&] { return T(draw(least, most)); });
+  }
+
+  int64_t rows, columns;
+  std::vector<T> values;
+  kernel::CallOperand operand;
+};
+
+/// Draws sizes, and a different bank for each operand.
+struct Shape {
+  Shape() { std::shuffle(banks.begin(), banks.end(), generator); }
+
+  int64_t m = 2 * draw(1, 4), n = 2 * draw(1, 4), k = kernel::kMatmulKGranule * draw(1, 5);
+  std::array<int, 3> banks = {1, 2, 3};
+};
+
+/// Runs the call, compares C with the sums of `product(row, column, k)`, and checks the estimate.
+template <typename T, typename Product>
+void checkProduct(ScriptRunner &runner, const Shape &shape, kernel::Call call, Product product) {
+  SCOPED_TRACE(testing::Message() << shape.m << "x" << shape.n << "x" << shape.k);
+  Matrix<T> c(shape.m, shape.n, shape.banks[2]);
+  c.randomize(-1000, 1000);
+  runner.core().write(c.operand.address, c.inMemoryOrder());
+  call.sizes = {shape.m, shape.n, shape.k};
+  call.operands.push_back(c.operand);
+  call.accumulate = draw(0, 1);
+  auto cycles = int64_t(runner.call("product", call));
+
+  for (int64_t row = 0; row < shape.m * kBlockSide; ++row) {
+    for (int64_t column = 0; column < shape.n * kBlockSide; ++column) {
+      T &sum = c.at(row, column);
+      sum = call.accumulate ? sum : 0;
+      for (int64_t i = 0; i < shape.k * kBlockSide; ++i)
+        sum += product(row, column, i);
+    }
+  }
+  ASSERT_EQ(runner.core().read<T>(c.operand.address, c.values.size()), c.inMemoryOrder());
+  EXPECT_NEAR(cycles, kernel::estimateMatmulCycles(shape.m, shape.n, shape.k, call.accumulate), 4);
+}
+
+TEST(Matmul, Int8IsExact) {
+  ScriptRunner runner("kernel.matmul @product int8");
+  for (int round = 0; round < 40 && !HasFailure(); ++round) {
+    Shape shape;
+    Matrix<uint8_t> a(shape.m, shape.k, shape.banks[0]), b(shape.k, shape.n, shape.banks[1]);
+    for (Matrix<uint8_t> *matrix : {&a, &b}) {
+      matrix->randomize(0, 255);
+      runner.core().write(matrix->operand.address, matrix->inMemoryOrder());
+    }
+    kernel::Call call{.operands = {a.operand, b.operand},
+                      .lhsSigned = draw(0, 1) != 0,
+                      .rhsSigned = draw(0, 1) != 0};
+    auto widen = [](uint8_t byte, bool isSigned) { return isSigned ? int8_t(byte) : int(byte); };
+    checkProduct<int32_t>(runner, shape, call, [&](int64_t row, int64_t column, int64_t i) {
+      return widen(a.at(row, i), call.lhsSigned) * widen(b.at(i, column), call.rhsSigned);
+    });
+  }
+}
+
+// Small integers lose nothing in bfp16, and their sums nothing in f32.
+TEST(Matmul, Bfp16IsExactOnSmallIntegers) {
+  ScriptRunner runner("kernel.matmul @product bfp16");
+  for (int round = 0; round < 40 && !HasFailure(); ++round) {
+    Shape shape;
+    Matrix<float> a(shape.m, shape.k, 0), b(shape.n, shape.k, 0);
+    kernel::Call call;
+    for (Matrix<float> *matrix : {&a, &b}) {
+      matrix->randomize(-100, 100);
+      std::vector<uint8_t> panel = kernel::packPanel(matrix->values, matrix->rows, shape.k);
+      int64_t address = (shape.banks[call.operands.size()] + 1) * kBankBytes - std::ssize(panel);
+      runner.core().write(address, panel);
+      call.operands.push_back({address});
+    }
+    checkProduct<float>(runner, shape, call, [&](int64_t row, int64_t column, int64_t i) {
+      return a.at(row, i) * b.at(column, i);
+    });
+  }
+}
+
+/// T holds the upper bits of a float.
+template <typename T>
+void checkPack(bool transposed) {
+  constexpr bool kIsBf16 = sizeof(T) == 2;
+  constexpr int kDroppedBits = 32 - 8 * sizeof(T);
+  ScriptRunner runner(std::format("kernel.pack @pack {} {}", kIsBf16 ? "bf16" : "f32",
+                                  transposed ? "transposed" : ""));
+  for (int round = 0; round < 12; ++round) {
+    int64_t rows = 2 * draw(1, 2), k = kernel::kMatmulKGranule * draw(1, 4);
+    Matrix<T> source(rows, k, 3);
+    Matrix<float> expected(rows, k, 0);
+    for (int64_t row = 0; row < rows * kBlockSide; ++row) {
+      for (int64_t column = 0; column < k * kBlockSide; ++column) {
+        T bits =
+            std::bit_cast<uint32_t>(std::normal_distribution<float>()(generator)) >> kDroppedBits;
+        int64_t swap = transposed ? column % kBlockSide - row % kBlockSide : 0;
+        source.at(row + swap, column - swap) = bits;
+        expected.at(row, column) = std::bit_cast<float>(uint32_t(bits) << kDroppedBits);
+      }
+    }
+    // The line after the panel must stay as it is.
+    std::vector<uint8_t> panel = kernel::packPanel(expected.values, rows, k);
+    panel.resize(panel.size() + 64, 0xA5);
+    runner.core().write(kBankBytes, std::vector<uint8_t>(panel.size(), 0xA5));
+    runner.core().write(source.operand.address, source.inMemoryOrder());
+    auto cycles = int64_t(
+        runner.call("pack", {.sizes = {rows, k}, .operands = {source.operand, {kBankBytes}}}));
+    ASSERT_EQ(runner.core().read<uint8_t>(kBankBytes, panel.size()), panel) << rows << "x" << k;
+    kernel::Storage storage = kIsBf16 ? kernel::Storage::BF16 : kernel::Storage::F32;
+    EXPECT_NEAR(cycles, kernel::estimatePackCycles(storage, transposed, rows, k),
+                0.15 * double(cycles));
+  }
+}
+
+TEST(Pack, Bf16MatchesTheHost) { checkPack<uint16_t>(false); }
+TEST(Pack, TransposedBf16MatchesTheHost) { checkPack<uint16_t>(true); }
+TEST(Pack, F32MatchesTheHost) { checkPack<uint32_t>(false); }
+TEST(Pack, TransposedF32MatchesTheHost) { checkPack<uint32_t>(true); }
+
+} // namespace
+} // namespace deploy::backend
