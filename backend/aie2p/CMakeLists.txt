@@ -15,3 +15,7 @@ deploy_library(deploy-aie2p MLIR
 # These search, use nothing of MLIR's, and repay a higher optimisation level than the passes have.
 set_source_files_properties(Allocate.cpp LoopGraph.cpp Machine.cpp ModuloScheduler.cpp Occupancy.cpp
   PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+
+deploy_unit_test(aie2p-test MLIR
+  SOURCES test/RandomProgramTest.cpp
+  LINK deploy-aie2p deploy-emulator-core)
