@@ -14,3 +14,8 @@ deploy_unit_test(interpreter-test MLIR
   SOURCES test/GridKernelsTest.cpp test/InterpreterTest.cpp
   LINK deploy-script-runner)
 deploy_unit_test(matmul-test MLIR SOURCES test/MatmulTest.cpp LINK deploy-script-runner)
+deploy_unit_test(map-test MLIR
+  SOURCES
+    test/FunctionsTest.cpp test/MapCostTest.cpp test/MapRunner.cpp test/MapTest.cpp
+    test/RandomMapTest.cpp
+  LINK deploy-script-runner)

@@ -51,6 +51,19 @@ Value Functions::replace(Value condition, float replacement, Value value) {
   return condition ? m.select(condition, m.constant(replacement), value) : value;
 }
 
+/// base + x^2 * p(x).
+Value Functions::addCurve(Value base, Value x, Coefficients coefficients, size_t wideSteps) {
+  Value square = m.multiply(x, x, precision);
+  if (isWide)
+    return m.multiply(square, m.polynomial(x, coefficients, wideSteps), kWide, {.addend = base});
+  // A quadratic p with every coefficient as a factor: that is cheaper than loading an accumulator
+  // for each step of Horner's rule.
+  Value rest = m.multiply(x, m.constant(coefficients[1]), kBf16);
+  rest = m.multiply(square, m.constant(coefficients[2]), kBf16, {.addend = rest});
+  base = m.multiply(square, m.constant(coefficients[0]), kBf16, {.addend = base});
+  return m.multiply(square, rest, kBf16, {.addend = base});
+}
+
 /// x + x^3 * p(x^2).
 Value Functions::oddPolynomial(Value x, Coefficients coefficients, size_t wideSteps) {
   Value square = m.multiply(x, x, precision);
@@ -162,13 +175,13 @@ Value Functions::exp(Value x) {
   Value log2e = m.constant(std::numbers::log2e_v<float>);
   Value shifted = isWide ? m.add(m.multiply(x, log2e, kWide), magic)
                          : m.multiply(x, log2e, kBf16, {.addend = magic});
-  Value n = m.round(m.subtract(shifted, magic));
+  Range range = m.rangeOf(x);
+  Value n = m.assume(m.round(m.subtract(shifted, magic)),
+                     {2 * std::min(range.low, -1.0), 2 * std::max(range.high, 1.0), true});
   Value r =
       m.multiply(n, m.constant(kLn2), isWide ? kFull : kWide, {.addend = x, .subtract = true});
 
-  Value square = m.multiply(r, r, precision);
-  Value rest = isWide ? m.polynomial(r, kExpWide, 1) : m.polynomial(r, kExp);
-  Value power = m.multiply(square, rest, precision, {.addend = m.add(r, m.constant(1))});
+  Value power = addCurve(m.add(r, m.constant(1)), r, choose(kExp, kExpWide), 1);
 
   // Adding n to the exponent field multiplies by 2^n.
   if (isWide) {
@@ -178,15 +191,15 @@ Value Functions::exp(Value x) {
     Value exponent = m.lowHalf(m.bits(m.multiply(n, m.constant(128), kBf16, {.addend = magic})));
     power = m.fromBits(m.create<AddIOp>(m.bf16Bits(power), exponent));
   }
-  // The field stays in range from -87.3 to 88.7, and these bounds hold after rounding to halves.
-  power = replace(isBelow(x, -87), 0, power);
-  return m.assume(replace(isAbove(x, m.isExact(x) ? 88.5F : 88), INFINITY, power), {0, kInfinity});
+  // Where the field would leave its range, all of the above may be nonsense. Testing n keeps the
+  // masks in registers for less time, but a wide n is NaN if x is infinite.
+  power = replace(isWide ? isBelow(x, -87) : isBelow(n, -126), 0, power);
+  power = replace(isWide ? isAbove(x, 88) : isAbove(n, 127), INFINITY, power);
+  return m.assume(power, {0, kInfinity});
 }
 
 Value Functions::expm1(Value x) {
-  Value square = m.multiply(x, x, precision);
-  Value rest = isWide ? m.polynomial(x, kExpWide, 1) : m.polynomial(x, kExp);
-  Value small = m.roundFor(m.multiply(square, rest, precision, {.addend = x}), precision);
+  Value small = m.roundFor(addCurve(x, x, choose(kExp, kExpWide), 1), precision);
   Value large = m.roundFor(m.subtract(wide().exp(x), m.constant(1)), precision);
   return m.select(isBelow(m.abs(m.round(x)), 0.25), small, large);
 }
@@ -196,12 +209,6 @@ constexpr float kLog[] = {-0.50390625F, 0.341796875F, -0.18359375F};
 constexpr float kLogWide[] = {-0.499983758F, 0.333211482F,  -0.250756443F,
                               0.206054688F,  -0.166015625F, 0.0815429688F};
 
-static Value logOfOnePlus(Arithmetic &m, Value f, Precision precision) {
-  Value square = m.multiply(f, f, precision);
-  Value rest = precision == kBf16 ? m.polynomial(f, kLog) : m.polynomial(f, kLogWide, 3);
-  return m.multiply(square, rest, precision, {.addend = f});
-}
-
 Value Functions::log(Value x) {
   // x = 2^k (1 + f). Rounding the exponent field to nearest centres f on 0.
   constexpr int kBias = 127;
@@ -209,7 +216,8 @@ Value Functions::log(Value x) {
   Value field = m.create<NarrowOp>(bits, 23);
   Value k = m.create<SubIOp>(field, m.integer(kBias, 16));
   Value mantissa = m.fromBits(m.create<SubIOp>(bits, m.widen(k, true, 23)));
-  Value fraction = logOfOnePlus(m, m.subtract(mantissa, m.constant(1)), precision);
+  Value f = m.subtract(mantissa, m.constant(1));
+  Value fraction = addCurve(f, f, choose(kLog, kLogWide), 3);
   Value exponent = m.round(m.toFloat(m.widen(k, true), true));
   Value result =
       m.multiply(exponent, m.constant(kLn2), isWide ? kFull : kWide, {.addend = fraction});
@@ -223,7 +231,7 @@ Value Functions::log(Value x) {
 }
 
 Value Functions::log1p(Value x) {
-  Value small = m.roundFor(logOfOnePlus(m, x, precision), precision);
+  Value small = m.roundFor(addCurve(x, x, choose(kLog, kLogWide), 3), precision);
   Value large = m.roundFor(log(m.add(x, m.constant(1))), precision);
   return m.select(isBelow(m.abs(m.round(x)), 0.25), small, large);
 }
@@ -252,7 +260,9 @@ Value Functions::pow(Value x, Value y) {
   }
   Value flip = m.create<AndIOp>(negative, isOdd);
   power = m.select(flip, m.negate(power), power);
-  return replace(m.create<AndIOp>(negative, hasFraction), NAN, power);
+  Value isFinite = m.less(m.round(magnitude), m.constant(INFINITY));
+  Value isComplex = m.create<AndIOp>(m.create<AndIOp>(negative, hasFraction), isFinite);
+  return replace(isComplex, NAN, power);
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -268,7 +278,7 @@ Value Functions::tanh(Value x) {
   // From here on tanh is 1 in f32.
   constexpr float kSaturated = 10;
   x = m.roundFor(x, precision);
-  Value small = isWide ? oddPolynomial(x, kTanhWide, 3) : oddPolynomial(x, kTanh, 0);
+  Value small = oddPolynomial(x, choose(kTanh, kTanhWide), isWide ? 3 : 0);
   small = m.roundFor(small, precision);
 
   Value magnitude = m.abs(x);
@@ -293,7 +303,9 @@ constexpr float kTailEnd = 14;
 
 /// P(N > a), for a from 0 to kTailEnd.
 Value Functions::normalTail(Value a) {
-  Value logarithm = isWide ? m.polynomial(a, kTailWide, 5) : m.polynomial(a, kTail);
+  Coefficients fit = choose(kTail, kTailWide);
+  Value line = m.multiply(a, m.constant(fit[1]), precision, {.addend = m.constant(fit[0])});
+  Value logarithm = addCurve(line, a, fit.drop_front(2), 3);
   return exp(m.assume(logarithm, {-kInfinity, 0}));
 }
 

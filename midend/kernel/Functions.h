@@ -42,6 +42,10 @@ private:
   Value isBelow(Value x, float bound);
   Value isAbove(Value x, float bound);
   Value replace(Value condition, float replacement, Value value);
+  llvm::ArrayRef<float> choose(llvm::ArrayRef<float> coarse, llvm::ArrayRef<float> fine) const {
+    return isWide ? fine : coarse;
+  }
+  Value addCurve(Value base, Value x, llvm::ArrayRef<float> coefficients, size_t wideSteps);
   Value oddPolynomial(Value x, llvm::ArrayRef<float> coefficients, size_t wideSteps);
   Functions wide() { return {m, Precision::Wide}; }
 

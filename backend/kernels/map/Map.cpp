@@ -15,6 +15,9 @@ using namespace deploy::kernel;
 namespace deploy::backend {
 namespace {
 
+/// More would leave a pipelined loop too few for the values in flight.
+constexpr SpareRegisters kRegistersForConstants = {.vectors = 4, .accumulators = 1};
+
 /// The registers in which the outer loop keeps an operand.
 struct Operand {
   size_t index = 0;
@@ -80,6 +83,7 @@ void MapGenerator::buildInnerLoop(aie2p::Builder &b, VectorBuilder &vectors, Val
       carried.append({&cursor.pointer, &cursor.walk.dc});
   // Each store depends on the only loads that it could disturb.
   b.setAccess({.unordered = true});
+  vectors.setSpareRegisters(kRegistersForConstants);
   b.loop(trips, carried, [&] {
     Selector selector(vectors, operands, cursors);
     if (reduction)
@@ -88,6 +92,7 @@ void MapGenerator::buildInnerLoop(aie2p::Builder &b, VectorBuilder &vectors, Val
       selector.store(map->getYielded(), map->getResultStorage(), cursors.back());
   });
   b.setAccess({});
+  vectors.setSpareRegisters({});
   auto loop = carried.front()->getDefiningOp<aie2p::LoopOp>();
   stages = stagesFor(loop);
   loop.setMaxStages(stages);

@@ -39,34 +39,53 @@ Halves VectorBuilder::emitHalves(const Twine &form, Halves first, Halves second)
 // Constants
 //===------------------------------------------------------------------------------------------===//
 
-Value VectorBuilder::constant(StringRef kind, int32_t value) {
-  Value &made = constants[{kind, value}];
+Value VectorBuilder::scalar(int32_t value, StringRef type) {
+  Value &made = constants[{type, value}];
   if (!made)
-    made = makeConstant(kind, value);
+    made = hoisted.constant(value, type);
   return made;
 }
 
-/// `kind` is "short", "half", "accumulator", a scalar register's type or a control register.
-Value VectorBuilder::makeConstant(StringRef kind, int32_t value) {
-  if (kind == "short")
-    return hoisted.emit("vbcst.16 x, r", {scalar(value)});
-  if (kind == "half")
-    return value == 0 ? shortConstant(0) : hoisted.emit("vbcst.32 x, r", {scalar(value)});
-  if (kind.starts_with("cr"))
-    return hoisted.emit(("movx " + kind + ", #i").str(), {value});
-  if (kind != "accumulator")
-    return hoisted.constant(value, kind);
-  // What the converter makes of a subnormal or a NaN is not published.
-  auto number = std::bit_cast<float>(value);
-  if ((value & 0xFFFF) == 0 && (number == 0 || std::isnormal(number)))
-    return fromLowHalf(hoisted,
-                       hoisted.emit("vconv.fp32.bf16 cm, x", {shortConstant(value >> 16)}));
-  return fromQuarters(hoisted, moveHalves(hoisted, halvesConstant(value), "bm"));
+void VectorBuilder::setControl(StringRef name, int32_t value) {
+  if (constants.try_emplace({name, value}).second)
+    hoisted.emit(("movx " + name + ", #i").str(), {value});
+}
+
+Value VectorBuilder::vectorConstant(StringRef kind, int32_t value, int &spare,
+                                    function_ref<Value(aie2p::Builder &)> make) {
+  if (auto found = constants.find({kind, value}); found != constants.end())
+    return found->second;
+  if (spare == 0)
+    return make(b);
+  --spare;
+  return constants[{kind, value}] = make(hoisted);
+}
+
+Value VectorBuilder::shortConstant(int32_t value) {
+  value = static_cast<int16_t>(value);
+  return vectorConstant("short", value, spare.vectors, [&](aie2p::Builder &at) {
+    return at.emit("vbcst.16 x, r", {scalar(value)});
+  });
 }
 
 Halves VectorBuilder::halvesConstant(int32_t value) {
-  Value half = constant("half", value);
+  auto make = [&](aie2p::Builder &at) { return at.emit("vbcst.32 x, r", {scalar(value)}); };
+  Value half = value == 0 ? shortConstant(0) : vectorConstant("half", value, spare.vectors, make);
   return {half, half};
+}
+
+Value VectorBuilder::accumulatorConstant(int32_t value) {
+  return vectorConstant("accumulator", value, spare.accumulators, [&](aie2p::Builder &at) {
+    if (value == 0)
+      return at.emit("vclr dm");
+    // What the converter makes of a subnormal or a NaN is not published.
+    if ((value & 0xFFFF) == 0 && std::isnormal(std::bit_cast<float>(value))) {
+      Value narrow = at.emit("vbcst.16 x, r", {scalar(value >> 16)});
+      return fromLowHalf(at, at.emit("vconv.fp32.bf16 cm, x", {narrow}));
+    }
+    Value half = at.emit("vbcst.32 x, r", {scalar(value)});
+    return fromQuarters(at, moveHalves(at, {half, half}, "bm"));
+  });
 }
 
 Halves VectorBuilder::broadcast(Value word) {
@@ -100,11 +119,11 @@ Value VectorBuilder::roundToBf16(Value accumulator) {
 
 Value VectorBuilder::widenInteger(Value value, bool isSigned, int shift) {
   return fromLowHalf(
-      b, emit("vups.2x cm, x, s, upssign" + Twine(int{isSigned}), {value, constant("s", shift)}));
+      b, emit("vups.2x cm, x, s, upssign" + Twine(int{isSigned}), {value, scalar(shift, "s")}));
 }
 
 Value VectorBuilder::narrowInteger(Value accumulator, int shift) {
-  return emit("vsrs.2x x, cm, s, srssign1", {b.part(accumulator, "cm", 0), constant("s", shift)});
+  return emit("vsrs.2x x, cm, s, srssign1", {b.part(accumulator, "cm", 0), scalar(shift, "s")});
 }
 
 Value VectorBuilder::shuffle(Value first, Value second, Shuffle mode) {
@@ -209,7 +228,7 @@ Value VectorBuilder::loadScalar(Cursor &cursor) { return access("lda", " r", {},
 Value VectorBuilder::loadShort(Cursor &cursor, Storage storage) {
   if (storage == Storage::BF16)
     return access("vldb", " x", {}, cursor);
-  constant("crunpacksize", 1);
+  setControl("crunpacksize", 1);
   return access("vldb",
                 storage == Storage::I8 ? ".unpack x, unpacksign1" : ".unpack x, unpacksign0", {},
                 cursor);
@@ -227,14 +246,14 @@ Value VectorBuilder::loadAccumulator(Cursor &cursor, Storage storage) {
   if (storage == Storage::BF16)
     return fromLowHalf(b, access("vlda", ".conv.fp32.bf16 cm", {}, cursor));
   StringRef form = storage == Storage::I8 ? ".ups.4x cm, s, upssign1" : ".ups.4x cm, s, upssign0";
-  return fromLowHalf(b, access("vlda", form, {constant("s", 0)}, cursor));
+  return fromLowHalf(b, access("vlda", form, {scalar(0, "s")}, cursor));
 }
 
 Halves VectorBuilder::loadHalves(Cursor &cursor) { return loadPair(cursor, "x"); }
 
 void VectorBuilder::storeShort(Cursor &cursor, Storage storage, Value value) {
   if (storage != Storage::BF16)
-    constant("crpacksize", 1);
+    setControl("crpacksize", 1);
   access("vst", storage == Storage::BF16 ? " x" : ".pack x, packsign1", {value}, cursor);
 }
 
@@ -249,7 +268,7 @@ void VectorBuilder::storeAccumulator(Cursor &cursor, Storage storage, Value valu
   else if (storage == Storage::BF16)
     access("vst", ".conv.bf16.fp32 cm", {b.part(value, "cm", 0)}, cursor);
   else
-    access("vst", ".srs.4x cm, s, srssign1", {b.part(value, "cm", 0), constant("s", 0)}, cursor);
+    access("vst", ".srs.4x cm, s, srssign1", {b.part(value, "cm", 0), scalar(0, "s")}, cursor);
 }
 
 void VectorBuilder::storeHalves(Cursor &cursor, Halves halves) { storePair(cursor, "x", halves); }

@@ -34,11 +34,16 @@ struct Cursor {
   aie2p::Walk walk;
 };
 
+struct SpareRegisters {
+  int vectors = 0;
+  int accumulators = 0;
+};
+
 class VectorBuilder {
 public:
   using Value = mlir::Value;
 
-  /// Constants are made once each, before `outerLoop`.
+  /// Constants that stay in registers are made before `outerLoop`.
   VectorBuilder(aie2p::Builder &builder, mlir::Operation *outerLoop)
       : b(builder), hoisted(outerLoop) {}
 
@@ -48,9 +53,11 @@ public:
   /// Applies a form to the low halves, and to the high ones.
   Halves emitHalves(const llvm::Twine &form, Halves first, Halves second);
 
-  Value scalar(int32_t value) { return constant("r", value); }
-  Value shortConstant(int32_t value) { return constant("short", static_cast<int16_t>(value)); }
-  Value accumulatorConstant(int32_t value) { return constant("accumulator", value); }
+  /// The next vector constants may take these registers for good. Others are made at each use.
+  void setSpareRegisters(SpareRegisters registers) { spare = registers; }
+  Value scalar(int32_t value, llvm::StringRef type = "r");
+  Value shortConstant(int32_t value);
+  Value accumulatorConstant(int32_t value);
   Halves halvesConstant(int32_t value);
   Halves broadcast(Value word);
 
@@ -95,8 +102,9 @@ public:
   void storeHalves(Cursor &cursor, Halves halves);
 
 private:
-  Value constant(llvm::StringRef kind, int32_t value);
-  Value makeConstant(llvm::StringRef kind, int32_t value);
+  void setControl(llvm::StringRef name, int32_t value);
+  Value vectorConstant(llvm::StringRef kind, int32_t value, int &spare,
+                       llvm::function_ref<Value(aie2p::Builder &)> make);
   Halves lowWords(Value products);
   Value access(llvm::StringRef mnemonic, llvm::StringRef rest, llvm::ArrayRef<aie2p::Input> inputs,
                Cursor &cursor);
@@ -105,6 +113,7 @@ private:
 
   aie2p::Builder &b;
   aie2p::Builder hoisted;
+  SpareRegisters spare;
   std::map<std::pair<llvm::StringRef, int32_t>, Value> constants;
 };
 
