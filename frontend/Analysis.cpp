@@ -44,6 +44,8 @@ private:
   Node &createNode(onnx::NodeProto proto, const Scope &scope);
   void defineOutputs(Node &node);
   void undefineOutputs(const Node &node);
+  void replaceOutput(Node &node, int index, const Tensor &constant);
+  void foldEmptyOutputs(Node &node);
 
   void add(onnx::NodeProto proto, const Scope &scope);
   void addAll(Expansion expansion, const Node &parent, int depth, std::vector<Node *> &nodes);
@@ -138,36 +140,67 @@ void Analysis::addAll(Expansion expansion, const Node &parent, int depth,
       throw InputError("the function of {} does not compute {}", parent.describe(), quote(name));
 }
 
-/// An op without a rule goes to the NPU if all nodes of its function do. Otherwise it stays whole,
-/// since ONNX Runtime's own kernel beats the parts.
+/// Gives an output's readers a constant. The node keeps the output, under a name that nothing
+/// reads.
+void Analysis::replaceOutput(Node &node, int index, const Tensor &constant) {
+  std::string name = node.proto.output(index);
+  values.erase(name);
+  defineConstant(name, constant);
+  node.outputs[index]->name = *node.proto.mutable_output(index) += "#unused";
+}
+
+void Analysis::foldEmptyOutputs(Node &node) {
+  for (auto [index, output] : llvm::enumerate(node.outputs))
+    if (output && output->isEmpty() && bitWidth(output->elementType()))
+      replaceOutput(node, static_cast<int>(index),
+                    {output->elementType(), output->shape().value()});
+}
+
+/// Whether the parts of a function that need the CPU only prepare side inputs, such as the look-up
+/// of positions in RotaryEmbedding, and mean the same there as they do in the function's opset.
+static bool onlySideInputsNeedCpu(const Node &call, llvm::ArrayRef<Node *> body) {
+  llvm::DenseSet<const GraphValue *> mainPath;
+  mainPath.insert_range(llvm::ArrayRef(call.inputs).take_front());
+  for (const Node *part : body) {
+    bool isOnMainPath = llvm::any_of(
+        part->inputs, [&](const GraphValue *input) { return input && mainPath.contains(input); });
+    if (isOnMainPath)
+      mainPath.insert_range(part->outputs);
+    if ((isOnMainPath && !part->cpuReason.empty()) ||
+        findSchema(*part) != findSchema({.proto = part->proto, .opsets = call.opsets}))
+      return false;
+  }
+  return true;
+}
+
+/// An op without a rule is replaced by its function if the NPU can do the function's main work.
+/// Otherwise it stays whole, since ONNX Runtime's own kernel beats the parts.
 void Analysis::addAsFunction(Node &node, const onnx::FunctionProto &function, bool cpuHasOp,
                              const Scope &scope) {
   undefineOutputs(node);
   std::vector<Node *> body;
   addAll(expandCall(node, function), node, scope.depth, body);
-  if (!cpuHasOp) {
-    llvm::append_range(scope.nodes, body);
-    return;
-  }
-  for (auto [output, name] : llvm::zip_equal(node.outputs, *node.proto.mutable_output())) {
-    if (!output)
-      continue;
-    GraphValue *computed = values.lookup(name);
-    if (computed->constant) {
-      // The node keeps the output, under a name that nothing reads.
-      output->name = name += "#unused";
-    }
-    // The body's value knows its shape, where inference for the whole op may not.
-    if (computed->shape() || output->elementType() == onnx::TensorProto::UNDEFINED)
-      output->type = computed->type;
-    values[name] = output;
-    node.bodyResults.push_back(computed);
-  }
   for (const Node *part : body) {
     node.work = std::max(node.work, part->work);
     if (node.cpuReason.empty() && !part->cpuReason.empty())
       node.cpuReason =
           std::format("it is defined with {}, and {}", printable(part->op()), part->cpuReason);
+  }
+  if (!cpuHasOp || body.empty() || (!node.cpuReason.empty() && onlySideInputsNeedCpu(node, body))) {
+    llvm::append_range(scope.nodes, body);
+    return;
+  }
+  for (auto [index, output] : llvm::enumerate(node.outputs)) {
+    if (!output)
+      continue;
+    const GraphValue *computed = std::exchange(values[output->name], output);
+    // The body's value knows its shape, where inference for the whole op may not.
+    if (computed->shape() || output->elementType() == onnx::TensorProto::UNDEFINED)
+      output->type = computed->type;
+    if (computed->constant)
+      replaceOutput(node, static_cast<int>(index), *computed->constant);
+    else
+      node.bodyResults.emplace_back(output, computed);
   }
   node.body = std::move(body);
   scope.nodes.push_back(&node);
@@ -181,9 +214,7 @@ void Analysis::add(onnx::NodeProto proto, const Scope &scope) {
   defineOutputs(node);
   node.rule = findRule(node.proto.domain(), node.op());
   const onnx::OpSchema *schema = findSchema(node);
-  if (schema)
-    inferTypes(node, *schema, model);
-  else if (!node.rule)
+  if (schema ? !inferTypes(node, *schema, model) : !node.rule)
     inferTypesOnCpu(node, model);
   checkOutputSizes(node);
   if (folder.fold(node))
@@ -198,6 +229,7 @@ void Analysis::add(onnx::NodeProto proto, const Scope &scope) {
     node.cpuReason = std::format("the NPU has no rule for {}", printable(node.op()));
   if (!schema && node.rule && !node.cpuReason.empty())
     inferTypesOnCpu(node, model);
+  foldEmptyOutputs(node);
   node.isDeferred = node.cpuReason.empty() && isConstant(node);
   scope.nodes.push_back(&node);
 }

@@ -81,14 +81,11 @@ static Results applyRule(Lowering &n, const Rule &rule) {
 }
 
 void FunctionBuilder::add(const Node &node) {
-  auto outputs =
-      llvm::filter_to_vector(node.outputs, [](const GraphValue *output) { return output; });
   if (!node.rule) {
     for (const Node *part : node.body)
       add(*part);
-    for (auto [output, result] : llvm::zip_equal(outputs, node.bodyResults)) {
-      // Readers of a constant result refer to the constant.
-      mlir::Value computed = result->constant ? mlir::Value() : valueOf(*result);
+    for (auto [output, result] : node.bodyResults) {
+      mlir::Value computed = valueOf(*result);
       values[output] = computed;
     }
     return;
@@ -96,7 +93,7 @@ void FunctionBuilder::add(const Node &node) {
   Lowering lowering(node, *this, locationOf(node.name(), function->getContext()));
   Results results = applyRule(lowering, *node.rule);
   for (auto [index, output] : llvm::enumerate(node.outputs)) {
-    if (!output)
+    if (!output || output->isEmpty())
       continue;
     if (index >= results.size())
       throw Unsupported(std::format("the NPU does not compute output {} of {}", index, node.op()));
@@ -157,8 +154,8 @@ static DataType toDataType(mlir::Type element, const Node &node) {
 
 void tryRule(Node &node, mlir::MLIRContext &context) {
   FunctionBuilder trial(context, "trial");
-  auto outputs =
-      llvm::filter_to_vector(node.outputs, [](const GraphValue *output) { return output; });
+  auto outputs = llvm::filter_to_vector(
+      node.outputs, [](const GraphValue *output) { return output && !output->isEmpty(); });
   try {
     trial.add(node);
     for (mlir::Operation &op : trial.body()) {

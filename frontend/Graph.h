@@ -24,6 +24,7 @@ struct GraphValue {
 
   /// UNDEFINED for anything but a tensor.
   DataType elementType() const { return type.tensor_type().elem_type(); }
+  bool isEmpty() const { return llvm::is_contained(shape().value_or(Shape()), 0); }
   std::optional<Shape> shape() const { return staticShapeOf(type); }
 };
 
@@ -42,10 +43,12 @@ struct Node {
   /// Why the NPU cannot run it. If this is empty, `rule` or else `body` says how it does.
   std::string cpuReason;
   const Rule *rule = nullptr;
-  /// The nodes of the function by which the standard defines the op, and their values for those
-  /// outputs that are not left out.
+  /// The nodes of the function by which the standard defines the op.
   std::vector<Node *> body;
-  std::vector<const GraphValue *> bodyResults;
+  /// Each output, and the value of `body` that it is.
+  std::vector<std::pair<const GraphValue *, const GraphValue *>> bodyResults;
+  /// The NPU could run it: `cpuReason` says why the CPU is the better place in this graph.
+  bool isLeftToCpu = false;
   Work work = Work::Movement;
   /// Its inputs are constant, but its result is better not stored: each segment that reads the
   /// result gets a copy of the node.

@@ -42,6 +42,21 @@ static std::vector<std::string> namesOf(llvm::ArrayRef<const GraphValue *> value
   return names;
 }
 
+/// Lists the nodes that the NPU cannot run, and not those that only follow them to the CPU.
+static void refuseCpuNodes(llvm::ArrayRef<Segment> segments) {
+  std::string list;
+  size_t count = 0;
+  for (const Segment &segment : segments)
+    for (const Node *node : segment.nodes)
+      if (!node->cpuReason.empty() && !node->isLeftToCpu && ++count <= kMaxListedNodes)
+        list += std::format("\n  {}: {}", node->describe(), node->cpuReason);
+  if (count > kMaxListedNodes)
+    list += std::format("\n  and {} more", count - kMaxListedNodes);
+  if (count > 0)
+    throw InputError("--npu-only was given, but {} the CPU:{}",
+                     count == 1 ? "a node needs" : std::format("{} nodes need", count), list);
+}
+
 namespace {
 class Importer {
 public:
@@ -54,7 +69,6 @@ private:
   void addVariant(const InputShapes &shapes);
   void applyCpuOption(Graph &graph) const;
   void recordPlacement(const Segment &segment);
-  void refuseCpuNodes() const;
   bundle::NpuStep buildNpuStep(const Segment &segment);
   bundle::CpuStep buildCpuStep(const Segment &segment);
   std::string addFile(std::string_view stem, std::string_view extension,
@@ -103,20 +117,6 @@ void Importer::recordPlacement(const Segment &segment) {
   }
 }
 
-void Importer::refuseCpuNodes() const {
-  std::string list;
-  size_t count = 0;
-  for (const bundle::Placement &node : result.placement)
-    if (node.device == NodeDevice::Cpu && ++count <= kMaxListedNodes)
-      list +=
-          std::format("\n  node {} ({}): {}", quote(node.name), printable(node.op), node.reason);
-  if (count > kMaxListedNodes)
-    list += std::format("\n  and {} more", count - kMaxListedNodes);
-  if (count > 0)
-    throw InputError("--npu-only was given, but {} the CPU:{}",
-                     count == 1 ? "a node needs" : std::format("{} nodes need", count), list);
-}
-
 bundle::NpuStep Importer::buildNpuStep(const Segment &segment) {
   FunctionBuilder builder(context, std::format("segment{}", functionCount++));
   for (const Node *node : segment.nodes)
@@ -145,7 +145,7 @@ void Importer::addVariant(const InputShapes &shapes) {
   for (const Segment &segment : segments)
     recordPlacement(segment);
   if (options.npuOnly)
-    refuseCpuNodes();
+    refuseCpuNodes(segments);
 
   bundle::Variant &variant = result.variants.emplace_back(shapes.dims);
   llvm::DenseSet<const GraphValue *> listed;

@@ -44,6 +44,13 @@ static std::vector<Node *> liveNodes(Graph &graph) {
   return nodes;
 }
 
+static void leaveToCpu(Node &node, const char *reason) {
+  if (!node.cpuReason.empty())
+    return;
+  node.cpuReason = reason;
+  node.isLeftToCpu = true;
+}
+
 /// What is computed from int64 inputs alone, without a look-up in a table, is an attention mask or
 /// a position. It is small, and it holds values that bf16 would round or overflow.
 static void keepMasksOnCpu(const Graph &graph, llvm::ArrayRef<Node *> nodes) {
@@ -62,8 +69,7 @@ static void keepMasksOnCpu(const Graph &graph, llvm::ArrayRef<Node *> nodes) {
       continue;
     masks.insert_range(
         llvm::make_filter_range(node->outputs, [](const GraphValue *v) { return v; }));
-    if (node->cpuReason.empty())
-      node->cpuReason = "it prepares a mask from an int64 input";
+    leaveToCpu(*node, "it prepares a mask from an int64 input");
   }
 }
 
@@ -106,8 +112,8 @@ static Stages assignStages(const Graph &graph, llvm::ArrayRef<Node *> nodes) {
     int stage = stageAfterProducers(*node, stages);
     bool canWaitForNpu = couldUseNpu(node) && !isNpuStage(stage) && stage < latest[node];
     stages[node] = stage += forbids(node, stage) || canWaitForNpu;
-    if (couldUseNpu(node) && !isNpuStage(stage))
-      node->cpuReason = "on the NPU it would need a dispatch of its own";
+    if (!isNpuStage(stage))
+      leaveToCpu(*node, "on the NPU it would need a dispatch of its own");
   }
   return stages;
 }

@@ -70,11 +70,14 @@ static void runInference(Node &node, const onnx::OpSchema &schema, const Model &
       output->type = type;
 }
 
-void inferTypes(Node &node, const onnx::OpSchema &schema, const Model &model) {
+bool inferTypes(Node &node, const onnx::OpSchema &schema, const Model &model) {
   try {
     schema.Verify(node.proto);
     runInference(node, schema, model);
+    return true;
   } catch (const std::exception &error) {
+    if (!subgraphsOf(node.proto).empty())
+      return false;
     std::string inputs;
     for (const GraphValue *input : node.inputs)
       if (std::optional<Shape> shape = input ? input->shape() : std::nullopt)

@@ -11,8 +11,9 @@ namespace deploy::frontend {
 const onnx::OpSchema *findSchema(const Node &node);
 
 /// Checks the node and sets the types of its outputs, as far as they follow from its inputs.
-/// Throws InputError.
-void inferTypes(Node &node, const onnx::OpSchema &schema, const Model &model);
+/// Returns false if libonnx rejects one of its subgraphs, in which ONNX Runtime allows more. Throws
+/// InputError for any other fault.
+bool inferTypes(Node &node, const onnx::OpSchema &schema, const Model &model);
 
 /// The function by which the standard defines the node's op, with the op's default attributes.
 std::optional<onnx::FunctionProto> standardFunction(const Node &node, const onnx::OpSchema &schema);

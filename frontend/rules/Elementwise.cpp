@@ -191,6 +191,7 @@ std::vector<Rule> elementwiseRules() {
       {"Erf", kFloat, unary(nn::erf)},
       {"Sin", kFloat, unary<math::SinOp>()},
       {"Cos", kFloat, unary<math::CosOp>()},
+      {"Tan", kFloat, unary([](S x) { return x.apply<math::SinOp>() / x.apply<math::CosOp>(); })},
       {"Sinh", kFloat, unary([](S x) { return (expm1(x) - expm1(-x)) * 0.5; })},
       {"Cosh", kFloat, unary([](S x) { return (exp(x) + exp(-x)) * 0.5; })},
       {"Tanh", kFloat, unary(nn::tanh)},
@@ -239,7 +240,7 @@ std::vector<Rule> elementwiseRules() {
       {"Where", kBool, lowerWhere},
 
       {"Cast", kAnyKind, lowerCast},
-      {"CastLike", kAnyKind, lowerCast},
+
       {"Dropout", kFloat, lowerDropout, {}, "inference mode, or a ratio of 0"},
   };
 }

@@ -54,7 +54,7 @@ mlir::Value Lowering::input(int index) {
     return firstInput;
   const GraphValue &value = source(index);
   requireHeldType(value.elementType());
-  if (llvm::is_contained(value.shape().value(), 0))
+  if (value.isEmpty())
     throw Unsupported("the NPU holds no empty tensors");
   return builder.valueOf(value);
 }

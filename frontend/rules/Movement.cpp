@@ -34,7 +34,7 @@ static Results lowerTranspose(Lowering &n) {
 static Results lowerConcat(Lowering &n) {
   llvm::SmallVector<Value> parts;
   for (int index : llvm::seq(n.inputCount()))
-    if (!llvm::is_contained(n.source(index).shape().value(), 0))
+    if (!n.source(index).isEmpty())
       parts.push_back(n.input(index));
   return {n.concat(parts, n.toAxis(n.integer("axis", 0), std::ssize(n.outputShape())))};
 }
@@ -46,7 +46,7 @@ static Results lowerSplit(Lowering &n) {
   int64_t offset = 0;
   for (int index : llvm::seq(n.outputCount())) {
     int64_t size = n.outputShape(index)[axis];
-    parts.push_back(n.slice(input, axis, offset, size));
+    parts.push_back(size == 0 ? Value() : n.slice(input, axis, offset, size));
     offset += size;
   }
   return parts;
