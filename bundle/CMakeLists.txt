@@ -6,3 +6,7 @@ deploy_library(deploy-bundle
   LINK deploy-support)
 target_link_libraries(deploy-bundle PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
 target_compile_definitions(deploy-bundle PUBLIC DEPLOY_VERSION="${PROJECT_VERSION}")
+
+deploy_unit_test(bundle-tests
+  SOURCES test/BundleTest.cpp
+  LINK deploy-bundle nlohmann_json::nlohmann_json)

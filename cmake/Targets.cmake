@@ -47,3 +47,25 @@ function(deploy_unit_test name)
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   endif()
 endfunction()
+
+# What `./dev demo` and a user need: the commands, the NPU plugin and the Python package.
+add_custom_target(programs)
+
+# deploy_device_test(name COMMAND...): a test that takes its device from DEPLOY_DEVICE, and a second
+# one, labelled xrt, that runs it through XRT on the stand-in NPU.
+function(deploy_device_test name)
+  set(with_xrt ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-xrt)
+  if(TARGET deploy-xrt)
+    add_test(NAME ${name} COMMAND ${with_xrt} ${ARGN})
+  else()
+    add_test(NAME ${name} COMMAND ${ARGN})
+  endif()
+  if(TARGET deploy-standin)
+    add_test(NAME ${name}-xrt COMMAND ${with_xrt} --stand-in ${ARGN})
+    set_tests_properties(${name}-xrt PROPERTIES ENVIRONMENT DEPLOY_DEVICE=npu)
+  else()
+    add_test(NAME ${name}-xrt COMMAND ${CMAKE_COMMAND} -E echo "skipped: this build has no XRT")
+    set_tests_properties(${name}-xrt PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  endif()
+  set_tests_properties(${name}-xrt PROPERTIES LABELS xrt)
+endfunction()

@@ -3,6 +3,7 @@
 #include "tools/Compile.h"
 
 #include "backend/Compile.h"
+#include "backend/host/HostCode.h"
 #include "frontend/Import.h"
 #include "midend/nn/Passes.h"
 #include "runtime/check/TensorFiles.h"
@@ -209,6 +210,7 @@ CompileResult Pipeline::write(backend::Design design, const std::filesystem::pat
       files[step->streams.back().file] = std::move(dispatch.stream);
     }
   }
+  backend::addHostCode(manifest, files);
   bundle::writeBundle(output, manifest, files);
   return {std::move(manifest), design.programBytes, design.programCount};
 }

@@ -8,3 +8,7 @@ deploy_library(deploy-check
   SOURCES Check.cpp Compare.cpp Npy.cpp OnnxTensor.cpp Reference.cpp SampleInputs.cpp TensorFiles.cpp
   LINK deploy-runtime)
 target_link_libraries(deploy-check PRIVATE ONNX::onnx_proto protobuf::libprotobuf ${ZIP_LIBRARY})
+
+deploy_unit_test(check-tests
+  SOURCES test/CompareTest.cpp test/NpyTest.cpp test/SampleInputsTest.cpp
+  LINK deploy-check)

@@ -143,17 +143,6 @@ std::string checkFloats(const Pair &pair, const Tolerance &tolerance) {
   return failure;
 }
 
-size_t countOutliers(const Pair &pair, const Tolerance &tolerance) {
-  size_t count = 0;
-  for (size_t index = 0; index < pair.actual.size(); ++index) {
-    double actual = pair.actual[index], expected = pair.expected[index];
-    double allowed = tolerance.relativeL2 * (std::abs(expected) + pair.whole.expectedRms());
-    count +=
-        !specialValuesAgree(actual, expected, tolerance) || std::abs(actual - expected) > allowed;
-  }
-  return count;
-}
-
 size_t countBeyondUlps(const Tensor &actual, const Tensor &expected, int ulps) {
   constexpr int kSign = 0x8000, kInfinity = 0x7F80;
   // Consecutive bf16 values get consecutive numbers, and every NaN the same one.
@@ -183,14 +172,25 @@ size_t countUnequal(const Tensor &actual, const Tensor &expected, const Pair &pa
   return count;
 }
 
-Comparison incomparable(std::string name, size_t elements, std::string failure) {
-  return {.name = std::move(name),
-          .relativeL2 = NAN,
-          .largestError = NAN,
-          .cosine = NAN,
-          .elements = elements,
-          .mismatches = elements,
-          .failure = std::move(failure)};
+std::string findFailure(const Tensor &actual, const Tensor &expected, const Pair &pair,
+                        const Tolerance &tolerance) {
+  if (std::string failure = checkSpecialValues(pair, tolerance); !failure.empty())
+    return failure;
+  if (!bundle::isFloat(actual.type())) {
+    size_t count = countUnequal(actual, expected, pair);
+    bool passes = count <= tolerance.integerMismatch * actual.size();
+    return passes ? "" : std::format("{} of {} integers differ", count, actual.size());
+  }
+  if (!tolerance.bf16Ulps)
+    return checkFloats(pair, tolerance);
+  size_t count = countBeyondUlps(actual, expected, *tolerance.bf16Ulps);
+  return count == 0 ? ""
+                    : std::format("{} of {} elements are off by more than {} bf16 ULP", count,
+                                  actual.size(), *tolerance.bf16Ulps);
+}
+
+Comparison incomparable(std::string name, std::string failure) {
+  return {std::move(name), NAN, NAN, NAN, std::move(failure)};
 }
 
 } // namespace
@@ -198,37 +198,17 @@ Comparison incomparable(std::string name, size_t elements, std::string failure) 
 Comparison compare(std::string name, const Tensor &actual, const Tensor &expected,
                    const Tolerance &tolerance) {
   if (actual.shape() != expected.shape())
-    return incomparable(std::move(name), expected.size(),
-                        std::format("its shape is {}, and the reference's is {}",
-                                    bundle::formatShape(actual.shape()),
-                                    bundle::formatShape(expected.shape())));
+    return incomparable(std::move(name), std::format("its shape is {}, and the reference's is {}",
+                                                     bundle::formatShape(actual.shape()),
+                                                     bundle::formatShape(expected.shape())));
   const Tensor wideActual = actual.convert(ElementType::Float64);
   const Tensor wideExpected = expected.convert(ElementType::Float64);
   Pair pair = {actual.shape(), wideActual.values<double>(), wideExpected.values<double>()};
   for (size_t index = 0; index < pair.actual.size(); ++index)
     pair.whole.add(pair.actual[index], pair.expected[index]);
 
-  Comparison result = {.name = std::move(name),
-                       .relativeL2 = pair.whole.relativeL2(),
-                       .largestError = pair.whole.largestError,
-                       .cosine = pair.whole.cosine(),
-                       .elements = actual.size()};
-  if (!bundle::isFloat(actual.type())) {
-    result.mismatches = countUnequal(actual, expected, pair);
-    if (result.mismatches > tolerance.integerMismatch * result.elements)
-      result.failure = std::format("{} of {} integers differ", result.mismatches, result.elements);
-  } else if (tolerance.bf16Ulps) {
-    result.mismatches = countBeyondUlps(actual, expected, *tolerance.bf16Ulps);
-    if (result.mismatches != 0)
-      result.failure = std::format("{} of {} elements are off by more than {} bf16 ULP",
-                                   result.mismatches, result.elements, *tolerance.bf16Ulps);
-  } else {
-    result.mismatches = countOutliers(pair, tolerance);
-    result.failure = checkFloats(pair, tolerance);
-  }
-  if (std::string failure = checkSpecialValues(pair, tolerance); !failure.empty())
-    result.failure = failure;
-  return result;
+  return {std::move(name), pair.whole.relativeL2(), pair.whole.largestError, pair.whole.cosine(),
+          findFailure(actual, expected, pair, tolerance)};
 }
 
 std::vector<Comparison> compareOutputs(std::span<const bundle::TensorInfo> outputs,
@@ -239,7 +219,7 @@ std::vector<Comparison> compareOutputs(std::span<const bundle::TensorInfo> outpu
     auto left = actual.find(output.name), right = expected.find(output.name);
     if (left == actual.end() || right == expected.end())
       comparisons.push_back(incomparable(
-          output.name, 0, left == actual.end() ? "it is missing" : "the reference lacks it"));
+          output.name, left == actual.end() ? "it is missing" : "the reference lacks it"));
     else
       comparisons.push_back(compare(output.name, left->second, right->second, tolerance));
   }

@@ -27,9 +27,6 @@ struct Comparison {
   double relativeL2 = 0;
   double largestError = 0;
   double cosine = 1;
-  size_t elements = 0;
-  /// The elements that are out of tolerance, each taken alone. The verdict does not use it.
-  size_t mismatches = 0;
   std::string failure; ///< Why it failed, or empty.
 
   bool passed() const { return failure.empty(); }

@@ -45,6 +45,7 @@ mkdir -p "$folder.partial"
 for package in "$work"/cache/archives/*.deb; do
   dpkg -x "$package" "$folder.partial"
 done
-# Our programs need the toolchain's C++ library, which is newer and serves XRT too.
-rm -f "$folder.partial"/usr/lib/*/lib{stdc++,gcc_s}.so*
+# That C library is for running XRT only: its headers must not shadow the compiler's.
+find "$folder.partial/usr/include" -mindepth 1 -maxdepth 1 ! -name xrt ! -name drm ! -name uuid \
+  -exec rm -rf {} +
 mv "$folder.partial" "$folder"

@@ -1,0 +1,113 @@
+// Writing and reading bundles, and refusing bad ones.
+#include "bundle/Bundle.h"
+#include "support/Error.h"
+#include "support/File.h"
+
+#include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
+
+#include <csignal>
+#include <sys/resource.h>
+
+namespace deploy::bundle {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+/// Every later version must read this file. Never change it; add another for a new format.
+std::string formatOne() { return std::string(asText(readFile("test/manifest-format-1.json"))); }
+
+class BundleTest : public testing::Test {
+protected:
+  void write(std::vector<uint8_t> weights) {
+    Files files = {{"weights.bin", std::move(weights)}};
+    for (const auto &[name, digest] : manifest.sha256)
+      files.try_emplace(name);
+    writeBundle(folder, manifest, files);
+  }
+
+  Manifest manifest = parseManifest(formatOne());
+  TemporaryFolder parent;
+  fs::path folder = parent.path() / "model.npu";
+};
+
+void expectRefusal(const char *pointer, const nlohmann::json &value, const char *message) {
+  nlohmann::json json = nlohmann::json::parse(formatOne());
+  json[nlohmann::json::json_pointer(pointer)] = value;
+  EXPECT_THAT([&] { parseManifest(json.dump()); }, ThrowsMessage<InputError>(HasSubstr(message)))
+      << pointer;
+}
+
+TEST(ManifestTest, KeepsEveryKeyOfFormatOne) {
+  nlohmann::json original = nlohmann::json::parse(formatOne()).flatten();
+  nlohmann::json rewritten = nlohmann::json::parse(toJson(parseManifest(formatOne()))).flatten();
+  for (const auto &[key, value] : original.items())
+    EXPECT_EQ(rewritten[key], value) << key;
+}
+
+TEST(ManifestTest, SkipsUnknownKeys) {
+  nlohmann::json json = nlohmann::json::parse(formatOne());
+  json["later"] = json["variants"][0]["later"] = json["options"]["later"] = {{"a", 1.5}};
+  EXPECT_EQ(toJson(parseManifest(json.dump())), toJson(parseManifest(formatOne())));
+}
+
+TEST(ManifestTest, RefusesWhatItCannotTrust) {
+  expectRefusal("/format_version", kFormatVersion + 1, "newer");
+  expectRefusal("/buffers/constants/file", "../weights.bin", "outside the bundle");
+  expectRefusal("/buffers/constants/file", "/weights.bin", "outside the bundle");
+  expectRefusal("/buffers/constants/file", "other.bin", "no digest");
+  expectRefusal("/buffers/state/fills/0/offset", -8, "outside the state buffer");
+  expectRefusal("/variants/0/steps/1/inputs/0/offset", 48, "outside the inputs buffer");
+  expectRefusal("/variants/0/steps/1/inputs/0/offset", 1, "no multiple");
+  expectRefusal("/variants/0/steps/1/inputs/0/strides/0", -8, "stride -8");
+  expectRefusal("/variants/0/steps/1/inputs/0/strides", nlohmann::json::array({1}), "1 strides");
+  expectRefusal("/variants/0/steps/1/inputs/0/name", "z", "no earlier step");
+  expectRefusal("/variants/0/inputs/0/type", "float7", "not an element type");
+  expectRefusal("/variants", 3, "damaged");
+  EXPECT_THROW(parseManifest(std::string(100000, '[')), InputError);
+}
+
+TEST_F(BundleTest, ReplacesABundleAndLeavesNothingElse) {
+  write({1});
+  write({2, 3});
+  EXPECT_THAT(Bundle(folder).read("weights.bin"), ElementsAre(2, 3));
+  EXPECT_EQ(std::distance(fs::directory_iterator(parent.path()), {}), 1);
+}
+
+TEST_F(BundleTest, NeverClearsAnotherFolder) {
+  fs::create_directory(folder);
+  writeFile(folder / kManifestFile, asBytes(R"({"name": "a web app"})"));
+  EXPECT_THAT([&] { write({1}); }, ThrowsMessage<InputError>(HasSubstr("not a bundle")));
+  EXPECT_THAT(asText(readFile(folder / kManifestFile)), HasSubstr("web app"));
+}
+
+TEST_F(BundleTest, AFailedWriteLeavesThePreviousBundle) {
+  write({1});
+  rlimit before = {};
+  getrlimit(RLIMIT_FSIZE, &before);
+  rlimit small = {1 << 16, before.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &small);
+  EXPECT_THROW(write(std::vector<uint8_t>(1 << 17)), InputError);
+  setrlimit(RLIMIT_FSIZE, &before);
+  EXPECT_THAT(Bundle(folder).read("weights.bin"), ElementsAre(1));
+  EXPECT_EQ(std::distance(fs::directory_iterator(parent.path()), {}), 1);
+}
+
+TEST_F(BundleTest, RefusesAChangedMissingOrLinkedFile) {
+  write({1});
+  auto read = [&] { Bundle(folder).read("weights.bin"); };
+  fs::rename(folder / "weights.bin", parent.path() / "outside.bin");
+  EXPECT_THAT(read, ThrowsMessage<InputError>(HasSubstr("\"weights.bin\" is missing")));
+  fs::create_symlink("../outside.bin", folder / "weights.bin");
+  EXPECT_THAT(read, ThrowsMessage<InputError>(HasSubstr("outside the bundle")));
+  fs::remove(folder / "weights.bin");
+  writeFile(folder / "weights.bin", std::vector<uint8_t>{2});
+  EXPECT_THAT(read, ThrowsMessage<InputError>(HasSubstr("digest")));
+}
+
+} // namespace
+} // namespace deploy::bundle

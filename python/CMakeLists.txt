@@ -1,0 +1,17 @@
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG)
+if(NOT Python_FOUND OR NOT pybind11_FOUND)
+  message(STATUS "No Python or pybind11: the Python package is left out")
+  return()
+endif()
+
+# The package is put together in build/python/, which ./dev puts on PYTHONPATH.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/deploy_compile)
+pybind11_add_module(_native NO_EXTRAS Module.cpp)
+target_link_libraries(_native PRIVATE deploy-settings deploy-runtime-shared)
+target_compile_options(_native PRIVATE -O1)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+foreach(file __init__.py _native.pyi py.typed)
+  configure_file(deploy_compile/${file} ${package}/${file} COPYONLY)
+endforeach()
+add_dependencies(programs _native)

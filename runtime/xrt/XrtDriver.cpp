@@ -1,0 +1,201 @@
+// The NPU as a device, through XRT. This file is the plugin, and the only one that links XRT.
+#include "runtime/Driver.h"
+#include "runtime/Stopwatch.h"
+#include "xdna/array/Limits.h"
+#include "xdna/formats/Xclbin.h"
+
+#include <xrt/experimental/xrt_version.h>
+#include <xrt/experimental/xrt_xclbin.h>
+#include <xrt/xrt_bo.h>
+#include <xrt/xrt_device.h>
+#include <xrt/xrt_hw_context.h>
+#include <xrt/xrt_kernel.h>
+
+#include <algorithm>
+
+namespace deploy::runtime {
+namespace {
+
+/// The kernel's arguments are the opcode, the stream, its length in words, then the buffers.
+enum Argument : int { kOpcode, kStream, kStreamWords, kFirstBuffer };
+
+/// The driver ends a dispatch after 2 s without progress (amd/xdna-driver,
+/// drivers/accel/amdxdna/aie2_tdr.c). This is for when it does not, and leaves time to queue.
+constexpr std::chrono::milliseconds kWaitLimit = std::chrono::seconds(20);
+
+/// XRT throws many kinds of exception.
+template <typename Function>
+auto translateErrors(std::string_view action, Function function) {
+  try {
+    return function();
+  } catch (const Error &) {
+    throw;
+  } catch (const std::exception &error) {
+    throw DeviceError("XRT cannot {}: {}", action, error.what());
+  }
+}
+
+class XrtBuffer : public DeviceBuffer {
+public:
+  XrtBuffer(const xrt::device &device, size_t size)
+      // XRT has no empty buffers.
+      : object(device, std::max<size_t>(size, 1), xrt::bo::flags::host_only, 0),
+        memory(object.map<uint8_t *>(), size) {}
+
+  std::span<uint8_t> bytes() override { return memory; }
+  void syncToDevice(size_t offset, size_t size) override {
+    sync(XCL_BO_SYNC_BO_TO_DEVICE, offset, size);
+  }
+  void syncFromDevice(size_t offset, size_t size) override {
+    sync(XCL_BO_SYNC_BO_FROM_DEVICE, offset, size);
+  }
+
+  xrt::bo object;
+
+private:
+  void sync(xclBOSyncDirection direction, size_t offset, size_t size) {
+    if (size != 0)
+      translateErrors("sync a buffer", [&] { object.sync(direction, size, offset); });
+  }
+
+  std::span<uint8_t> memory;
+};
+
+xrt::xclbin::kernel findKernel(const xrt::xclbin &xclbin) {
+  for (const xrt::xclbin::kernel &kernel : xclbin.get_kernels())
+    if (kernel.get_name().starts_with(xdna::kKernelName) || kernel.get_name().starts_with("DPU"))
+      return kernel;
+  throw InputError("the xclbin has no kernel that runs instruction streams");
+}
+
+/// XRT crashes if it is given a buffer for a scalar argument, so the signature is read first.
+size_t countBufferArguments(const xrt::xclbin::kernel &kernel) {
+  size_t count = 0;
+  while (count < xdna::kMaxBuffers && kFirstBuffer + count < kernel.get_num_args() &&
+         kernel.get_arg(int(kFirstBuffer + count)).get_host_type().ends_with('*'))
+    ++count;
+  return count;
+}
+
+ert_cmd_state waitFor(const xrt::run &command) try {
+  return command.wait(kWaitLimit);
+} catch (const std::runtime_error &) {
+  // XRT 2.25 reports a wait that ran out as an "unexpected command state".
+  if (command.state() < ERT_CMD_STATE_COMPLETED)
+    return ERT_CMD_STATE_TIMEOUT;
+  throw;
+}
+
+std::string describeFailure(ert_cmd_state state) {
+  switch (state) {
+  case ERT_CMD_STATE_TIMEOUT:
+    return "the dispatch timed out";
+  case ERT_CMD_STATE_ABORT:
+    return "the driver aborted the dispatch, as it does when it resets the NPU";
+  default:
+    return std::format("the dispatch failed with XRT's command state {}", int(state));
+  }
+}
+
+class XrtDesign : public Design {
+public:
+  XrtDesign(const xrt::device &device, const Bytes &configuration,
+            const std::vector<Bytes> &contents)
+      : device(device), xclbin(std::vector<char>(configuration.begin(), configuration.end())),
+        signature(findKernel(xclbin)), maxBuffers(countBufferArguments(signature)) {
+    this->device.register_xclbin(xclbin);
+    connect();
+    for (const Bytes &stream : contents)
+      addStream(stream);
+  }
+
+  double dispatch(size_t stream, std::span<DeviceBuffer *const> buffers) override {
+    if (buffers.size() > maxBuffers)
+      throw InputError("the design takes {} buffers, not {}", maxBuffers, buffers.size());
+    try {
+      return translateErrors("run the dispatch", [&] { return run(streams.at(stream), buffers); });
+    } catch (const DeviceError &error) {
+      // The context may be dead, and its cores stuck half way. A new one configures the array anew.
+      kernel.reset();
+      throw DispatchError(error.what(), std::nullopt);
+    }
+  }
+
+private:
+  void connect() {
+    translateErrors("create a context (an NPU has 16, and each open session takes one)", [&] {
+      kernel.emplace(xrt::hw_context(device, xclbin.get_uuid()), signature.get_name());
+    });
+  }
+
+  void addStream(const Bytes &contents) {
+    xrt::bo &stream = streams.emplace_back(translateErrors(
+        "place an instruction stream in the 64 MiB heap that all open sessions share", [&] {
+          return xrt::bo(device, contents.size(), xrt::bo::flags::cacheable,
+                         kernel->group_id(kStream));
+        }));
+    std::ranges::copy(contents, stream.map<uint8_t *>());
+    stream.sync(XCL_BO_SYNC_BO_TO_DEVICE);
+  }
+
+  double run(const xrt::bo &stream, std::span<DeviceBuffer *const> buffers) {
+    if (!kernel)
+      connect();
+    xrt::run command(*kernel);
+    command.set_arg(kOpcode, xdna::kRunStreamOpcode);
+    command.set_arg(kStream, stream);
+    command.set_arg(kStreamWords, static_cast<uint32_t>(stream.size() / sizeof(uint32_t)));
+    int argument = kFirstBuffer;
+    for (DeviceBuffer *buffer : buffers)
+      command.set_arg(argument++, static_cast<XrtBuffer *>(buffer)->object);
+
+    Stopwatch stopwatch;
+    command.start();
+    if (ert_cmd_state state = waitFor(command); state != ERT_CMD_STATE_COMPLETED)
+      throw DeviceError("{}", describeFailure(state));
+    return stopwatch.microseconds();
+  }
+
+  xrt::device device;
+  xrt::xclbin xclbin;
+  xrt::xclbin::kernel signature;
+  size_t maxBuffers;
+  /// It owns the hardware context. Empty after a failure.
+  std::optional<xrt::kernel> kernel;
+  std::vector<xrt::bo> streams;
+};
+
+class XrtDriver : public Driver {
+public:
+  XrtDriver(const std::string &name, const std::string &pciAddress)
+      : Driver(name), device(pciAddress) {}
+
+  std::unique_ptr<DeviceBuffer> allocate(size_t bytes) override {
+    return translateErrors(std::format("allocate {} bytes (is `ulimit -l` high enough?)", bytes),
+                           [&] { return std::make_unique<XrtBuffer>(device, bytes); });
+  }
+
+  std::unique_ptr<Design> load(const Bytes &configuration, std::vector<Bytes> streams) override {
+    return translateErrors("load the design", [&] {
+      return std::make_unique<XrtDesign>(device, configuration, streams);
+    });
+  }
+
+private:
+  xrt::device device;
+};
+
+std::string xrtVersion() {
+  return std::format("{}.{}", xrt::version::major(), xrt::version::minor());
+}
+
+std::shared_ptr<Driver> openNpu(const std::string &name, const std::string &pciAddress) {
+  return translateErrors("open " + name,
+                         [&] { return std::make_shared<XrtDriver>(name, pciAddress); });
+}
+
+} // namespace
+
+extern "C" [[gnu::visibility("default")]] const Plugin deployXrtPlugin1 = {xrtVersion, openNpu};
+
+} // namespace deploy::runtime

@@ -1,0 +1,37 @@
+// The device line and the JSON report. docs/commands.md lists the keys, which never change.
+#include "tools/deploy-run/Report.h"
+
+#include "support/File.h"
+
+#include <nlohmann/json.hpp>
+
+#include <iostream>
+
+namespace deploy::run {
+
+void printDevice(std::string_view name) { std::cout << "device: " << name << "\n"; }
+
+void writeJson(const Options &options, std::string_view device,
+               const runtime::RunStatistics &statistics,
+               std::span<const runtime::Comparison> comparisons) {
+  using Json = nlohmann::ordered_json;
+  if (options.json.empty())
+    return;
+  Json json = {{"device", device},
+               {"dispatches", statistics.dispatches},
+               {"time_us", statistics.deviceUs},
+               {"time_is_estimate", statistics.isEstimate},
+               {"wall_us", statistics.wallUs},
+               {"host_us", statistics.hostUs},
+               {"cpu_us", statistics.cpuUs}};
+  for (const runtime::Comparison &comparison : comparisons)
+    json["comparisons"].push_back({{"name", comparison.name},
+                                   {"relative_l2", comparison.relativeL2},
+                                   {"largest_error", comparison.largestError},
+                                   {"cosine", comparison.cosine},
+                                   {"passed", comparison.passed()},
+                                   {"failure", comparison.failure}});
+  writeFile(options.json, asBytes(json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"));
+}
+
+} // namespace deploy::run
