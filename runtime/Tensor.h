@@ -39,12 +39,9 @@ public:
   Tensor(ElementType type, Shape shape, std::span<const std::byte> bytes);
   /// A copy of `values`.
   template <typename T>
-  Tensor(Shape shape, const std::vector<T> &values)
-      : Tensor(elementTypeOf<T>(), std::move(shape), std::as_bytes(std::span(values))) {}
-  /// The same. Without it, the `{}` of a scalar would be taken for an element type.
-  template <typename T>
-  Tensor(std::initializer_list<int64_t> shape, const std::vector<T> &values)
-      : Tensor(Shape(shape), values) {}
+  static Tensor of(Shape shape, const std::vector<T> &values) {
+    return {elementTypeOf<T>(), std::move(shape), std::as_bytes(std::span(values))};
+  }
 
   ElementType type() const { return elementType; }
   const Shape &shape() const { return sizes; }

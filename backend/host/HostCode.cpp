@@ -199,7 +199,8 @@ void addHostCode(const Manifest &manifest, Files &files) {
     values["SET_UP"] = code.setUp;
     values["RUN"] = code.run;
   }
-  for (auto [name, text] : templates()) {
+  for (const auto &[path, text] : templates()) {
+    std::string_view name = path;
     if (name.starts_with(kind))
       name.remove_prefix(kind.size());
     if (name.find('/') != name.npos)

@@ -106,7 +106,7 @@ std::filesystem::path CopyBundle::write() {
 TensorMap countingInputs(float first, int64_t rows) {
   std::vector<float> values(rows * 5);
   std::iota(values.begin(), values.end(), first);
-  return {{"x", Tensor({rows, 5}, values)}};
+  return {{"x", Tensor::of({rows, 5}, values)}};
 }
 
 std::vector<float> floatsOf(const Tensor &tensor) {

@@ -44,7 +44,7 @@ TEST(DeviceTest, ListsDevicesThatOpen) {
 }
 
 TEST(DeviceTest, TensorsMakeTheRoundTripAndOutliveTheirDevice) {
-  Tensor onDevice = Device::open().upload(Tensor({2, 2}, std::vector<int16_t>{1, -2, 3, -4}));
+  Tensor onDevice = Device::open().upload(Tensor::of({2, 2}, std::vector<int16_t>{1, -2, 3, -4}));
   EXPECT_TRUE(onDevice.isOnDevice());
   EXPECT_EQ(onDevice.type(), ElementType::Int16);
   EXPECT_THAT(onDevice.shape(), ElementsAre(2, 2));

@@ -15,7 +15,7 @@ namespace {
 using testing::ElementsAre;
 
 float through(ElementType type, float value) {
-  return Tensor({}, std::vector{value})
+  return Tensor::of({}, std::vector{value})
       .convert(type)
       .convert(ElementType::Float32)
       .values<float>()[0];
@@ -23,7 +23,7 @@ float through(ElementType type, float value) {
 
 template <typename To, typename From>
 To convertOne(From value) {
-  return Tensor({}, std::vector{value}).convert(elementTypeOf<To>()).template values<To>()[0];
+  return Tensor::of({}, std::vector{value}).convert(elementTypeOf<To>()).template values<To>()[0];
 }
 
 TEST(TensorTest, Bf16RoundsToNearestEven) {
@@ -50,7 +50,7 @@ TEST(TensorTest, IntegersConvertOnlyExactly) {
 }
 
 TEST(TensorTest, RefusesWrongSizesAndTypes) {
-  EXPECT_THROW(Tensor({3}, std::vector{1.0F}), InputError);
+  EXPECT_THROW(Tensor::of({3}, std::vector{1.0F}), InputError);
   EXPECT_THROW(Tensor(ElementType::Int8, {1LL << 40, 1LL << 40}), InputError);
   EXPECT_THROW(Tensor(ElementType::Int8, {2}).values<float>(), InputError);
   EXPECT_THROW(Tensor(ElementType::Int8, {2}).reshape({3}), InputError);

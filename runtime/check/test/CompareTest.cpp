@@ -14,8 +14,8 @@ using testing::HasSubstr;
 
 std::string failureOf(const std::vector<float> &actual, const std::vector<float> &expected,
                       const Tolerance &tolerance = {}) {
-  return compare("t", Tensor({std::ssize(actual)}, actual),
-                 Tensor({std::ssize(expected)}, expected), tolerance)
+  return compare("t", Tensor::of({std::ssize(actual)}, actual),
+                 Tensor::of({std::ssize(expected)}, expected), tolerance)
       .failure;
 }
 
@@ -28,8 +28,8 @@ Tensor matrix(int64_t rows, int64_t columns, auto value) {
 }
 
 TEST(CompareTest, GivesTheThreeMeasures) {
-  Comparison result =
-      compare("t", Tensor({2}, std::vector{3.0F, 4.5F}), Tensor({2}, std::vector{3.0, 4.0}));
+  Comparison result = compare("t", Tensor::of({2}, std::vector{3.0F, 4.5F}),
+                              Tensor::of({2}, std::vector{3.0, 4.0}));
   EXPECT_DOUBLE_EQ(result.relativeL2, 0.1);
   EXPECT_DOUBLE_EQ(result.largestError, 0.5);
   EXPECT_NEAR(result.cosine, 27 / (5 * std::hypot(3, 4.5)), 1e-12);
@@ -57,8 +57,8 @@ TEST(CompareTest, SpecialValuesMustMatchAndHideNothing) {
 }
 
 TEST(CompareTest, IntegersAreExact) {
-  Tensor big({2}, std::vector{INT64_MAX, int64_t{0}}),
-      near({2}, std::vector{INT64_MAX - 1, int64_t{0}});
+  Tensor big = Tensor::of({2}, std::vector{INT64_MAX, int64_t{0}});
+  Tensor near = Tensor::of({2}, std::vector{INT64_MAX - 1, int64_t{0}});
   EXPECT_TRUE(compare("t", big, big).passed());
   EXPECT_FALSE(compare("t", big, near).passed());
   EXPECT_TRUE(compare("t", big, near, {.integerMismatch = 0.5}).passed());

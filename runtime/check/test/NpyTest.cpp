@@ -8,7 +8,7 @@ namespace deploy::runtime {
 namespace {
 
 const std::vector<uint8_t> &sample() {
-  static const auto bytes = formatNpy(Tensor({2, 3}, std::vector<int32_t>{1, 2, 3, 4, 5, 6}));
+  static const auto bytes = formatNpy(Tensor::of({2, 3}, std::vector<int32_t>{1, 2, 3, 4, 5, 6}));
   return bytes;
 }
 
