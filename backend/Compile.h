@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bundle/Manifest.h"
+#include "midend/Passes.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Support/Timing.h"
@@ -20,9 +21,7 @@ struct CompileOptions {
 /// The stages after `nn` that can be printed, in order.
 llvm::ArrayRef<llvm::StringRef> stageNames();
 
-/// A unit attribute for a function's f32 result that the model declares as a 16-bit float. Such a
-/// result is stored as bf16, and any other as f32.
-constexpr llvm::StringLiteral kNarrowResultAttribute = "array.narrow";
+using array::kNarrowResultAttribute;
 
 struct Dispatch {
   std::vector<uint8_t> stream;

@@ -203,6 +203,13 @@ private:
     openBlock();
   }
 
+  /// Those that did not skip the first part skip this one: no column is below 0.
+  void add(const script::Else &) {
+    Block first = open.pop_back_val();
+    add(script::IfColumnBelow{0});
+    branches.push_back({first.bodyWord - kBranchWords, words.size()});
+  }
+
   void add(const script::End &) {
     take<script::End>();
     Block block = open.pop_back_val();

@@ -66,8 +66,9 @@ def Kernel_PackOp : Kernel_Op<"pack", [Symbol]> {
     Sizes: (rows, k) in blocks, with rows even. Operands: the source at (rowStride, kStride), and
     the panel. With `transposed`, each block is transposed on the way.
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, Kernel_Storage:$source, UnitAttr:$transposed);
-  let assemblyFormat = "$sym_name $source (`transposed` $transposed^)? attr-dict";
+  let arguments = (ins SymbolNameAttr:$sym_name, Kernel_Storage:$source, UnitAttr:$transposed,
+                       UnitAttr:$low);
+  let assemblyFormat = "$sym_name $source (`transposed` $transposed^)? (`low` $low^)? attr-dict";
   let hasVerifier = 1;
 }
 

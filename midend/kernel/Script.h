@@ -58,6 +58,9 @@ struct IfColumnBelow {
   int columns = 0;
 };
 
+/// Within an IfColumnBelow: the commands from here to its End are for the cores that skip.
+struct Else {};
+
 struct End {};
 
 /// Receives `bytes` from the row stream at kScriptAddress, and starts there.
@@ -65,7 +68,7 @@ struct NextPage {
   int64_t bytes = kBootPageBytes;
 };
 
-using Command = std::variant<Define, Start, Wait, Run, Repeat, IfColumnBelow, End, NextPage>;
+using Command = std::variant<Define, Start, Wait, Run, Repeat, IfColumnBelow, Else, End, NextPage>;
 
 // Upper bounds on the length of a command, so that pages can be planned before any code exists.
 constexpr int64_t kDefineBytes = 32;

@@ -5,6 +5,7 @@ deploy_program(deploy-opt MLIR
     MLIRTransforms
     deploy-aie2p
     deploy-kernel
+    deploy-midend
     deploy-nn
 )
 

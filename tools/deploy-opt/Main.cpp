@@ -1,6 +1,7 @@
 // deploy-opt: runs any of the compiler's passes on IR in text form.
 
 #include "backend/aie2p/Passes.h"
+#include "midend/Passes.h"
 #include "midend/kernel/Kernel.h"
 #include "midend/kernel/Passes.h"
 #include "midend/nn/NnOps.h"
@@ -14,6 +15,7 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect, mlir::math::MathDialect>();
   registry.insert<deploy::aie2p::Aie2pDialect>();
+  registry.insert<deploy::array::ArrayDialect>();
   registry.insert<deploy::kernel::KernelDialect>();
   registry.insert<deploy::nn::NnDialect>();
 
@@ -21,6 +23,7 @@ int main(int argc, char **argv) {
   mlir::registerCSEPass();
   mlir::registerPass(deploy::kernel::createExpandMathPass);
   deploy::aie2p::registerAie2pPasses();
+  deploy::array::registerArrayPasses();
   deploy::nn::registerNnPasses();
 
   return mlir::asMainReturnCode(

@@ -23,4 +23,11 @@ constexpr uint16_t toBf16(float value, Rounding mode = Rounding::NearestEven) {
   return static_cast<uint16_t>(magnitude > 0x7F800000 ? (bits >> 16) | 0x40 : number);
 }
 
+/// The nearest value that does not round to an infinity, unless `value` is infinite or NaN already.
+constexpr float keepFiniteInBf16(float value) {
+  constexpr float kLargest = fromBf16(0x7F7F), kInfinity = fromBf16(0x7F80);
+  const float magnitude = value < 0 ? -value : value;
+  return magnitude > kLargest && magnitude < kInfinity ? (value < 0 ? -kLargest : kLargest) : value;
+}
+
 } // namespace deploy::xdna

@@ -1,0 +1,185 @@
+// Compiles NPU segments, given as functions of nn ops, to the bytes that the NPU gets.
+
+#include "backend/Compile.h"
+
+#include "backend/array/Configuration.h"
+#include "backend/array/Pages.h"
+#include "backend/array/Programs.h"
+#include "backend/array/Streams.h"
+#include "midend/nn/NnOps.h"
+#include "midend/nn/Passes.h"
+#include "xdna/formats/InstructionStream.h"
+#include "xdna/formats/Xclbin.h"
+#include "xdna/numbers/Bf16.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace deploy;
+using namespace deploy::backend;
+using kernel::Storage;
+
+namespace {
+
+bundle::ElementType convert(Storage storage) {
+  switch (storage) {
+  case Storage::BF16:
+    return bundle::ElementType::BFloat16;
+  case Storage::F32:
+    return bundle::ElementType::Float32;
+  case Storage::I8:
+    return bundle::ElementType::Int8;
+  case Storage::U8:
+    return bundle::ElementType::UInt8;
+  case Storage::I32:
+    break;
+  }
+  return bundle::ElementType::Int32;
+}
+
+/// A word of elements that all hold a tensor's border value.
+uint32_t borderPattern(array::TensorOp tensor) {
+  Storage storage = tensor.getStorage();
+  if (auto integer = dyn_cast<IntegerAttr>(tensor.getBorderAttr()))
+    return storage == Storage::I32 ? uint32_t(integer.getInt())
+                                   : uint8_t(integer.getInt()) * 0x01010101U;
+  float value = cast<FloatAttr>(tensor.getBorderAttr()).getValue().convertToFloat();
+  return storage == Storage::F32 ? std::bit_cast<uint32_t>(value)
+                                 : xdna::toBf16(xdna::keepFiniteInBf16(value)) * 0x00010001U;
+}
+
+void describeTensors(func::FuncOp function, Segment &segment, Design &design) {
+  for (auto bind : function.getOps<array::BindOp>()) {
+    auto tensor = bind.getTensor().getDefiningOp<array::TensorOp>();
+    bundle::Binding binding{.tensor = {.shape = bind.getShape().vec()},
+                            .buffer = static_cast<bundle::BufferId>(tensor.getBuffer()),
+                            .offsetBytes = *tensor.getAddress() +
+                                           bind.getOffset() * elementBytes(tensor.getStorage()),
+                            .storage = convert(tensor.getStorage()),
+                            .strides = bind.getStrides().vec()};
+    (binding.buffer == bundle::BufferId::Inputs ? segment.inputs : segment.outputs)
+        .push_back(binding);
+  }
+  for (auto tensor : function.getOps<array::TensorOp>())
+    if (tensor.getBorder() && borderPattern(tensor) != 0)
+      design.buffers[static_cast<int>(tensor.getBuffer())].fills.push_back(
+          {*tensor.getAddress(), uint64_t(tensor.getBytes()), borderPattern(tensor)});
+}
+
+class Pipeline {
+public:
+  Pipeline(ModuleOp module, const CompileOptions &options, TimingScope &timing)
+      : module(module), options(options), timing(timing) {}
+
+  FailureOr<Design> run();
+
+private:
+  /// Each stage returns whether the compile goes on.
+  bool runPasses(StringRef stage, function_ref<void(OpPassManager &)> add);
+  bool generateCode();
+  bool writeBinaries();
+
+  ModuleOp module;
+  const CompileOptions &options;
+  TimingScope &timing;
+  std::vector<CoreProgram> programs;
+  Design design;
+  bool hasFailed = false;
+};
+
+bool Pipeline::runPasses(StringRef stage, function_ref<void(OpPassManager &)> add) {
+  PassManager passes(module.getContext(), ModuleOp::getOperationName(),
+                     PassManager::Nesting::Implicit);
+  passes.enableVerifier(options.verify);
+  TimingScope scope = timing.nest(stage);
+  passes.enableTiming(scope);
+  add(passes);
+  hasFailed = failed(passes.run(module));
+  if (hasFailed || options.emit != stage)
+    return !hasFailed;
+  llvm::raw_string_ostream text(design.listing);
+  module.print(text, OpPrintingFlags().elideLargeElementsAttrs().elideLargeResourceString(0));
+  return false;
+}
+
+bool Pipeline::generateCode() {
+  TimingScope scope = timing.nest("asm");
+  FailureOr<std::vector<CoreProgram>> built = buildPrograms(module);
+  hasFailed = failed(built);
+  if (hasFailed)
+    return false;
+  programs = std::move(*built);
+  design.programCount = programs.size();
+  for (const CoreProgram &program : programs) {
+    design.programBytes = std::max<uint32_t>(design.programBytes, program.code().size());
+    if (options.emit == "asm")
+      design.listing += program.listing();
+  }
+  return options.emit != "asm";
+}
+
+bool Pipeline::writeBinaries() {
+  TimingScope scope = timing.nest("stream");
+  array::BuffersOp buffers = *module.getOps<array::BuffersOp>().begin();
+  for (auto [buffer, bytes] : zip_equal(design.buffers, buffers.getBytes()))
+    buffer.bytes = bytes;
+  ArrayRef<char> constants = cast<DenseResourceElementsAttr>(buffers.getConstants()).getData();
+  design.constants.assign(constants.begin(), constants.end());
+  design.xclbin = writeXclbin(configureArray(programs.front()));
+
+  for (auto function : module.getOps<func::FuncOp>()) {
+    hasFailed = failed(writePages(function, programs, design.constants));
+    if (hasFailed)
+      return false;
+    Segment &segment = design.segments.emplace_back();
+    segment.dispatches = writeStreams(function, programs);
+    describeTensors(function, segment, design);
+    if (options.emit == "stream")
+      for (const Dispatch &dispatch : segment.dispatches)
+        design.listing += toString(xdna::readInstructionStream(dispatch.stream));
+  }
+  return true;
+}
+
+FailureOr<Design> Pipeline::run() {
+  auto formLayers = [&](OpPassManager &passes) {
+    passes.addPass(nn::createDecompose());
+    passes.addPass(createCanonicalizerPass());
+    passes.addPass(array::createFormLayers({.precise = options.highPrecision}));
+    passes.addPass(array::createFuseLayers());
+    passes.addPass(array::createAssignStorage());
+  };
+  auto tile = [](OpPassManager &passes) {
+    passes.addPass(array::createTileLayers());
+    passes.addPass(array::createOutlineKernels());
+    passes.addPass(array::createPlanDram());
+  };
+  auto schedule = [](OpPassManager &passes) { passes.addPass(array::createScheduleLayers()); };
+  auto sequence = [&](OpPassManager &passes) {
+    passes.addPass(array::createSequenceTasks({.reloadPrograms = programs.size() > 1}));
+  };
+  if (runPasses("layers", formLayers) && runPasses("tiles", tile) && generateCode() &&
+      runPasses("phases", schedule) && runPasses("steps", sequence))
+    writeBinaries();
+  if (hasFailed)
+    return failure();
+  return std::move(design);
+}
+
+} // namespace
+
+ArrayRef<StringRef> backend::stageNames() {
+  static constexpr StringRef kNames[] = {"layers", "tiles", "asm", "phases", "steps", "stream"};
+  return kNames;
+}
+
+void backend::registerDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, func::FuncDialect, math::MathDialect, nn::NnDialect,
+                  array::ArrayDialect, kernel::KernelDialect>();
+}
+
+FailureOr<Design> backend::compile(ModuleOp module, const CompileOptions &options,
+                                   TimingScope &timing) {
+  return Pipeline(module, options, timing).run();
+}

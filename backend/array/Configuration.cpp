@@ -1,0 +1,148 @@
+// The register writes that set the array up: routes, locks and the cores' program.
+
+#include "backend/array/Configuration.h"
+
+#include "midend/array/Fabric.h"
+#include "xdna/array/Switch.h"
+
+#include "llvm/Support/Endian.h"
+
+using namespace deploy;
+using namespace deploy::xdna;
+namespace fabric = array::fabric;
+
+namespace {
+
+void forEachCore(llvm::function_ref<void(TileId)> visit) {
+  for (int column : llvm::seq(kColumns))
+    for (int row : llvm::seq(kCoreRows))
+      visit(coreTile(column, row));
+}
+
+/// Lays circuits. Each keeps one track, the same port index in every switch that it passes, so no
+/// two meet as long as those that run side by side have different tracks.
+class Router {
+public:
+  explicit Router(Cdo &cdo) : cdo(cdo) {}
+
+  /// Goes north or south first, and then east or west. Circuits from one source share their trunk.
+  void connect(TileId from, Channel source, TileId to, Channel sink, int track) {
+    Port slave = dmaPort(from.kind(), source);
+    for (TileId tile = from; tile != to;) {
+      PortKind way = tile.row != to.row ? tile.row < to.row ? PortKind::North : PortKind::South
+                     : tile.column < to.column ? PortKind::East
+                                               : PortKind::West;
+      link(tile, slave, {way, track});
+      TilePort next = *downstreamSlave({tile, {way, track}});
+      tile = next.tile;
+      slave = next.port;
+    }
+    link(to, slave, dmaPort(to.kind(), sink));
+  }
+
+private:
+  void link(TileId tile, Port slave, Port master) {
+    if (masters.insert({tile, master}).second)
+      cdo.add(circuitConnection(tile, slave, master));
+  }
+
+  Cdo &cdo;
+  std::set<TilePort> masters;
+};
+
+void addRoutes(Cdo &cdo) {
+  Router router(cdo);
+  auto addInput = [&](array::Port port, int column, TileId core) {
+    const fabric::InputPath &path = fabric::inputPath(port);
+    int track = static_cast<int>(port);
+    router.connect(shimTile(column), path.shim, memoryTile(column), path.fill, track);
+    router.connect(memoryTile(column), path.drain, core, fabric::coreChannel(port), track);
+  };
+  forEachCore([&](TileId core) {
+    int row = core.row - kFirstCoreRow;
+    addInput(array::Port::Row, fabric::feederOfRow(row), core);
+    addInput(array::Port::Column, core.column, core);
+    router.connect(core, fabric::coreChannel(array::Port::Output), memoryTile(core.column),
+                   fabric::collectChannel(row), row);
+  });
+  for (int column : llvm::seq(kColumns)) {
+    router.connect(memoryTile(column), fabric::kJoinChannel, shimTile(column),
+                   fabric::kShimOutputChannel, 0);
+    for (Channel channel :
+         {fabric::kColumnPath.shim, fabric::kRowPath.shim, fabric::kShimOutputChannel})
+      cdo.add(shimDmaConnection(column, channel));
+    cdo.add(tokenRoute(column));
+  }
+}
+
+void setLock(Cdo &cdo, TileId tile, int lock, uint32_t value) {
+  cdo.add({arrayAddress(tile, lockValueOffset(tile.kind(), lock)), value});
+}
+
+/// Every slot is free. Each dispatch leaves the locks like this again.
+void addMemoryTileLocks(Cdo &cdo) {
+  for (int column : llvm::seq(kColumns)) {
+    auto setFree = [&](fabric::LockPair locks, uint32_t slots) {
+      setLock(cdo, memoryTile(column), locks.free, slots);
+      setLock(cdo, memoryTile(column), locks.full, 0);
+    };
+    for (int row : llvm::seq(kCoreRows))
+      setFree(fabric::outputLocks(row), 1);
+    for (array::Port port : {array::Port::Row, array::Port::Column})
+      for (int parity : {0, 1})
+        setFree(fabric::ringLocks(port, parity), fabric::kRingSlots);
+  }
+}
+
+/// Sets a bit and clears it again.
+void pulse(Cdo &cdo, TileId tile, uint32_t offset, uint32_t bit) {
+  cdo.add({arrayAddress(tile, offset), bit, bit});
+  cdo.add({arrayAddress(tile, offset), 0, bit});
+}
+
+void loadCores(Cdo &cdo, const backend::CoreProgram &program) {
+  std::vector<uint8_t> code = program.code();
+  code.resize(llvm::alignTo(code.size(), kWordBytes));
+  std::vector<uint32_t> words;
+  for (size_t at = 0; at < code.size(); at += kWordBytes)
+    words.push_back(llvm::support::endian::read32le(&code[at]));
+
+  forEachCore([&](TileId core) {
+    cdo.add({arrayAddress(core, kCoreControlOffset), 0, kCoreEnable});
+    for (array::Port port : {array::Port::Row, array::Port::Column, array::Port::Output}) {
+      pulse(cdo, core, channelControlOffset(TileKind::Core, fabric::coreChannel(port)),
+            kChannelReset);
+      setLock(cdo, core, fabric::coreLock(port), 0);
+    }
+    setLock(cdo, core, kernel::kPageLock, 0);
+    cdo.commands.emplace_back(BlockWrite{arrayAddress(core, kProgramMemoryOffset), words});
+    for (auto [address, value] : backend::CoreProgram::initialData(core.column))
+      cdo.add({arrayAddress(core, address), value});
+    pulse(cdo, core, kCoreControlOffset, kCoreReset);
+    cdo.add({arrayAddress(core, kProcessorBusOffset), kProcessorBusEnable, kProcessorBusEnable});
+  });
+}
+
+void enableCores(Cdo &cdo) {
+  forEachCore([&](TileId core) {
+    cdo.add({arrayAddress(core, kCoreControlOffset), kCoreEnable, kCoreEnable});
+  });
+}
+
+} // namespace
+
+Cdo backend::configureArray(const CoreProgram &program) {
+  Cdo cdo;
+  loadCores(cdo, program);
+  addMemoryTileLocks(cdo);
+  addRoutes(cdo);
+  enableCores(cdo);
+  return cdo;
+}
+
+Cdo backend::reloadCores(const CoreProgram &program) {
+  Cdo cdo;
+  loadCores(cdo, program);
+  enableCores(cdo);
+  return cdo;
+}

@@ -1,0 +1,22 @@
+// The passes from the nn dialect to the steps of the instruction stream, which Passes.td describes.
+#pragma once
+
+#include "midend/array/ArrayOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace deploy::array {
+
+/// A unit attribute for an nn op that is to be computed with high precision.
+constexpr llvm::StringLiteral kPreciseAttribute = "array.precise";
+
+/// A unit attribute for a function's f32 result that the model declares as a 16-bit float. Such a
+/// result is stored as bf16, and any other as f32.
+constexpr llvm::StringLiteral kNarrowResultAttribute = "array.narrow";
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "midend/Passes.h.inc"
+
+} // namespace deploy::array

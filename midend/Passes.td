@@ -1,0 +1,74 @@
+// The passes from the nn dialect to the steps of the instruction stream, in the order that they run.
+
+include "mlir/Pass/PassBase.td"
+
+class ArrayPass<string name, string anchor = "::mlir::func::FuncOp"> : Pass<name, anchor> {
+  let dependentDialects = ["::deploy::array::ArrayDialect"];
+}
+
+def FormLayers : ArrayPass<"array-form-layers"> {
+  let summary = "Gives each tensor a layout in DRAM, and makes a layer of each op that needs cores";
+  let description = [{
+    Needs nn ops without softmax, layer_norm and attention. Afterwards the function has neither
+    arguments nor results, but binds. A reshape, transposition, slice, concatenation or padding is
+    a layer only where no strided view can stand for it.
+  }];
+  let options = [Option<"precise", "precise", "bool", "false", "Make every layer precise">];
+}
+
+def FuseLayers : ArrayPass<"array-fuse-layers"> {
+  let summary = "Merges a layer into the one layer that reads its result";
+  let description = [{
+    Elementwise chains merge, then join the product before them, and what is left joins reductions
+    over the same rows. Afterwards every layer still has a tiling that fits a core.
+  }];
+}
+
+def AssignStorage : ArrayPass<"array-assign-storage"> {
+  let summary = "Widens the tensors that cannot or should not be stored in bf16 or 8 bits";
+  let description = [{
+    The DMA moves whole words, so a tensor with an access that starts or steps within a word gets a
+    word for each element. Afterwards any access can be made by descriptors alone.
+  }];
+}
+
+def TileLayers : ArrayPass<"array-tile-layers", "::mlir::ModuleOp"> {
+  let summary = "Chooses each layer's tiles, and which cores take them, by the cost model";
+  let description = [{
+    Needs storage. Afterwards each layer has a tiling whose buffers and script fit a core.
+  }];
+}
+
+def OutlineKernels : ArrayPass<"array-outline-kernels", "::mlir::ModuleOp"> {
+  let summary = "Declares the kernels that the layers call, each distinct one once";
+}
+
+def PlanDram : ArrayPass<"array-plan-dram", "::mlir::ModuleOp"> {
+  let summary = "Gives each tensor its address";
+  let description = [{
+    Scratch tensors that are never live together share memory, as do those of different functions.
+    Any other tensor has memory of its own, since the host or a border is in it between dispatches.
+  }];
+}
+
+def ScheduleLayers : ArrayPass<"array-schedule-layers", "::mlir::ModuleOp"> {
+  let summary = "Replaces each layer by the scripts and the DMA tasks that run it";
+  let description = [{
+    Needs tilings, kernels and addresses. Plans the memory of cores and memory tiles, packs the
+    constants, cuts the scripts into pages and the function into dispatches, and adds array.buffers.
+  }];
+  let options = [
+    Option<"longestDispatchUs", "longest-dispatch-us", "double", "1e6",
+           "Begin another dispatch past this estimate. The driver resets the NPU after 2 s">];
+}
+
+def SequenceTasks : ArrayPass<"array-sequence-tasks"> {
+  let summary = "Replaces tasks by the command processor's writes and waits";
+  let description = [{
+    Gives each task its descriptors, rewriting as few words as it can, and waits for the descriptors,
+    the room in the queue and the results that it needs. A phase's tasks are set up while the phase
+    before it runs. Afterwards each dispatch ends with every channel idle.
+  }];
+  let options = [Option<"reloadPrograms", "reload-programs", "bool", "false",
+                        "A dispatch may find any program in the cores">];
+}

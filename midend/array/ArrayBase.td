@@ -1,0 +1,98 @@
+// The array dialect, and the enums and attributes that its ops share.
+
+#ifndef DEPLOY_MIDEND_ARRAY_BASE
+#define DEPLOY_MIDEND_ARRAY_BASE
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def ArrayDialect : Dialect {
+  let name = "array";
+  let cppNamespace = "::deploy::array";
+  let summary = "Work for the array of tiles, from loop nests down to the instruction stream";
+  let description = [{
+    A function passes through three forms: layers over tensors in DRAM (LayerOps.td), phases of
+    core scripts and DMA tasks (PhaseOps.td), and the steps of the stream (StreamOps.td).
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::deploy::kernel::KernelDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class Array_Op<string mnemonic, list<Trait> traits = []> : Op<ArrayDialect, mnemonic, traits>;
+
+class Array_Attr<string name, string attrMnemonic> : AttrDef<ArrayDialect, name> {
+  let mnemonic = attrMnemonic;
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+class Array_Enum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> {
+  let cppNamespace = "::deploy::array";
+}
+
+def Array_Buffer : Array_Enum<"Buffer", "one of a dispatch's five buffers", [
+  I32EnumAttrCase<"Inputs", 0, "inputs">, I32EnumAttrCase<"Outputs", 1, "outputs">,
+  I32EnumAttrCase<"Constants", 2, "constants">, I32EnumAttrCase<"Scratch", 3, "scratch">,
+  I32EnumAttrCase<"State", 4, "state">]>;
+
+def Array_Integers : AttrOrTypeParameter<"::mlir::DenseI64ArrayAttr", "integers"> {
+  let parser = "::deploy::array::parseIntegers($_parser)";
+  let printer = "$_self.print($_printer)";
+}
+
+def Array_OptionalIntegers : OptionalParameter<"::mlir::DenseI64ArrayAttr", "integers"> {
+  let parser = Array_Integers.parser;
+  let printer = Array_Integers.printer;
+}
+
+def Array_TilingAttr : Array_Attr<"Tiling", "tiling"> {
+  let summary = "How a layer is cut into tiles, and which core takes which; see Tiling.h";
+  let parameters = (ins Array_Integers:$tile, Array_Integers:$order,
+                        "int64_t":$rowDim, "int64_t":$rows,
+                        "int64_t":$columnDim, "int64_t":$columns,
+                        "int64_t":$buffering, "bool":$resident, "int64_t":$scriptBytes);
+}
+
+def Array_ChannelAttr : AttrDef<ArrayDialect, "Channel"> {
+  let mnemonic = "channel";
+  let summary = "A DMA channel of a shim or a memory tile, such as <(3, 1) mm2s 0>";
+  let parameters = (ins "int":$column, "int":$row, "bool":$reads, "int":$index);
+  let builders = [AttrBuilder<(ins "::deploy::xdna::TileId":$tile,
+                                   "::deploy::xdna::Channel":$channel), [{
+    return $_get($_ctxt, tile.column, tile.row, channel.direction == xdna::Direction::MM2S,
+                 channel.index);
+  }]>];
+  let extraClassDeclaration = [{
+    xdna::TileId tile() const { return {getColumn(), getRow()}; }
+    xdna::Channel channel() const {
+      return getReads() ? xdna::mm2s(getIndex()) : xdna::s2mm(getIndex());
+    }
+  }];
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
+def Array_DescriptorAttr : Array_Attr<"Descriptor", "descriptor"> {
+  let summary = "One DMA buffer descriptor";
+  let description = [{
+    `address` counts bytes from the start of `buffer` on a shim, and of the tile's own memory
+    elsewhere. `dimensions` holds pairs of a size and a step, innermost first, and `iteration` one
+    such pair. `acquire` and `release` name locks of the same tile, which change by 1.
+  }];
+  let parameters = (ins OptionalParameter<"std::optional<Buffer>">:$buffer,
+                        "int64_t":$address, "int64_t":$words,
+                        Array_OptionalIntegers:$dimensions, Array_OptionalIntegers:$iteration,
+                        OptionalParameter<"std::optional<int>">:$acquire,
+                        OptionalParameter<"std::optional<int>">:$release);
+  let extraClassDeclaration = [{
+    /// The descriptor as the DMA of a tile of this kind must see it.
+    xdna::Descriptor toHardware(xdna::TileKind kind, std::optional<int> next = {}) const;
+  }];
+  let genVerifyDecl = 1;
+}
+
+#endif

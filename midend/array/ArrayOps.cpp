@@ -1,0 +1,163 @@
+// The builders, accessors and verifiers of the array dialect's ops.
+
+#include "midend/array/ArrayOps.h"
+
+using namespace mlir;
+using namespace deploy;
+using namespace deploy::array;
+
+#define GET_OP_CLASSES
+#include "midend/array/ArrayOps.cpp.inc"
+
+kernel::Storage array::storageOf(Type elementType, bool wide) {
+  if (elementType.isF32())
+    return wide ? kernel::Storage::F32 : kernel::Storage::BF16;
+  if (wide || elementType.isInteger(32))
+    return kernel::Storage::I32;
+  return elementType.isUnsignedInteger() ? kernel::Storage::U8 : kernel::Storage::I8;
+}
+
+namespace {
+
+LogicalResult verifyView(Operation *op, Value source, int64_t offset, ArrayRef<int64_t> sizes,
+                         ArrayRef<int64_t> strides) {
+  if (strides.size() != sizes.size())
+    return op->emitOpError() << "expected " << sizes.size() << " strides, found " << strides.size();
+  int64_t last = offset;
+  for (auto [size, stride] : zip(sizes, strides))
+    last += (size - 1) * stride;
+  int64_t count = cast<ShapedType>(source.getType()).getNumElements();
+  if (offset < 0 || any_of(strides, [](int64_t stride) { return stride < 0; }) || last >= count)
+    return op->emitOpError() << "expected to walk forwards within " << count
+                             << " elements, but goes from " << offset << " to " << last;
+  return success();
+}
+
+ArrayRef<int64_t> sizesAround(Operation *op) { return cast<LayerOp>(op->getParentOp()).getSizes(); }
+
+LogicalResult verifyReducedDims(Operation *op, ArrayRef<int64_t> dims) {
+  auto rank = static_cast<int64_t>(sizesAround(op).size());
+  for (int64_t dim : dims)
+    if (dim < 0 || dim >= rank)
+      return op->emitOpError() << "expected a dimension below " << rank << ", found " << dim;
+  return success();
+}
+
+LogicalResult verifyDescriptor(Operation *op, xdna::TileKind kind, DescriptorAttr descriptor) {
+  if (descriptor.getBuffer().has_value() != (kind == xdna::TileKind::Shim))
+    return op->emitOpError("expected a buffer in a shim's descriptors, and in no others");
+  if (std::optional<std::string> why = whyNotEncodable(kind, descriptor.toHardware(kind)))
+    return op->emitOpError(*why);
+  return success();
+}
+
+} // namespace
+
+//===------------------------------------------------------------------------------------------===//
+// Layers
+//===------------------------------------------------------------------------------------------===//
+
+kernel::Storage TensorOp::getStorage() { return storageOf(getType().getElementType(), getWide()); }
+
+int64_t TensorOp::getBytes() { return getType().getNumElements() * elementBytes(getStorage()); }
+
+LogicalResult BindOp::verify() {
+  return verifyView(*this, getTensor(), getOffset(), getShape(), getStrides());
+}
+
+void LayerOp::build(OpBuilder &builder, OperationState &state, ArrayRef<int64_t> sizes,
+                    bool precise) {
+  auto &properties = state.getOrAddProperties<Properties>();
+  properties.sizes = builder.getDenseI64ArrayAttr(sizes);
+  if (precise)
+    properties.precise = builder.getUnitAttr();
+  state.addRegion()->emplaceBlock();
+}
+
+StoreOp LayerOp::getStore() { return cast<StoreOp>(getBody()->back()); }
+
+LogicalResult LayerOp::verifyRegions() {
+  if (getBody()->empty() || !isa<StoreOp>(getBody()->back()))
+    return emitOpError("expected to end with an array.store");
+  TilingAttr tiling = getTilingAttr();
+  auto rank = static_cast<int64_t>(getSizes().size());
+  if (tiling && (tiling.getTile().size() != rank || tiling.getOrder().size() != rank))
+    return emitOpError() << "expected a tiling of " << rank << " dimensions";
+  return success();
+}
+
+LogicalResult LoadOp::verify() {
+  return verifyView(*this, getSource(), getOffset(), sizesAround(*this), getStrides());
+}
+
+LogicalResult ContractOp::verify() {
+  if (!getLhs().getDefiningOp<LoadOp>() || !getRhs().getDefiningOp<LoadOp>())
+    return emitOpError("expected both operands to be loads");
+  return verifyReducedDims(*this, getOver());
+}
+
+LogicalResult ReduceOp::verify() { return verifyReducedDims(*this, getOver()); }
+
+LogicalResult StoreOp::verify() {
+  return verifyView(*this, getTensor(), getOffset(), sizesAround(*this), getStrides());
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Phases
+//===------------------------------------------------------------------------------------------===//
+
+LogicalResult TaskOp::verify() {
+  if (getRuns() < 1 || getRuns() > xdna::kMaxTaskRuns)
+    return emitOpError() << "expected 1 to " << xdna::kMaxTaskRuns << " runs, found " << getRuns();
+  for (auto descriptor : getChain().getAsRange<DescriptorAttr>())
+    if (failed(verifyDescriptor(*this, getChannel().tile().kind(), descriptor)))
+      return failure();
+  return success();
+}
+
+LogicalResult DefineOp::verify() {
+  return verifyDescriptor(*this, xdna::TileKind::Core, getDescriptor());
+}
+
+void RunOp::build(OpBuilder &builder, OperationState &state, StringAttr kernel,
+                  const kernel::Call &call) {
+  SmallVector<int64_t> places;
+  for (const kernel::CallOperand &operand : call.operands)
+    places.append({operand.address, operand.strides[0], operand.strides[1]});
+  build(builder, state, kernel.getValue(), call.sizes, places, call.accumulate, !call.lhsSigned,
+        !call.rhsSigned, call.clearMask);
+}
+
+kernel::Call RunOp::getCall() {
+  kernel::Call call{.accumulate = getAccumulate(),
+                    .lhsSigned = !getLhsUnsigned(),
+                    .rhsSigned = !getRhsUnsigned(),
+                    .clearMask = getClearMask()};
+  copy(getSizes(), call.sizes.begin());
+  for (ArrayRef<int64_t> rest = getPlaces(); !rest.empty(); rest = rest.drop_front(3))
+    call.operands.push_back({rest[0], {rest[1], rest[2]}});
+  return call;
+}
+
+LogicalResult RunOp::verify() {
+  if (getSizes().size() != 3 || getPlaces().size() % 3 != 0)
+    return emitOpError("expected three sizes, and three numbers for each operand");
+  return success();
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Steps of the stream
+//===------------------------------------------------------------------------------------------===//
+
+LogicalResult SetDescriptorOp::verify() {
+  xdna::TileKind kind = getChannel().tile().kind();
+  if (!canUseDescriptor(kind, getChannel().channel(), static_cast<int>(getId())))
+    return emitOpError() << "names descriptor " << getId() << ", which its channel cannot use";
+  return verifyDescriptor(*this, kind, getDescriptor());
+}
+
+LogicalResult AwaitQueueOp::verify() {
+  if (getLeft() > xdna::kTaskQueueDepth || (getLeft() != 0 && !llvm::isPowerOf2_64(getLeft())))
+    return emitOpError() << "expected 0, 1, 2 or 4 tasks to be left, found " << getLeft();
+  return success();
+}

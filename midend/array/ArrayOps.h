@@ -1,0 +1,38 @@
+// The array dialect and its ops, which the .td files here describe.
+#pragma once
+
+#include "midend/array/Llvm.h"
+#include "midend/kernel/Call.h"
+#include "xdna/array/Descriptor.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace deploy::array {
+
+class StoreOp;
+
+/// Sizes, strides or indices: one for each dimension.
+using Shape = llvm::SmallVector<int64_t, 6>;
+
+constexpr int64_t divideUp(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+constexpr int64_t alignUp(int64_t value, int64_t granule) {
+  return divideUp(value, granule) * granule;
+}
+
+/// How the elements of a tensor of this type lie in memory.
+kernel::Storage storageOf(mlir::Type elementType, bool wide);
+
+mlir::FailureOr<mlir::DenseI64ArrayAttr> parseIntegers(mlir::AsmParser &parser);
+
+} // namespace deploy::array
+
+#include "midend/array/ArrayDialect.h.inc"
+#include "midend/array/ArrayEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "midend/array/ArrayAttrs.h.inc"
+
+#define GET_OP_CLASSES
+#include "midend/array/ArrayOps.h.inc"

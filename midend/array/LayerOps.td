@@ -1,0 +1,130 @@
+// The first form of the array dialect: loop nests over strided views of tensors in DRAM.
+
+#ifndef DEPLOY_MIDEND_ARRAY_LAYER_OPS
+#define DEPLOY_MIDEND_ARRAY_LAYER_OPS
+
+include "midend/array/ArrayBase.td"
+
+def Array_Reduction : Array_Enum<"Reduction", "a way to combine values", [
+  I32EnumAttrCase<"Sum", 0, "sum">, I32EnumAttrCase<"Max", 1, "max">,
+  I32EnumAttrCase<"Min", 2, "min">]>;
+
+def Array_Memory : MemRefRankOf<[F32, I8, UI8, I32], [1]>;
+def Array_Scalar : AnyTypeOf<[F32, I32]>;
+
+def Array_TensorOp : Array_Op<"tensor"> {
+  let summary = "Room for elements in DRAM";
+  let description = [{
+    The type holds the number of elements and what they are. A `wide` tensor gives each of them a
+    whole word; in any other, floats are bf16. Elements that nothing stores hold `border`, if there
+    is one. `address` is a byte offset in the buffer, once that is planned.
+  }];
+  let arguments = (ins Array_Buffer:$buffer, UnitAttr:$wide,
+                       OptionalAttr<TypedAttrInterface>:$border, OptionalAttr<I64Attr>:$address);
+  let results = (outs Array_Memory:$result);
+  let extraClassDeclaration = [{
+    kernel::Storage getStorage();
+    int64_t getBytes();
+  }];
+  let assemblyFormat = [{
+    $buffer (`wide` $wide^)? (`border` `(` $border^ `)`)? (`at` $address^)? attr-dict
+    `:` type($result)
+  }];
+}
+
+def Array_BindOp : Array_Op<"bind"> {
+  let summary = "Says where the host puts an argument, or finds a result";
+  let description = [{
+    A function's binds of the inputs buffer are its arguments in order, and the rest its results.
+  }];
+  let arguments = (ins Array_Memory:$tensor, I64Attr:$offset, DenseI64ArrayAttr:$shape,
+                       DenseI64ArrayAttr:$strides);
+  let assemblyFormat = [{
+    $tensor `offset` $offset `shape` $shape `strides` $strides attr-dict `:` type($tensor)
+  }];
+  let hasVerifier = 1;
+}
+
+def Array_LayerOp : Array_Op<"layer", [SingleBlock]> {
+  let summary = "A loop nest that the array runs as one piece of work";
+  let description = [{
+    The body gives the result at one point of the nest, in scalar arith and math ops on f32, i32
+    and i1. A value varies only along the dimensions that its loads step over and that it has not
+    been reduced over. A `precise` layer computes with about 14 good bits instead of 8.
+
+    Later passes add the `tiling`, the `kernels` (for each kernel of its Plan a symbol, or unit if
+    it is never called) and the number of the core `program` that holds them.
+
+    ```mlir
+    array.layer sizes [128, 512, 384] {
+      %x = array.load %in offset 0 strides [384, 0, 1] : memref<49152xf32> -> f32
+      %w = array.load %weights offset 0 strides [0, 1, 512] : tensor<384x512xf32> -> f32
+      %y = array.contract %x, %w over [2] : f32
+      array.store %y, %out offset 0 strides [512, 1, 0] : f32, memref<65536xf32>
+    }
+    ```
+  }];
+  let arguments = (ins DenseI64ArrayAttr:$sizes, UnitAttr:$precise,
+                       OptionalAttr<Array_TilingAttr>:$tiling, OptionalAttr<ArrayAttr>:$kernels,
+                       DefaultValuedAttr<I64Attr, "0">:$program);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let skipDefaultBuilders = 1;
+  let builders = [OpBuilder<(ins "::llvm::ArrayRef<int64_t>":$sizes, "bool":$precise)>];
+  let extraClassDeclaration = [{
+    StoreOp getStore();
+  }];
+  let assemblyFormat = [{
+    `sizes` $sizes (`precise` $precise^)? (`tiling` $tiling^)? attr-dict-with-keyword $bodyRegion
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Array_LoadOp : Array_Op<"load", [Pure, HasParent<"LayerOp">]> {
+  let summary = "The element at the layer's point, widened to f32 or i32";
+  let description = [{
+    The offset and the strides count elements. The source is an array.tensor, or a constant, whose
+    elements are in row-major order.
+  }];
+  let arguments = (ins AnyTypeOf<[Array_Memory, AnyStaticShapeTensor]>:$source, I64Attr:$offset,
+                       DenseI64ArrayAttr:$strides);
+  let results = (outs Array_Scalar:$result);
+  let assemblyFormat = [{
+    $source `offset` $offset `strides` $strides attr-dict `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Array_ContractOp : Array_Op<"contract",
+                                [Pure, HasParent<"LayerOp">, AllTypesMatch<["lhs", "rhs", "result"]>]> {
+  let summary = "The sum of the products of two loads, on the matrix multiplier";
+  let arguments = (ins Array_Scalar:$lhs, Array_Scalar:$rhs, DenseI64ArrayAttr:$over);
+  let results = (outs Array_Scalar:$result);
+  let assemblyFormat = "$lhs `,` $rhs `over` $over attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Array_ReduceOp : Array_Op<"reduce",
+                              [Pure, HasParent<"LayerOp">, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Combines a value along some of the layer's dimensions";
+  let arguments = (ins Array_Reduction:$kind, Array_Scalar:$value, DenseI64ArrayAttr:$over);
+  let results = (outs Array_Scalar:$result);
+  let assemblyFormat = "$kind $value `over` $over attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Array_StoreOp : Array_Op<"store", [Terminator, HasParent<"LayerOp">]> {
+  let summary = "Writes the layer's result";
+  let description = [{
+    An integer is wrapped to the tensor's type. Runs of `spill` neighbouring elements are followed by
+    unused ones up to the end of a word, which may be overwritten.
+  }];
+  let arguments = (ins Array_Scalar:$value, Array_Memory:$tensor, I64Attr:$offset,
+                       DenseI64ArrayAttr:$strides, DefaultValuedAttr<I64Attr, "0">:$spill);
+  let assemblyFormat = [{
+    $value `,` $tensor `offset` $offset `strides` $strides attr-dict
+    `:` type($value) `,` type($tensor)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif

@@ -1,0 +1,93 @@
+// Chooses between narrow and word-wide elements for each tensor.
+
+#include "midend/Passes.h"
+#include "midend/layers/Roles.h"
+#include "xdna/numbers/Bf16.h"
+
+namespace deploy::array {
+#define GEN_PASS_DEF_ASSIGNSTORAGE
+#include "midend/Passes.h.inc"
+} // namespace deploy::array
+
+using namespace mlir;
+using namespace deploy;
+using namespace deploy::array;
+
+namespace {
+
+/// Whether each run of an access starts on a word, and for a store also ends on one.
+bool movesWholeWords(Operation *access, const Roles &roles) {
+  View view = viewOf(access);
+  int64_t perWord = xdna::kWordBytes / elementBytes(tensorOf(access).getStorage());
+  int64_t inner = roles.innerDim(access);
+  if (inner < 0 || view.strides[inner] != 1 || view.offset % perWord != 0)
+    return false;
+  for (auto [dim, stride] : enumerate(view.strides))
+    if (int64_t(dim) != inner && stride % perWord != 0)
+      return false;
+  auto store = dyn_cast<StoreOp>(access);
+  return !store || view.shape[inner] % perWord == 0 ||
+         view.shape[inner] == int64_t(store.getSpill());
+}
+
+bool needsWideElements(Operation *access, LayerOp layer, const Roles &roles) {
+  if (layer.getPrecise() && getElementTypeOrSelf(tensorOf(access)).isF32())
+    return true;
+  // A kernel broadcasts only words along its lanes.
+  if (roles.kind == Roles::Kind::Rows && !roles.rowDims.empty() &&
+      !contains(accessDims(access), roles.rowDims.back()))
+    return true;
+  return !movesWholeWords(access, roles);
+}
+
+/// Whether anything changed.
+bool widenTensorsOf(LayerOp layer, const Roles &roles) {
+  for (Operation *access : accessesOf(layer)) {
+    TensorOp tensor = tensorOf(access);
+    if (tensor && elementBytes(tensor.getStorage()) < xdna::kWordBytes &&
+        needsWideElements(access, layer, roles)) {
+      tensor.setWide(true);
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Narrow storage would have wrapped the integer.
+void wrapWideIntegers(LayerOp layer) {
+  StoreOp store = layer.getStore();
+  OpBuilder builder(store);
+  if (TensorOp tensor = tensorOf(store); tensor.getWide())
+    store.getValueMutable().set(wrapTo(builder, store.getValue(), getElementTypeOrSelf(tensor)));
+}
+
+/// Masks are often float32's lowest value, which would become infinite in bf16, and then NaN.
+void limitConstants(LayerOp layer) {
+  for (auto constant : layer.getOps<arith::ConstantOp>())
+    if (auto number = dyn_cast<FloatAttr>(constant.getValue()))
+      constant.setValueAttr(FloatAttr::get(
+          number.getType(), xdna::keepFiniteInBf16(number.getValue().convertToFloat())));
+}
+
+struct AssignStoragePass : array::impl::AssignStorageBase<AssignStoragePass> {
+  void runOnOperation() override {
+    auto layers = getOperation().getOps<LayerOp>();
+    // Widening a tensor can change the roles in each layer that touches it.
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (LayerOp layer : layers) {
+        std::optional<Roles> roles = assignRoles(layer);
+        if (!roles) {
+          layer.emitOpError("has reductions that no arrangement of kernels can run");
+          return signalPassFailure();
+        }
+        changed |= widenTensorsOf(layer, *roles);
+      }
+    }
+    for (LayerOp layer : layers) {
+      wrapWideIntegers(layer);
+      limitConstants(layer);
+    }
+  }
+};
+
+} // namespace

@@ -1,0 +1,304 @@
+// Turns each nn op that computes or moves something into a layer over strided views.
+
+#include "midend/Passes.h"
+#include "midend/layers/Layouts.h"
+#include "midend/layers/Nest.h"
+#include "midend/nn/Constants.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace deploy::array {
+#define GEN_PASS_DEF_FORMLAYERS
+#include "midend/Passes.h.inc"
+} // namespace deploy::array
+
+using namespace mlir;
+using namespace deploy;
+using namespace deploy::array;
+
+namespace {
+
+/// The strides of a view, with 0 for each dimension that it broadcasts along.
+Shape steps(const View &view) {
+  return map_to_vector(zip_equal(view.shape, view.strides), [](auto dim) {
+    return std::get<0>(dim) == 1 ? int64_t{0} : std::get<1>(dim);
+  });
+}
+
+Shape append(Shape head, ArrayRef<int64_t> tail) {
+  head.append(tail.begin(), tail.end());
+  return head;
+}
+
+Reduction convert(nn::Reduction kind) {
+  return kind == nn::Reduction::Sum   ? Reduction::Sum
+         : kind == nn::Reduction::Max ? Reduction::Max
+                                      : Reduction::Min;
+}
+
+/// Builds one layer in front of an op.
+class LayerBuilder : public ImplicitLocOpBuilder {
+public:
+  LayerBuilder(Location location, Operation *before, ArrayRef<int64_t> sizes, bool precise)
+      : ImplicitLocOpBuilder(location, before), layer(LayerOp::create(*this, sizes, precise)) {
+    setInsertionPointToEnd(layer.getBody());
+  }
+
+  Value load(const View &view, ArrayRef<int64_t> strides) {
+    Type type = nn::widen(getElementTypeOrSelf(view.source));
+    return LoadOp::create(*this, type, view.source, view.offset, strides);
+  }
+
+  /// `strides` may leave out the last dimensions, if they are reduced.
+  void store(Value value, const View &view, Shape strides, int64_t spill) {
+    strides.resize(layer.getSizes().size());
+    StoreOp::create(*this, value, view.source, view.offset, strides, spill);
+    simplify(layer);
+  }
+
+private:
+  LayerOp layer;
+};
+
+/// A constant that holds the elements of a view of another, in row-major order.
+Value gatherConstant(OpBuilder &builder, const View &view) {
+  nn::ConstantData source = *nn::ConstantData::of(view.source);
+  auto type = source.type().clone(view.shape);
+  int64_t width = type.getElementTypeBitWidth() / 8;
+  auto bytes = std::make_shared<std::vector<char>>();
+  bytes->reserve(type.getNumElements() * width);
+  view.forEachOffset([&](int64_t offset) {
+    append_range(*bytes, source.bytes().slice(source.isSplat() ? 0 : offset * width, width));
+  });
+  return arith::ConstantOp::create(builder, view.source.getLoc(),
+                                   nn::makeElements(type, *bytes, bytes));
+}
+
+class Lowering {
+public:
+  Lowering(func::FuncOp function, bool precise)
+      : function(function), layouts(OpBuilder::atBlockBegin(&function.front())), precise(precise) {}
+
+  LogicalResult run();
+
+private:
+  LogicalResult lower(Operation *op);
+  void lower(nn::MapOp map);
+  void lower(nn::MatmulOp matmul);
+  void lower(nn::ConvOp conv);
+  void lower(nn::PoolOp pool);
+  void lower(nn::ReduceOp reduce);
+  void lowerView(Operation *op);
+  void lowerAssembly(Operation *op);
+  void lower(func::ReturnOp results);
+
+  LayerBuilder beginLayer(Operation *op, ArrayRef<int64_t> sizes) {
+    return {op->getLoc(), op, sizes, precise || op->hasAttr(kPreciseAttribute)};
+  }
+  void finishLayer(LayerBuilder &builder, Value value, const View &result, Shape strides);
+  void copy(Operation *before, Value value, const View &to);
+  View copyInOrder(Operation *before, Value value, ArrayRef<int64_t> order);
+  View imageView(Operation *user, Value image);
+  View weightsView(nn::ConvOp conv);
+  void bind(Operation *before, const View &view);
+
+  func::FuncOp function;
+  Layouts layouts;
+  bool precise;
+};
+
+void Lowering::finishLayer(LayerBuilder &builder, Value value, const View &result, Shape strides) {
+  builder.store(value, result, std::move(strides), layouts.spill(result));
+}
+
+void Lowering::copy(Operation *before, Value value, const View &to) {
+  View from = layouts[value];
+  Location location = isa<func::ReturnOp>(before) ? value.getLoc() : before->getLoc();
+  LayerBuilder builder(location, before, from.shape, precise);
+  finishLayer(builder, builder.load(from, steps(from)), to, steps(to));
+}
+
+View Lowering::copyInOrder(Operation *before, Value value, ArrayRef<int64_t> order) {
+  View view = layouts.allocate(value, View::dense(nn::shapeOf(value), order));
+  copy(before, value, view);
+  return view;
+}
+
+View Lowering::imageView(Operation *user, Value image) {
+  View view = layouts[image];
+  if (view.shape[1] == 1 || view.innermost() == 1)
+    return view;
+  return copyInOrder(user, image, kChannelsLast);
+}
+
+/// Constant weights are reordered so that a window's row and its channels join into one dimension.
+View Lowering::weightsView(nn::ConvOp conv) {
+  View view = layouts[conv.getWeights()];
+  if (view.shape[1] == 1 || view.shape[3] == 1 || !nn::ConstantData::of(view.source))
+    return view;
+  View ordered = View::dense(view.shape, kChannelsLast);
+  OpBuilder builder(conv);
+  ordered.source = gatherConstant(builder, view.transposed(kChannelsLast));
+  return ordered;
+}
+
+void Lowering::lower(nn::MapOp map) {
+  View result = layouts.place(map);
+  LayerBuilder builder = beginLayer(map, result.shape);
+  IRMapping values;
+  for (auto [input, argument] : zip_equal(map.getInputs(), map.getBody()->getArguments()))
+    values.map(argument, builder.load(layouts[input], steps(layouts[input])));
+  for (Operation &op : map.getBody()->without_terminator())
+    builder.clone(op, values);
+  finishLayer(builder, values.lookup(map.getYielded()), result, steps(result));
+}
+
+void Lowering::lower(nn::MatmulOp matmul) {
+  View lhs = layouts[matmul.getLhs()], rhs = layouts[matmul.getRhs()];
+  View result = layouts.place(matmul);
+  // The nest is (batch..., m, n, k).
+  LayerBuilder builder = beginLayer(matmul, append(result.shape, lhs.shape.back()));
+  Shape a = steps(lhs), b = steps(rhs);
+  a.insert(a.end() - 1, 0);
+  b.push_back(std::exchange(b[b.size() - 2], 0));
+  Value left = builder.load(lhs, a), right = builder.load(rhs, b);
+  Value sum = ContractOp::create(builder, left, right, ArrayRef<int64_t>{nn::rankOf(matmul)});
+  finishLayer(builder, sum, result, steps(result));
+}
+
+void Lowering::lower(nn::ConvOp conv) {
+  View input = imageView(conv, conv.getInput()), weights = weightsView(conv);
+  View result = layouts.place(conv);
+  int64_t groups = conv.getGroups(), filters = weights.shape[0] / groups, depth = weights.shape[1];
+  ArrayRef<int64_t> strides = conv.getStrides(), dilations = conv.getDilations();
+  Shape x = steps(input), w = steps(weights), y = steps(result);
+
+  // The nest is (image, group, filter, row, column, window row, window column, channel).
+  LayerBuilder builder =
+      beginLayer(conv, {result.shape[0], groups, filters, result.shape[2], result.shape[3],
+                        weights.shape[2], weights.shape[3], depth});
+  Value pixel = builder.load(input, {x[0], x[1] * depth, 0, x[2] * strides[0], x[3] * strides[1],
+                                     x[2] * dilations[0], x[3] * dilations[1], x[1]});
+  Value weight = builder.load(weights, {0, w[0] * filters, w[0], 0, 0, w[2], w[3], w[1]});
+  Shape window = {5, 6, 7};
+  Value sum;
+  if (groups > 1 && depth == 1) {
+    // A depthwise convolution has no matrices in it.
+    Value product = pixel.getType().isF32() ? Value(arith::MulFOp::create(builder, pixel, weight))
+                                            : Value(arith::MulIOp::create(builder, pixel, weight));
+    sum = ReduceOp::create(builder, Reduction::Sum, product, window);
+  } else {
+    sum = ContractOp::create(builder, pixel, weight, window);
+  }
+  finishLayer(builder, sum, result, {y[0], y[1] * filters, y[1], y[2], y[3]});
+}
+
+void Lowering::lower(nn::PoolOp pool) {
+  View input = imageView(pool, pool.getInput()), result = layouts.place(pool);
+  ArrayRef<int64_t> strides = pool.getStrides(), dilations = pool.getDilations();
+  Shape x = steps(input);
+  LayerBuilder builder = beginLayer(pool, append(result.shape, pool.getWindow()));
+  Value pixel = builder.load(input, {x[0], x[1], x[2] * strides[0], x[3] * strides[1],
+                                     x[2] * dilations[0], x[3] * dilations[1]});
+  Value combined = ReduceOp::create(builder, convert(pool.getKind()), pixel, Shape{4, 5});
+  finishLayer(builder, combined, result, steps(result));
+}
+
+void Lowering::lower(nn::ReduceOp reduce) {
+  View input = layouts[reduce.getInput()], result = layouts.place(reduce);
+  LayerBuilder builder = beginLayer(reduce, input.shape);
+  Value combined = ReduceOp::create(builder, convert(reduce.getKind()),
+                                    builder.load(input, steps(input)), reduce.getAxes());
+  finishLayer(builder, combined, result, steps(result));
+}
+
+void Lowering::lowerView(Operation *op) {
+  Value input = op->getOperand(0);
+  std::optional<View> view = viewThrough(op, layouts[input]);
+  if (!view)
+    view = viewThrough(op, copyInOrder(op, input, View::rowMajor(nn::shapeOf(input)).order()));
+  layouts.set(op->getResult(0), *view);
+}
+
+/// Copies those operands of a concatenation or a padding that were not written in place.
+void Lowering::lowerAssembly(Operation *op) {
+  View whole = layouts.place(op->getResult(0));
+  for (OpOperand &operand : op->getOpOperands())
+    if (View part = partFor(operand, whole); !part.sameElements(layouts[operand.get()]))
+      copy(op, operand.get(), part);
+}
+
+void Lowering::bind(Operation *before, const View &view) {
+  OpBuilder builder(before);
+  BindOp::create(builder, before->getLoc(), view.source, view.offset, view.shape, view.strides);
+}
+
+/// The host reads a result in whatever order its layer wrote it. It does not do the work of a
+/// transposition, a slice or a padding: such a result must lie whole and in row-major order.
+void Lowering::lower(func::ReturnOp results) {
+  for (OpOperand &result : results->getOpOperands()) {
+    Value value = result.get();
+    View view = layouts[value];
+    auto tensor = view.source.getDefiningOp<TensorOp>();
+    Operation *producer = value.getDefiningOp();
+    bool inPlace = tensor && tensor.getBuffer() != Buffer::Inputs && !isa<nn::PadOp>(producer);
+    if (inPlace && isa<nn::ReshapeOp, nn::TransposeOp, nn::SliceOp>(producer))
+      inPlace = view.isRowMajor() && layouts.isWhole(view);
+    if (!inPlace) {
+      view = copyInOrder(results, value, View::rowMajor(view.shape).order());
+      tensor = view.source.getDefiningOp<TensorOp>();
+    }
+    tensor.setBuffer(Buffer::Outputs);
+    if (nn::elementTypeOf(value).isF32() &&
+        !function.getResultAttr(result.getOperandNumber(), kNarrowResultAttribute))
+      tensor.setWide(true);
+    bind(results, view);
+  }
+}
+
+LogicalResult Lowering::lower(Operation *op) {
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case([&](arith::ConstantOp constant) {
+        View view = View::rowMajor(nn::shapeOf(constant));
+        view.source = constant;
+        layouts.set(constant, view);
+        return success();
+      })
+      .Case<nn::MapOp, nn::MatmulOp, nn::ConvOp, nn::PoolOp, nn::ReduceOp, func::ReturnOp>(
+          [&](auto known) { return lower(known), success(); })
+      .Case<nn::ReshapeOp, nn::TransposeOp, nn::SliceOp>(
+          [&](auto) { return lowerView(op), success(); })
+      .Case<nn::ConcatOp, nn::PadOp>([&](auto) { return lowerAssembly(op), success(); })
+      .Default([&](auto) { return op->emitOpError("is not an op that a layer can be made of"); });
+}
+
+LogicalResult Lowering::run() {
+  Block &body = function.front();
+  SmallVector<Operation *> ops = to_vector(make_pointer_range(body));
+  for (Value argument : body.getArguments())
+    bind(ops.front(), layouts.place(argument));
+  for (Operation *op : ops)
+    if (failed(lower(op)))
+      return failure();
+
+  body.getTerminator()->setOperands({});
+  for (Operation *op : reverse(ArrayRef(ops).drop_back()))
+    if (op->use_empty())
+      op->erase();
+  body.eraseArguments(0, body.getNumArguments());
+  function.setType(FunctionType::get(function.getContext(), {}, {}));
+  function.removeArgAttrsAttr();
+  function.removeResAttrsAttr();
+  return success();
+}
+
+struct FormLayersPass : array::impl::FormLayersBase<FormLayersPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(Lowering(getOperation(), precise).run()))
+      signalPassFailure();
+  }
+};
+
+} // namespace

@@ -1,0 +1,171 @@
+// Chooses where each tensor of a function lies in DRAM, and in what order.
+
+#include "midend/layers/Layouts.h"
+
+#include "midend/nn/Constants.h"
+
+using namespace mlir;
+using namespace deploy;
+using namespace deploy::array;
+
+std::optional<View> array::viewThrough(Operation *op, const View &input) {
+  return TypeSwitch<Operation *, std::optional<View>>(op)
+      .Case([&](nn::ReshapeOp reshape) { return input.reshaped(nn::shapeOf(reshape)); })
+      .Case([&](nn::TransposeOp transpose) { return input.transposed(transpose.getPermutation()); })
+      .Case([&](nn::SliceOp slice) {
+        return input.sliced(slice.getOffsets(), slice.getSizes(), slice.getSteps());
+      })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+View array::partFor(OpOperand &operand, const View &result) {
+  ArrayRef<int64_t> sizes = nn::shapeOf(operand.get());
+  if (auto pad = dyn_cast<nn::PadOp>(operand.getOwner()))
+    return result.sliced(pad.getLow(), sizes);
+  auto concat = cast<nn::ConcatOp>(operand.getOwner());
+  Shape offsets(sizes.size(), 0);
+  for (Value before : concat.getInputs().take_front(operand.getOperandNumber()))
+    offsets[concat.getAxis()] += nn::shapeOf(before)[concat.getAxis()];
+  return result.sliced(offsets, sizes);
+}
+
+namespace {
+
+bool isView(Operation *op) { return isa<nn::ReshapeOp, nn::TransposeOp, nn::SliceOp>(op); }
+
+/// Whether every view of `value` can be had without a copy, if it lies as `view` says.
+bool needsNoCopy(Value value, const View &view) {
+  return all_of(value.getUsers(), [&](Operation *user) {
+    if (isa<func::ReturnOp>(user)) {
+      Operation *producer = value.getDefiningOp();
+      return !producer || !isView(producer) || view.isRowMajor();
+    }
+    if (!isView(user))
+      return true;
+    std::optional<View> next = viewThrough(user, view);
+    return next && needsNoCopy(user->getResult(0), *next);
+  });
+}
+
+/// Whether an image reaches a convolution or a pool with its dimensions as they are.
+bool reachesWindows(Value value, DenseSet<Value> &seen) {
+  return seen.insert(value).second && any_of(value.getUsers(), [&](Operation *user) {
+           if (isa<nn::ConvOp, nn::PoolOp>(user))
+             return true;
+           return isa<nn::MapOp, nn::PadOp, nn::SliceOp, nn::ConcatOp>(user) &&
+                  reachesWindows(user->getResult(0), seen);
+         });
+}
+
+/// The orders to try for a value: the preferred one, then those that undo a transposition of it.
+SmallVector<Shape> candidateOrders(Value value, ArrayRef<int64_t> preferred) {
+  ArrayRef<int64_t> shape = nn::shapeOf(value);
+  SmallVector<Shape> orders = {Shape(preferred)};
+  if (!value.getDefiningOp())
+    return orders;
+  auto consider = [&](ArrayRef<int64_t> order) {
+    // The innermost dimension is the vectors', so it stays. A product can put either side's there.
+    std::optional<int64_t> innermost = View::dense(shape, order).innermost();
+    if (innermost == View::dense(shape, preferred).innermost() ||
+        (value.getDefiningOp<nn::MatmulOp>() && innermost >= std::ssize(shape) - 2))
+      orders.emplace_back(order);
+  };
+  for (Operation *user : value.getUsers())
+    if (auto transpose = dyn_cast<nn::TransposeOp>(user))
+      consider(transpose.getPermutation());
+  consider(View::rowMajor(shape).order());
+  return orders;
+}
+
+View chooseLayout(Value value, ArrayRef<int64_t> preferred) {
+  ArrayRef<int64_t> shape = nn::shapeOf(value);
+  // The DMA cannot address a run that starts within a word, so runs are spaced out if they can be.
+  int64_t perWord = xdna::kWordBytes / elementBytes(storageOf(nn::elementTypeOf(value), false));
+  for (const Shape &order : candidateOrders(value, preferred))
+    for (int64_t pitch : {perWord, int64_t{1}})
+      if (View view = View::dense(shape, order, pitch); needsNoCopy(value, view))
+        return view;
+  return View::dense(shape, preferred);
+}
+
+} // namespace
+
+Shape Layouts::preferredOrder(Value value) const {
+  Operation *op = value.getDefiningOp();
+  DenseSet<Value> seen;
+  if (op ? isa<nn::ConvOp, nn::PoolOp>(op) : reachesWindows(value, seen))
+    return Shape(ArrayRef(kChannelsLast));
+  View best = View::rowMajor(nn::shapeOf(value));
+  if (!op || isa<nn::MatmulOp>(op))
+    return best.order();
+  // Follows the first operand that spans all of the result's dimensions.
+  for (Value operand : op->getOperands()) {
+    View view = (*this)[operand];
+    bool spans = all_of(zip_equal(view.shape, best.shape), [](auto sizes) {
+      return std::get<0>(sizes) > 1 || std::get<1>(sizes) == 1;
+    });
+    if (spans && !nn::ConstantData::of(view.source))
+      return view.order();
+  }
+  return reachesWindows(value, seen) ? Shape(ArrayRef(kChannelsLast)) : best.order();
+}
+
+View Layouts::allocate(Value value, View layout, Buffer buffer) {
+  // A whole number of words, whatever the storage.
+  auto type = MemRefType::get(alignUp(layout.end(), xdna::kWordBytes), nn::elementTypeOf(value));
+  layout.source = TensorOp::create(declarations, value.getLoc(), type, buffer, /*wide=*/false,
+                                   /*border=*/nullptr, /*address=*/nullptr);
+  return allocations[layout.source] = layout;
+}
+
+bool Layouts::isWhole(const View &view) const {
+  return !view.source.getDefiningOp<TensorOp>().getBorder() &&
+         ShapedType::getNumElements(view.shape) ==
+             ShapedType::getNumElements(allocations.at(view.source).shape);
+}
+
+int64_t Layouts::spill(const View &view) const {
+  if (!isWhole(view))
+    return 0;
+  bool isSpacedOut = view.end() > ShapedType::getNumElements(view.shape);
+  return isSpacedOut ? view.shape[*view.innermost()] : view.end();
+}
+
+std::optional<View> Layouts::placeInUser(Value value, ArrayRef<int64_t> order, bool isArgument) {
+  std::optional<int64_t> innermost = View::dense(nn::shapeOf(value), order).innermost();
+  for (OpOperand &use : value.getUses()) {
+    Operation *user = use.getOwner();
+    // The host and the array must not write into one tensor: they would share cache lines.
+    if (!isa<nn::PadOp>(user) && (isArgument || !isa<nn::ConcatOp>(user)))
+      continue;
+    Value whole = user->getResult(0);
+    View part = partFor(use, place(whole, order, isArgument));
+    if (part.innermost() == innermost && needsNoCopy(value, part))
+      return part;
+  }
+  return std::nullopt;
+}
+
+View Layouts::place(Value value, ArrayRef<int64_t> order, bool isArgument) {
+  if (auto known = views.find(value); known != views.end())
+    return known->second;
+  // A border has one value, so a padded tensor lies within nothing else.
+  auto pad = value.getDefiningOp<nn::PadOp>();
+  if (std::optional<View> part = pad ? std::nullopt : placeInUser(value, order, isArgument))
+    return views[value] = *part;
+
+  View layout = allocate(value, chooseLayout(value, order), pad ? Buffer::State : Buffer::Scratch);
+  if (pad)
+    layout.source.getDefiningOp<TensorOp>().setBorderAttr(pad.getValue());
+  return views[value] = layout;
+}
+
+View Layouts::place(Value value) {
+  if (auto known = views.find(value); known != views.end())
+    return known->second;
+  bool isArgument = isa<BlockArgument>(value);
+  View view = place(value, preferredOrder(value), isArgument);
+  if (isArgument)
+    view.source.getDefiningOp<TensorOp>().setBuffer(Buffer::Inputs);
+  return view;
+}

@@ -1,0 +1,166 @@
+// Analysis and reindexing of a layer's loop nest.
+
+#include "midend/layers/Nest.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace deploy;
+using namespace deploy::array;
+
+DimSet array::toDimSet(ArrayRef<int64_t> dims) {
+  DimSet set = 0;
+  for (int64_t dim : dims)
+    set |= dimBit(dim);
+  return set;
+}
+
+Shape array::toDims(DimSet set) {
+  Shape dims;
+  for (; set != 0; set &= set - 1)
+    dims.push_back(std::countr_zero(set));
+  return dims;
+}
+
+View array::viewOf(Operation *access) {
+  Shape sizes(cast<LayerOp>(access->getParentOp()).getSizes());
+  if (auto load = dyn_cast<LoadOp>(access))
+    return {load.getSource(), int64_t(load.getOffset()), sizes, Shape(load.getStrides())};
+  auto store = cast<StoreOp>(access);
+  return {store.getTensor(), int64_t(store.getOffset()), sizes, Shape(store.getStrides())};
+}
+
+DimSet array::accessDims(Operation *access) {
+  DimSet set = 0;
+  for (auto [dim, stride] : enumerate(viewOf(access).strides))
+    if (stride != 0)
+      set |= dimBit(dim);
+  return set;
+}
+
+DimSet array::reducedDims(Operation *op) {
+  return TypeSwitch<Operation *, DimSet>(op)
+      .Case<ContractOp, ReduceOp>([](auto reduction) { return toDimSet(reduction.getOver()); })
+      .Default([](Operation *) { return 0; });
+}
+
+SmallVector<Operation *> array::accessesOf(LayerOp layer) {
+  SmallVector<Operation *> accesses;
+  for (Operation &op : *layer.getBody())
+    if (isa<LoadOp, StoreOp>(op))
+      accesses.push_back(&op);
+  return accesses;
+}
+
+TensorOp array::tensorOf(Operation *access) {
+  return access->getOperands().back().getDefiningOp<TensorOp>();
+}
+
+DenseMap<Value, DimSet> array::analyseDims(LayerOp layer) {
+  DenseMap<Value, DimSet> dims;
+  for (Operation &op : layer.getBody()->without_terminator()) {
+    DimSet set = isa<LoadOp>(op) ? accessDims(&op) : 0;
+    for (Value operand : op.getOperands())
+      set |= dims.lookup(operand);
+    dims[op.getResult(0)] = set & ~reducedDims(&op);
+  }
+  return dims;
+}
+
+namespace {
+
+Shape reindexStrides(ArrayRef<int64_t> strides, ArrayRef<Origin> origins) {
+  return map_to_vector(origins, [&](Origin origin) {
+    return origin.dim < 0 ? 0 : strides[origin.dim] * origin.steps;
+  });
+}
+
+Shape reindexDims(ArrayRef<int64_t> dims, ArrayRef<Origin> origins) {
+  Shape result;
+  for (auto [dim, origin] : enumerate(origins))
+    if (is_contained(dims, origin.dim))
+      result.push_back(dim);
+  return result;
+}
+
+bool canJoin(LayerOp layer, ArrayRef<int64_t> sizes, int64_t outer, int64_t inner) {
+  return all_of(*layer.getBody(), [&](Operation &op) {
+    if (!isa<LoadOp, StoreOp>(op))
+      return contains(reducedDims(&op), outer) == contains(reducedDims(&op), inner);
+    Shape strides = viewOf(&op).strides;
+    return strides[outer] == strides[inner] * sizes[inner];
+  });
+}
+
+void removeRedundantOps(Block &body) {
+  for (auto op = body.begin(); op != body.end(); ++op) {
+    if (auto reduce = dyn_cast<ReduceOp>(*op); reduce && reduce.getOver().empty())
+      reduce.replaceAllUsesWith(reduce.getValue());
+    auto twin = std::find_if(body.begin(), op, [&](Operation &earlier) {
+      return OperationEquivalence::isEquivalentTo(&earlier, &*op,
+                                                  OperationEquivalence::exactValueMatch, nullptr,
+                                                  OperationEquivalence::IgnoreLocations);
+    });
+    if (twin != op)
+      op->replaceAllUsesWith(&*twin);
+  }
+  for (Operation &op : make_early_inc_range(reverse(body.without_terminator())))
+    if (op.use_empty())
+      op.erase();
+}
+
+} // namespace
+
+void array::cloneInto(LayerOp target, LayerOp source, ArrayRef<Origin> origins, IRMapping &values,
+                      bool withStore) {
+  auto builder = OpBuilder::atBlockEnd(target.getBody());
+  for (Operation &op : *source.getBody()) {
+    if (isa<StoreOp>(op) ? !withStore : values.contains(op.getResult(0)))
+      continue;
+    TypeSwitch<Operation *>(builder.clone(op, values))
+        .Case<LoadOp, StoreOp>(
+            [&](auto access) { access.setStrides(reindexStrides(access.getStrides(), origins)); })
+        .Case<ContractOp, ReduceOp>(
+            [&](auto reduction) { reduction.setOver(reindexDims(reduction.getOver(), origins)); });
+  }
+}
+
+LayerOp array::simplify(LayerOp layer) {
+  Shape sizes(layer.getSizes());
+  auto dims = llvm::seq<int64_t>(sizes.size());
+  for (bool joined = true; std::exchange(joined, false);)
+    for (int64_t inner : dims)
+      for (int64_t outer : dims)
+        if (outer != inner && sizes[outer] > 1 && sizes[inner] > 1 &&
+            canJoin(layer, sizes, outer, inner)) {
+          sizes[inner] *= std::exchange(sizes[outer], 1);
+          joined = true;
+        }
+
+  SmallVector<Origin> origins;
+  for (int64_t dim : dims)
+    if (sizes[dim] > 1)
+      origins.push_back({dim});
+  erase(sizes, 1);
+
+  OpBuilder builder(layer);
+  auto simple = LayerOp::create(builder, layer.getLoc(), sizes, layer.getPrecise());
+  IRMapping values;
+  cloneInto(simple, layer, origins, values, /*withStore=*/true);
+  layer.erase();
+  removeRedundantOps(*simple.getBody());
+  return simple;
+}
+
+Value array::wrapTo(OpBuilder &builder, Value value, Type elementType) {
+  auto load = value.getDefiningOp<LoadOp>();
+  if (!elementType.isInteger(8) || (load && getElementTypeOrSelf(load.getSource()) == elementType))
+    return value;
+  ImplicitLocOpBuilder b(value.getLoc(), builder);
+  auto constant = [&](int number) { return b.create<arith::ConstantIntOp>(number, 32); };
+  Value low = arith::AndIOp::create(b, value, constant(0xFF));
+  if (elementType.isUnsignedInteger())
+    return low;
+  Value sign = constant(0x80);
+  return arith::SubIOp::create(b, arith::XOrIOp::create(b, low, sign), sign);
+}

@@ -1,0 +1,51 @@
+// Analysis and reindexing of a layer's loop nest.
+#pragma once
+
+#include "midend/layers/View.h"
+
+namespace deploy::array {
+
+/// A set of a layer's dimensions: bit d stands for dimension d. A layer has none of size 1, so it
+/// cannot have more than fit.
+using DimSet = uint64_t;
+
+constexpr DimSet dimBit(int64_t dim) { return DimSet{1} << dim; }
+constexpr bool contains(DimSet set, int64_t dim) { return (set & dimBit(dim)) != 0; }
+constexpr bool includes(DimSet set, DimSet subset) { return (subset & ~set) == 0; }
+DimSet toDimSet(ArrayRef<int64_t> dims);
+Shape toDims(DimSet set);
+
+/// The view that an array.load or an array.store walks.
+View viewOf(mlir::Operation *access);
+/// The dimensions that an array.load or an array.store steps over.
+DimSet accessDims(mlir::Operation *access);
+/// The dimensions that an array.contract or an array.reduce consumes; none for any other op.
+DimSet reducedDims(mlir::Operation *op);
+/// A layer's loads and then its store.
+llvm::SmallVector<mlir::Operation *> accessesOf(LayerOp layer);
+/// The tensor of an array.load or an array.store; null for a load of a constant.
+TensorOp tensorOf(mlir::Operation *access);
+
+/// The dimensions along which each value of a layer's body varies.
+llvm::DenseMap<mlir::Value, DimSet> analyseDims(LayerOp layer);
+
+/// Says, for a dimension of a new nest, how far one step goes in an old one.
+struct Origin {
+  /// Negative if the old nest does not vary along the new dimension.
+  int64_t dim = -1;
+  int64_t steps = 1;
+};
+
+/// Copies the body of `source` to the end of `target`, which has one Origin for each dimension.
+/// Loads that `values` maps already are left out, as is the store unless `withStore`.
+void cloneInto(LayerOp target, LayerOp source, ArrayRef<Origin> origins, mlir::IRMapping &values,
+               bool withStore);
+
+/// Replaces a layer by one without repeated or unused ops, in which no dimension has size 1 and no
+/// two could be joined.
+LayerOp simplify(LayerOp layer);
+
+/// `value` as it would be after a store to a tensor of `elementType` and a load.
+mlir::Value wrapTo(mlir::OpBuilder &builder, mlir::Value value, mlir::Type elementType);
+
+} // namespace deploy::array

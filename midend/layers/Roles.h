@@ -1,0 +1,63 @@
+// Decides which dimensions of a layer the kernels will walk, and in what role.
+#pragma once
+
+#include "midend/layers/Nest.h"
+
+namespace deploy::array {
+
+/// One direction of a tile in core memory. It runs through some of the layer's dimensions,
+/// outermost first; with none, it has a single position.
+struct Axis {
+  llvm::SmallVector<int64_t, 2> dims;
+  /// Core memory has room for the next multiple of this.
+  int64_t granule = 1;
+  /// Every position holds the same, so one block stands for all along this axis.
+  bool repeats = false;
+
+  DimSet dimSet() const { return toDimSet(dims); }
+  /// The positions that a tile with these sizes has, and the room that it takes.
+  int64_t extent(ArrayRef<int64_t> tile) const {
+    int64_t product = 1;
+    for (int64_t dim : dims)
+      product *= tile[dim];
+    return product;
+  }
+  int64_t padded(ArrayRef<int64_t> tile) const { return alignUp(extent(tile), granule); }
+};
+
+/// Dimensions that have no role take a tile size of 1: they are loops of the script.
+struct Roles {
+  enum class Kind : uint8_t {
+    /// Tiles are rows of vector lanes: elementwise work and reductions.
+    Rows,
+    /// Tiles are grids of blocks over m and n: elementwise work with transposed operands.
+    Blocks,
+    /// A matrix product over m, n and k, then elementwise work on its blocks.
+    Product,
+  };
+  Kind kind = Kind::Rows;
+
+  /// Rows: up to three dimensions. The last is the lanes'.
+  Shape rowDims;
+
+  /// Blocks and Product. The result is contiguous along n, where that can be had.
+  Axis m, n, k;
+  /// Product: the operands that vary along m and along n.
+  LoadOp a, b;
+
+  /// Reduced dimensions that may be cut: a result gathers over several steps.
+  DimSet streamed = 0;
+  /// A reduced dimension that a tile must hold whole, since later work goes over it again.
+  DimSet whole = 0;
+
+  /// The dimension along which an access lies side by side in core memory; negative if none does.
+  int64_t innerDim(mlir::Operation *access) const;
+};
+
+/// Nothing if the kernels cannot run the layer. They can run any layer that has not been fused.
+std::optional<Roles> assignRoles(LayerOp layer);
+
+/// The array.contract of a layer, or null.
+ContractOp contractionOf(LayerOp layer);
+
+} // namespace deploy::array
