@@ -104,7 +104,7 @@ void removeRedundantOps(Block &body) {
     if (twin != op)
       op->replaceAllUsesWith(&*twin);
   }
-  for (Operation &op : make_early_inc_range(reverse(body.without_terminator())))
+  for (Operation &op : make_early_inc_range(drop_begin(reverse(body))))
     if (op.use_empty())
       op.erase();
 }
