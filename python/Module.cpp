@@ -62,6 +62,7 @@ void bindSessions(py::module_ &module) {
       .def("__str__", &Device::name);
   py::class_<Session>(module, "Session")
       .def(py::init<const std::filesystem::path &, const Device &>(), ReleaseGil())
+      .def("reset_state", &Session::resetState, ReleaseGil())
       .def("inputs", &Session::inputs, py::return_value_policy::copy)
       .def("outputs", &Session::outputs, py::return_value_policy::copy)
       .def(

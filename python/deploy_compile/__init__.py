@@ -62,17 +62,20 @@ def compile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     precision: str = "default",
     npu_only: bool = False,
+    state: Mapping[str, str] | None = None,
 ) -> Bundle:
     """Compiles a model, as the command deploy-compile does. Raises InputError.
 
     `dims` fixes symbolic sizes by name, with several values for several shapes, and `shapes` fixes
-    whole inputs. Without `output` the bundle is temporary, and lasts as long as the result.
+    whole inputs. `state` maps an input to the output that feeds it in the next run; both stay on
+    the device. Without `output` the bundle is temporary, and lasts as long as the result.
     """
     flags = [f"--precision={precision}", *(["--npu-only"] if npu_only else [])]
     for name, sizes in (dims or {}).items():
         flags.append(f"--dim={name}={','.join(map(str, np.atleast_1d(sizes)))}")
     for name, shape in (shapes or {}).items():
         flags.append(f"--shape={name}={'x'.join(map(str, shape))}")
+    flags += [f"--state={source}={target}" for source, target in (state or {}).items()]
 
     bundle = Bundle(tempfile.mkdtemp(suffix=".npu") if output is None else output)
     if output is None:
@@ -128,6 +131,10 @@ class Session:
         self.statistics = result.statistics
         outputs = result.outputs
         return [outputs[name].numpy() for name in output_names or known]
+
+    def reset_state(self) -> None:
+        """Puts the state that the model keeps between runs back to its initial value."""
+        self._session.reset_state()
 
 
 def _open_device(name: str | None) -> Device:

@@ -1,0 +1,64 @@
+"""Fixtures. Every suite takes its device from DEPLOY_DEVICE, and all share it."""
+
+import deploy_compile as dc
+import numpy as np
+import pytest
+
+pytest.register_assert_rewrite("harness")
+import harness  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def device():
+    return dc.Device()
+
+
+@pytest.fixture(scope="session")
+def jittery_emulator():
+    return dc.Device("emulator", jitter=1)
+
+
+def bits(outputs):
+    return [output.tobytes() for output in outputs]
+
+
+@pytest.fixture
+def execute(device, jittery_emulator):
+    """Compiles a model and returns its outputs, after the checks that hold for every model."""
+
+    def execute(model, inputs, cpu=(), dispatches=1, **options):
+        bundle = dc.compile(model, **options)
+        assert harness.ops_on(bundle, "cpu") == set(cpu)
+        session = dc.Session(bundle, device)
+        outputs = session.run(None, inputs)
+        assert session.statistics.dispatches == dispatches
+
+        assert bits(session.run(None, inputs)) == bits(outputs), "a second dispatch differs"
+        if harness.ON_STAND_IN and dispatches:
+            harness.check_with_xrt_tools(bundle)
+        elif device.is_emulator:
+            assert bits(dc.Session(bundle, jittery_emulator).run(None, inputs)) == bits(outputs)
+        # Once another session has had the array, the device configures it afresh.
+        assert bits(dc.Session(bundle, device).run(None, inputs)) == bits(outputs)
+        assert bits(session.run(None, inputs)) == bits(outputs), "it differs after reconfiguration"
+        return outputs
+
+    return execute
+
+
+@pytest.fixture
+def check(execute):
+    """Compares a model with ONNX Runtime. Inputs that are not given are random."""
+
+    def check(model, inputs=None, tolerance=0.015, **options):
+        inputs = harness.random_inputs(model) | (inputs or {})
+        outputs = execute(model, inputs, **options)
+        for actual, expected in zip(outputs, harness.reference(model, inputs), strict=True):
+            assert actual.dtype == expected.dtype
+            if expected.dtype.kind == "f":
+                assert harness.relative_l2(actual, expected) <= tolerance
+            else:
+                np.testing.assert_array_equal(actual, expected, strict=True)
+        return outputs
+
+    return check
