@@ -2,7 +2,7 @@ find_package(Protobuf REQUIRED CONFIG)
 find_package(ONNX REQUIRED CONFIG)
 find_package(onnxruntime REQUIRED CONFIG)
 
-deploy_library(deploy-frontend MLIR
+deploy_library(deploy-frontend
   SOURCES
     Analysis.cpp Fold.cpp FunctionBuilder.cpp Import.cpp Inline.cpp Inputs.cpp Model.cpp
     OnnxRuntime.cpp Partition.cpp Protos.cpp Schema.cpp Tensor.cpp
@@ -12,10 +12,25 @@ deploy_library(deploy-frontend MLIR
   LINK
     deploy-bundle deploy-kernel deploy-nn
     ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf onnxruntime::onnxruntime)
+target_link_libraries(deploy-frontend PRIVATE deploy-mlir-headers)
+target_precompile_headers(deploy-frontend PRIVATE Precompiled.h)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  target_compile_options(deploy-frontend PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+endif()
+
+# For a target that includes the frontend's headers, in place of the MLIR keyword.
+function(deploy_use_frontend_header name)
+  deploy_use_mlir(${name})
+  set_target_properties(${name} PROPERTIES PRECOMPILE_HEADERS_REUSE_FROM deploy-frontend)
+endfunction()
 
 if(DEPLOY_BUILD_TESTS)
   find_package(Python REQUIRED COMPONENTS Interpreter)
-  deploy_unit_test(frontend-test MLIR SOURCES test/NodeTest.cpp LINK deploy-frontend)
+  deploy_unit_test(frontend-test
+    SOURCES test/Harness.cpp test/KnownAnswersTest.cpp test/ModelTest.cpp test/NodeTest.cpp
+            test/RulesTest.cpp
+    LINK deploy-frontend deploy-runtime)
+  deploy_use_frontend_header(frontend-test)
   target_compile_definitions(frontend-test PRIVATE
     ONNX_TEST_DATA="${Python_SITELIB}/onnx/backend/test/data")
 endif()

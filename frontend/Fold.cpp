@@ -3,6 +3,7 @@
 #include "frontend/Fold.h"
 
 #include "frontend/OnnxRuntime.h"
+#include "support/Error.h"
 
 namespace deploy::frontend {
 
@@ -96,6 +97,21 @@ bool Folder::isWorthStoring(const Node &node) const {
          std::min(budgetBytes, std::max(kAlwaysFoldedBytes, kMaxGrowth * inputBytes));
 }
 
+/// ONNX Runtime leaves these two divisions to the processor, which ends the process.
+static void checkIntegerDivision(const Node &node) {
+  if (!isOneOf(node, {"Div", "Mod"}))
+    return;
+  const Tensor &dividend = *node.inputs[0]->constant;
+  const Tensor &divisor = *node.inputs[1]->constant;
+  if (isFloat(divisor.type) || !divisor.isNumeric())
+    return;
+  int64_t lowest = dividend.type == onnx::TensorProto::INT32 ? INT32_MIN : INT64_MIN;
+  if (llvm::is_contained(divisor.integers(), 0))
+    throw InputError("{} divides an integer by zero", node.describe());
+  if (llvm::is_contained(divisor.integers(), -1) && llvm::is_contained(dividend.integers(), lowest))
+    throw InputError("{} divides {} by -1, which overflows", node.describe(), lowest);
+}
+
 /// What decides a constant node's outputs, as a string; or nothing if its inputs are large.
 static std::optional<std::string> signatureOf(const Node &node) {
   onnx::NodeProto anonymous = node.proto;
@@ -113,6 +129,7 @@ static std::optional<std::string> signatureOf(const Node &node) {
 }
 
 std::optional<std::vector<Tensor>> Folder::evaluate(const Node &node) {
+  checkIntegerDivision(node);
   std::optional<std::string> signature = signatureOf(node);
   if (signature && resultsBySignature.contains(*signature))
     return resultsBySignature[*signature];

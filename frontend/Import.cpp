@@ -91,20 +91,27 @@ std::string Importer::addFile(std::string_view stem, std::string_view extension,
   return name;
 }
 
+std::vector<size_t> selectNodes(llvm::ArrayRef<bundle::Placement> nodes, std::string_view flag,
+                                std::string_view choice) {
+  std::vector<size_t> indices;
+  for (auto [index, node] : llvm::enumerate(nodes))
+    if (node.name == choice || node.op == choice)
+      indices.push_back(index);
+  if (indices.empty())
+    throw InputError("{} names {}, which is no node and no op type of the model", flag,
+                     quote(choice));
+  return indices;
+}
+
 void Importer::applyCpuOption(Graph &graph) const {
-  for (const std::string &choice : options.cpu) {
-    auto isChosen = [&](const bundle::Placement &node) {
-      return node.name == choice || node.op == choice;
-    };
-    if (llvm::none_of(result.placement, isChosen))
-      throw InputError("--cpu names {}, which is no node and no op type of the model",
-                       quote(choice));
-    for (Node *node : graph.nodes)
-      if (isChosen(result.placement[node->origin])) {
-        node->cpuReason = "--cpu asks for it";
-        node->isDeferred = false;
-      }
-  }
+  llvm::DenseSet<size_t> chosen;
+  for (const std::string &choice : options.cpu)
+    chosen.insert_range(selectNodes(result.placement, "--cpu", choice));
+  for (Node *node : graph.nodes)
+    if (chosen.contains(node->origin)) {
+      node->cpuReason = "--cpu asks for it";
+      node->isDeferred = false;
+    }
 }
 
 void Importer::recordPlacement(const Segment &segment) {

@@ -28,4 +28,9 @@ struct ImportedModel {
 ImportedModel importModel(const Model &model, const ImportOptions &options,
                           mlir::MLIRContext &context);
 
+/// The indices of the nodes whose name or op type is `choice`. Throws InputError, which names
+/// `flag`, if there is none.
+std::vector<size_t> selectNodes(llvm::ArrayRef<bundle::Placement> nodes, std::string_view flag,
+                                std::string_view choice);
+
 } // namespace deploy::frontend

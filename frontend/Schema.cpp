@@ -40,6 +40,18 @@ const onnx::OpSchema *findSchema(const Node &node) {
   return nullptr;
 }
 
+/// libonnx divides by these attributes, or indexes with them, without looking at them first.
+static void checkAttributes(const onnx::NodeProto &node) {
+  for (const onnx::AttributeProto &attribute : node.attribute()) {
+    const std::string &name = attribute.name();
+    bool isAxis = name == "axis";
+    bool isCount = name.ends_with("_num_heads") || name == "blocksize" || name == "group";
+    if ((isAxis && (attribute.i() < -kMaxRank || attribute.i() > kMaxRank)) ||
+        (isCount && (attribute.i() < 1 || attribute.i() > kMaxTensorElements)))
+      throw std::out_of_range(std::format("its attribute {} is {}", name, attribute.i()));
+  }
+}
+
 static void runInference(Node &node, const onnx::OpSchema &schema, const Model &model) {
   namespace inference = onnx::shape_inference;
   std::unordered_map<std::string, onnx::TypeProto *> types;
@@ -73,6 +85,7 @@ static void runInference(Node &node, const onnx::OpSchema &schema, const Model &
 bool inferTypes(Node &node, const onnx::OpSchema &schema, const Model &model) {
   try {
     schema.Verify(node.proto);
+    checkAttributes(node.proto);
     runInference(node, schema, model);
     return true;
   } catch (const std::exception &error) {

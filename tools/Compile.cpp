@@ -5,12 +5,16 @@
 #include "backend/Compile.h"
 #include "backend/host/HostCode.h"
 #include "frontend/Import.h"
+#include "frontend/rules/Rule.h"
+#include "midend/Passes.h"
 #include "midend/nn/Passes.h"
 #include "runtime/check/TensorFiles.h"
 #include "support/Error.h"
 #include "support/Text.h"
+#include "tools/Report.h"
 
 #include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace deploy {
 
@@ -61,6 +65,7 @@ static std::map<std::string, bundle::OptionValue> describe(const CompileOptions 
   return {{"dims", toArguments(options.dims, ",")},
           {"shapes", toArguments(options.shapes, "x")},
           {"precision", options.precision == Precision::High ? "high" : "default"},
+          {"precise", options.precise},
           {"cpu", options.cpu},
           {"npu_only", options.npuOnly}};
 }
@@ -88,11 +93,12 @@ public:
   backend::Design lower(const std::string &emit = {});
   CompileResult write(backend::Design design, const std::filesystem::path &output);
 
-  std::string printModule();
+  std::string printModule(bool withNodeNames);
 
 private:
   void import(const ModelSource &source);
   void markNarrowResults();
+  void markPreciseOps();
   void record(mlir::Diagnostic &diagnostic);
   [[noreturn]] void throwDiagnostics() const;
 
@@ -165,12 +171,25 @@ void Pipeline::markNarrowResults() {
                                mlir::UnitAttr::get(&context));
 }
 
+void Pipeline::markPreciseOps() {
+  llvm::StringSet<> names;
+  for (const std::string &choice : options.precise)
+    for (size_t index : frontend::selectNodes(imported.placement, "--precision", choice))
+      names.insert(imported.placement[index].name);
+  for (auto function : imported.module->getOps<mlir::func::FuncOp>())
+    for (mlir::Operation &op : function.getOps())
+      if (auto node = mlir::dyn_cast<mlir::NameLoc>(op.getLoc());
+          node && names.contains(node.getName()))
+        op.setAttr(array::kPreciseAttribute, mlir::UnitAttr::get(&context));
+}
+
 void Pipeline::simplify() {
   mlir::PassManager passes(&context);
   passes.enableTiming(timing);
   nn::addSimplification(passes.nest<mlir::func::FuncOp>());
   if (mlir::failed(passes.run(*imported.module)))
     throwDiagnostics();
+  markPreciseOps();
 }
 
 backend::Design Pipeline::lower(const std::string &emit) {
@@ -211,16 +230,18 @@ CompileResult Pipeline::write(backend::Design design, const std::filesystem::pat
     }
   }
   backend::addHostCode(manifest, files);
+  std::string report = writeReport(manifest);
+  files[kReportFile].assign(report.begin(), report.end());
   bundle::writeBundle(output, manifest, files);
   return {std::move(manifest), design.programBytes, design.programCount};
 }
 
-std::string Pipeline::printModule() {
+std::string Pipeline::printModule(bool withNodeNames) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   imported.module->print(stream, mlir::OpPrintingFlags()
                                      .elideLargeElementsAttrs(kMaxPrintedElements)
-                                     .enableDebugInfo()
+                                     .enableDebugInfo(withNodeNames)
                                      .useLocalScope());
   return text + '\n';
 }
@@ -245,6 +266,8 @@ CompileResult compile(const ModelSource &source, const std::filesystem::path &ou
   });
 }
 
+std::string describeOperators() { return frontend::describeRules(); }
+
 std::vector<std::string> stageNames() {
   std::vector<std::string> names = {kImportedStage, kNnStage};
   for (llvm::StringRef name : backend::stageNames())
@@ -261,8 +284,9 @@ std::string emitStage(const ModelSource &source, const std::string &stage,
     Pipeline pipeline(source, options);
     if (stage != kImportedStage)
       pipeline.simplify();
-    return stage == kImportedStage || stage == kNnStage ? pipeline.printModule()
-                                                        : pipeline.lower(stage).listing;
+    return stage == kImportedStage || stage == kNnStage
+               ? pipeline.printModule(stage == kImportedStage)
+               : pipeline.lower(stage).listing;
   });
 }
 

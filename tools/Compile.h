@@ -18,6 +18,8 @@ struct CompileOptions {
   /// shapes or axes become constants.
   std::vector<std::filesystem::path> freeze;
   Precision precision = Precision::Default;
+  /// The names or the op types of nodes to compute with high precision in any case.
+  std::vector<std::string> precise;
   /// The names or the op types of nodes to run on the CPU.
   std::vector<std::string> cpu;
   bool npuOnly = false;
@@ -41,6 +43,9 @@ struct CompileResult {
 /// Writes a bundle to `output`, whole or not at all. Throws InputError.
 CompileResult compile(const ModelSource &source, const std::filesystem::path &output,
                       const CompileOptions &options = {});
+
+/// Which ops run on the NPU, as a page of Markdown.
+std::string describeOperators();
 
 /// The stages that `emitStage` takes, in the order in which they run.
 std::vector<std::string> stageNames();

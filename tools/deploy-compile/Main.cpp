@@ -1,6 +1,5 @@
 // deploy-compile: compiles an ONNX model to a bundle for the NPU.
 
-#include "frontend/rules/Rule.h"
 #include "runtime/check/Check.h"
 #include "support/Error.h"
 #include "support/Text.h"
@@ -57,6 +56,17 @@ void parseSizes(std::string_view flag, std::string_view example, const char *sep
     throw InputError("{} is given twice for {}, with different sizes", flag, quote(name));
 }
 
+void parsePrecision(llvm::StringRef argument, CompileOptions &options) {
+  if (argument == "default" || argument == "high")
+    options.precision = argument == "high" ? Precision::High : Precision::Default;
+  else if (argument.consume_back("=high"))
+    options.precise.push_back(argument.str());
+  else
+    throw InputError(
+        "--precision takes default, high, or NODE=high for a node or an op type, not {}",
+        quote(argument));
+}
+
 void addCompileOptions(CLI::App &app, Command &command) {
   CompileOptions &options = command.compile;
   app.add_option("MODEL", command.model, "An ONNX file")->option_text(" ");
@@ -74,14 +84,9 @@ void addCompileOptions(CLI::App &app, Command &command) {
   addRepeated("--freeze", "FILE",
               "Take sizes, and the inputs that decide shapes, from tensor files",
               [&](const std::string &file) { options.freeze.emplace_back(file); });
-  app.add_option_function<std::string>(
-         "--precision",
-         [&](const std::string &name) {
-           options.precision = name == "high" ? Precision::High : Precision::Default;
-         },
-         "high keeps about 14 bits instead of 8, at a lower rate")
-      ->check(CLI::IsMember({"default", "high"}))
-      ->option_text("default|high");
+  addRepeated("--precision", "default|high|NODE=high",
+              "high keeps about 14 bits instead of 8, at a lower rate; NODE may be an op type",
+              [&](const std::string &text) { parsePrecision(text, options); });
   addRepeated("--cpu", "NODE|OP", "Run a node, or all nodes of an op type, on the CPU",
               [&](const std::string &name) { options.cpu.push_back(name); });
   app.add_flag("--npu-only", options.npuOnly, "Refuse the model instead of using the CPU");
@@ -182,7 +187,7 @@ ExitStatus runCommand(int argc, char **argv) {
     if (argument != "--")
       refuseArgument(app, argument);
   if (app.count("--list-operators") != 0) {
-    std::cout << frontend::describeRules();
+    std::cout << describeOperators();
     return kSuccess;
   }
   if (command.model.empty())
