@@ -73,7 +73,8 @@ int main(int argc, char **argv) try {
   std::cout << "Estimates from the emulator, with each operand in its own bank (peak: 512)\n";
   for (std::string_view type : {"bfp16", "int8"})
     measureMatmul(type, withListing);
-  for (std::string_view variant : {"bf16", "bf16 transposed", "f32", "f32 transposed"})
+  for (std::string_view variant : {"bf16", "bf16 transposed", "f32", "f32 transposed", "bf16 low",
+                                   "bf16 transposed low", "f32 low", "f32 transposed low"})
     measurePack(variant, withListing);
   return kSuccess;
 } catch (const Error &error) {

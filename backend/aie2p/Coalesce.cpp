@@ -273,7 +273,7 @@ FailureOr<Coalescing> coalesce(FuncOp function) {
     DenseMap<std::tuple<Value, Operation *, int, int>, Value> shared;
     for (const Demand &demand : unmet) {
       Value value = demand.use->get();
-      if (fileOf(typeOf(value).getRegisterClass().members.front()) == File::Fifo)
+      if (fileOf(value) == File::Fifo)
         return demand.use->getOwner()->emitError("uses a FIFO's state that has been replaced");
       Operation *place = placeForCopy(demand, copies.contains(value));
       Value &copy = shared[{value, place, demand.node, demand.offset}];

@@ -6,6 +6,10 @@
 
 namespace deploy::aie2p {
 
+inline File fileOf(mlir::Value value) {
+  return fileOf(typeOf(value).getRegisterClass().members.front());
+}
+
 /// Holds until the function changes.
 struct Coalescing {
   Liveness liveness;

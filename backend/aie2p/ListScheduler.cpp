@@ -221,25 +221,13 @@ PortTable ListScheduler::portsOf(int block, const Instr *except) const {
   return ports;
 }
 
-/// Whether it takes a vector register or an accumulator, and frees none as scarce.
-bool raisesPressure(const Instr &instr) {
-  auto scarcity = [](llvm::ArrayRef<UnitAccess> accesses) {
-    int most = 0;
-    for (const UnitAccess &access : accesses)
-      most =
-          std::max(most, access.file == File::Accumulator ? 2 : int(access.file == File::Vector));
-    return most;
-  };
-  return scarcity(instr.writes) > scarcity(instr.reads);
-}
-
-/// Such instructions wait for as long as that delays nothing, in this block or in those after it.
+/// What takes a scarce register waits for as long as that delays nothing, here or in a later block.
 void ListScheduler::sinkWherePressureRises(int block) {
   MachineBlock &current = blocks[block];
   Neighbours after = dueAfter(block);
   for (int i = int(current.instrs.size()) - 1; i >= 0; --i) {
     Instr &instr = current.instrs[i];
-    if (instr.isPaced || !raisesPressure(instr))
+    if (instr.isPaced || !instr.raisesPressure())
       continue;
     int latest = current.length - tailOf(block, instr);
     for (Edge edge : edges[block][i])

@@ -60,9 +60,4 @@ private:
   bool feasible = true;
 };
 
-/// A register holds one value at a time, and the kernel is not unrolled. So a value that must
-/// outlive `interval - margin` cycles is handed on through a chain of copies, which this inserts.
-void copyLongLivedValues(std::vector<Instr> &instrs, std::vector<Web> &webs,
-                         const PathMatrix &paths, int interval, int margin);
-
 } // namespace deploy::aie2p

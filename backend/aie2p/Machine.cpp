@@ -85,6 +85,17 @@ bool Instr::setsUpLoop() const {
   });
 }
 
+bool Instr::raisesPressure() const {
+  auto scarcity = [](llvm::ArrayRef<UnitAccess> accesses) {
+    int most = 0;
+    for (const UnitAccess &access : accesses)
+      most =
+          std::max(most, access.file == File::Accumulator ? 2 : int(access.file == File::Vector));
+    return most;
+  };
+  return scarcity(writes) > scarcity(reads);
+}
+
 void preferIdleSlots(llvm::MutableArrayRef<Instr> instrs) {
   std::array<int, isa::kSlotCount> demand{};
   for (const Instr &instr : instrs)

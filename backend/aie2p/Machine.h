@@ -62,6 +62,8 @@ struct Instr {
   llvm::ArrayRef<PortClaim> claims() const { return variants[variant].claims; }
   /// Whether it writes ls, le or lc.
   bool setsUpLoop() const;
+  /// Whether it takes a vector register or an accumulator, and frees none as scarce.
+  bool raisesPressure() const;
 };
 
 struct HardwareLoop {

@@ -6,8 +6,7 @@
 namespace deploy::aie2p {
 
 /// Replaces the body with a prologue and a kernel, and may add webs for copies. Returns registers
-/// that suit the kernel, or nothing, and no change, if no schedule beats running the iterations
-/// one after the other.
+/// that suit the kernel, or nothing, and no change, if the registers allow no schedule at all.
 std::optional<Assignment> pipeline(MachineBlock &block, std::vector<Web> &webs,
                                    const PerFile<int> &withheld);
 

@@ -17,11 +17,9 @@ namespace deploy::aie2p {
 namespace {
 
 struct CoalescePass : impl::Aie2pCoalesceBase<CoalescePass> {
-  using Base::Base;
-
   void runOnOperation() override {
     for (FuncOp function : getOperation().getOps<FuncOp>())
-      if (failed(Spiller(function, stackBytes).run({})))
+      if (failed(fitRegisters(function, {})))
         signalPassFailure();
   }
 };

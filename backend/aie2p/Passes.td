@@ -7,9 +7,8 @@ def Aie2pCoalesce : Pass<"aie2p-coalesce", "mlir::ModuleOp"> {
   let description = [{
     Afterwards the values of every tie, tuple and loop can share their register, and in the order
     of the program no file has more live values than registers. `aie2p-schedule` does the same
-    as its first step; this pass shows the result.
+    as its first step; this pass shows the result, with the offsets from sp still 0.
   }];
-  let options = [Option<"stackBytes", "stack-bytes", "int", "kStackBytes", "Room for spills below sp">];
 }
 
 def Aie2pSchedule : Pass<"aie2p-schedule", "mlir::ModuleOp"> {
@@ -18,7 +17,8 @@ def Aie2pSchedule : Pass<"aie2p-schedule", "mlir::ModuleOp"> {
     Replaces each function with an `aie2p.code`. Scheduling and allocation are one pass because a
     schedule that cannot be coloured is made again, more cautiously.
   }];
-  let options = [Option<"stackBytes", "stack-bytes", "int", "kStackBytes", "Room for spills below sp">];
+  let options = [
+    Option<"stackBytes", "stack-bytes", "int", "kStackBytes", "Room for spills below sp">];
 }
 
 def Aie2pPrintListing : Pass<"aie2p-print-listing", "mlir::ModuleOp"> {

@@ -4,6 +4,7 @@
 
 #include "backend/aie2p/Allocate.h"
 #include "backend/aie2p/Flatten.h"
+#include "backend/aie2p/Headroom.h"
 #include "backend/aie2p/ListScheduler.h"
 #include "backend/aie2p/ModuloScheduler.h"
 #include "backend/aie2p/Prepare.h"
@@ -43,17 +44,22 @@ std::variant<Assignment, File> scheduleAndColour(MachineFunction &machine, const
   }
 }
 
-/// Each failure withholds one more register of the file from the spiller and the pipeliner. If
-/// that leaves none, all begins again without pipelining, where the spiller's count is exact.
-FailureOr<Scheduled> scheduleFunction(FuncOp function, int stackBytes) {
+/// A schedule, or the reason why there is none. It is empty if an error has been reported.
+using Attempt = std::variant<Scheduled, std::string>;
+
+/// Each failure withholds one more register of the file from the spiller and the pipeliner, to
+/// leave room for the gaps between values.
+Attempt attempt(FuncOp function, int stackBytes, bool pipelines) {
   constexpr int kMaxWithheldWhilePipelining = 2;
-  materializeLoopControl(function);
-  Spiller spiller(function, stackBytes);
-  PerFile<int> withheld{};
-  for (bool pipelines = true;;) {
-    FailureOr<Coalescing> coalescing = spiller.run(withheld);
+  if (pipelines && failed(makeHeadroom(function, stackBytes)))
+    return "";
+  for (PerFile<int> withheld{};;) {
+    FailureOr<Coalescing> coalescing = fitRegisters(function, withheld);
     if (failed(coalescing))
-      return failure();
+      return "";
+    if (!layOutStack(function, coalescing->liveness, stackBytes))
+      return llvm::formatv(
+          "keeps more values at once than fit the registers and {0} bytes of stack", stackBytes);
     MachineFunction machine = flatten(function, *coalescing);
     Assignment hint = pipelines ? pipelineLoops(machine, withheld) : Assignment();
     auto result = scheduleAndColour(machine, hint);
@@ -61,11 +67,24 @@ FailureOr<Scheduled> scheduleFunction(FuncOp function, int stackBytes) {
       return Scheduled{std::move(machine), std::move(*assignment)};
 
     File full = std::get<File>(result);
-    if (pipelines && withheld[full] == kMaxWithheldWhilePipelining)
-      pipelines = false;
-    else if (++withheld[full] >= fileSize(full))
-      return function.emitError() << "needs more " << fileName(full) << " registers than there are";
+    if (++withheld[full] > (pipelines ? kMaxWithheldWhilePipelining : fileSize(full) - 1))
+      return llvm::formatv("needs more {0} registers than there are", fileName(full));
   }
+}
+
+/// Without pipelining the spiller's count of live values is exact, so that is the last resort.
+FailureOr<Scheduled> scheduleFunction(FuncOp function, int stackBytes) {
+  materializeLoopControl(function);
+  std::string reason;
+  for (bool pipelines : {true, false}) {
+    OwningOpRef<FuncOp> copy = function.clone();
+    Attempt result = attempt(*copy, stackBytes, pipelines);
+    if (auto *scheduled = std::get_if<Scheduled>(&result))
+      return std::move(*scheduled);
+    if ((reason = std::get<std::string>(result)).empty())
+      return failure();
+  }
+  return function.emitOpError(reason);
 }
 
 std::string toAssembly(const Instr &instr, const Assignment &assignment, StringRef symbol) {

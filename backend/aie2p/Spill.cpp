@@ -18,46 +18,21 @@ constexpr StringLiteral kEvictedAttribute = "aie2p.evicted";
 /// On a move that takes a value away right after its definition.
 constexpr StringLiteral kEvictsAttribute = "aie2p.evicts";
 
-File fileOf(Value value) { return aie2p::fileOf(typeOf(value).getRegisterClass().members.front()); }
-
 bool isRenaming(Operation *op) { return mlir::isa<PartOp, JoinOp>(op); }
 
-/// How many instructions make the value again from nothing or from scalars that stay live anyway.
-/// Nothing if it cannot be made again.
-std::optional<int> costToRepeat(Value value, int depth = 0) {
+/// Whether the value can be made again, from nothing or from what can be made again. A vector may
+/// also come from any scalar, since those are plentiful.
+bool isRepeatable(Value value, int depth = 0) {
   constexpr int kMaxDepth = 4;
   Operation *op = value.getDefiningOp();
   auto inst = dyn_cast_if_present<InstOp>(op);
   if (!op || depth > kMaxDepth || op->getNumRegions() != 0 ||
       (inst && !inst.getSignature().isRepeatable()))
-    return std::nullopt;
-  int cost = inst ? 1 : 0;
-  for (Value operand : op->getOperands()) {
-    if (fileOf(operand) == File::Scalar && fileOf(value) != File::Scalar)
-      continue;
-    std::optional<int> operandCost = costToRepeat(operand, depth + 1);
-    if (!operandCost)
-      return std::nullopt;
-    cost += *operandCost;
-  }
-  return cost;
-}
-
-/// Whether all that the value is made from is constant.
-bool isConstant(Value value) {
-  Operation *op = value.getDefiningOp();
-  return costToRepeat(value) && llvm::all_of(op->getOperands(), isConstant);
-}
-
-Value repeatBefore(Operation *user, Value value, IRMapping &repeated) {
-  if (Value known = repeated.lookupOrNull(value))
-    return known;
-  Operation *op = value.getDefiningOp();
-  for (Value operand : op->getOperands())
-    if (fileOf(operand) != File::Scalar || fileOf(value) == File::Scalar)
-      repeatBefore(user, operand, repeated);
-  OpBuilder(user).clone(*op, repeated)->setAttr(kEvictedAttribute, UnitAttr::get(op->getContext()));
-  return repeated.lookup(value);
+    return false;
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    return (fileOf(operand) == File::Scalar && fileOf(value) != File::Scalar) ||
+           isRepeatable(operand, depth + 1);
+  });
 }
 
 /// Gives each op that uses the value one of its own.
@@ -98,10 +73,6 @@ StringRef pieceType(RegisterType type) {
       .Default(type.getName());
 }
 
-bool canSpill(Value value) {
-  return !llvm::is_contained({"e", "ex", "lf", "sf"}, typeOf(value).getName());
-}
-
 int loopDepth(Operation *op) {
   int depth = 0;
   while ((op = op->getParentOfType<LoopOp>()))
@@ -109,10 +80,11 @@ int loopDepth(Operation *op) {
   return depth;
 }
 
-void rematerialize(Value value) {
+void repeat(Value value) {
   replacePerUser(value, [&](Operation *user) {
-    IRMapping repeated;
-    return repeatBefore(user, value, repeated);
+    Value copy = OpBuilder(user).clone(*value.getDefiningOp())->getResult(0);
+    markEvicted(copy);
+    return copy;
   });
 }
 
@@ -130,13 +102,27 @@ void park(Value value, StringRef type) {
   }
 }
 
-} // namespace
+/// The accesses to each slot of the stack, the store first.
+llvm::MapVector<int64_t, SmallVector<InstOp>> findSlots(FuncOp function) {
+  llvm::MapVector<int64_t, SmallVector<InstOp>> slots;
+  function.walk([&](InstOp inst) {
+    if (auto number = inst->getAttrOfType<IntegerAttr>(kSlotAttribute))
+      slots[number.getInt()].push_back(inst);
+  });
+  return slots;
+}
 
-void Spiller::spill(Value value) {
+int slotBytes(ArrayRef<InstOp> accesses) {
+  return InstOp(accesses.front()).getSignature().form->memoryBytes;
+}
+
+void store(Value value) {
   RegisterType type = typeOf(value);
   auto piece = RegisterType::get(value.getContext(), pieceType(type));
-  int pieces = type.getUnitCount() / piece.getUnitCount(), firstSlot = slotCount;
-  slotCount += pieces;
+  int pieces = type.getUnitCount() / piece.getUnitCount(), firstSlot = 0;
+  for (const auto &[number, accesses] :
+       findSlots(value.getParentRegion()->getParentOfType<FuncOp>()))
+    firstSlot = std::max(firstSlot, int(number) + 1);
   StringRef prefix = piece.getBits() > 32 ? "v" : "";
   auto access = [&](Operation *before, StringRef mnemonic, ArrayRef<Input> inputs, int index) {
     Value loaded = Builder(before).emit(
@@ -161,31 +147,29 @@ void Spiller::spill(Value value) {
   }
 }
 
-Value Spiller::chooseVictim(const Coalescing &coalescing, const PressureSets &pressure,
-                            Excess excess) const {
+Value chooseVictim(const Coalescing &coalescing, const PressureSets &pressure, int position,
+                   int set) {
   const Liveness &liveness = coalescing.liveness;
-  int depthHere = loopDepth(liveness.opAt(excess.position));
+  int depthHere = loopDepth(liveness.opAt(position));
   Value victim;
   double lowestCost = 0;
   for (const Atom &atom : liveness.atoms()) {
-    if (!atom.range.contains(excess.position) || atom.range.begin == excess.position ||
-        !llvm::is_contained(pressure.ofUnit[coalescing.unitOf(atom)], excess.set) ||
-        isShortAlready(atom.value))
+    if (!atom.range.contains(position) || atom.range.begin == position ||
+        !llvm::is_contained(pressure.ofUnit[coalescing.unitOf(atom)], set))
       continue;
-    std::optional<int> repeatCost = costToRepeat(atom.value);
-    if (!repeatCost && !canSpill(atom.value))
+    bool repeats = canEvict(atom.value, Eviction::Repeat);
+    if (!repeats && !canEvict(atom.value, Eviction::Store))
       continue;
 
     // Each use in the same loop, or in a deeper one, pays for getting the value back.
     constexpr double kReloadCost = 4, kOuterUseWeight = 0.02;
     double uses = 0;
-    for (int position : atom.uses)
-      uses += loopDepth(liveness.opAt(position)) >= depthHere ? 1 : kOuterUseWeight;
-    auto nextUse = llvm::upper_bound(atom.uses, excess.position);
-    int distance = (nextUse == atom.uses.end() ? atom.range.end : *nextUse) - excess.position;
+    for (int use : atom.uses)
+      uses += loopDepth(liveness.opAt(use)) >= depthHere ? 1 : kOuterUseWeight;
+    auto nextUse = llvm::upper_bound(atom.uses, position);
+    int distance = (nextUse == atom.uses.end() ? atom.range.end : *nextUse) - position;
     bool isInvariant = atom.range.end > atom.uses.back();
-    double cost = uses * (repeatCost ? *repeatCost : kReloadCost) /
-                  (isInvariant ? liveness.size() : distance);
+    double cost = uses * (repeats ? 1 : kReloadCost) / (isInvariant ? liveness.size() : distance);
     if (!victim || cost < lowestCost) {
       victim = atom.value;
       lowestCost = cost;
@@ -194,7 +178,7 @@ Value Spiller::chooseVictim(const Coalescing &coalescing, const PressureSets &pr
   return victim;
 }
 
-bool Spiller::evictOne(const Coalescing &coalescing, const PressureSets &pressure) {
+bool evictOne(const Coalescing &coalescing, const PressureSets &pressure) {
   const Liveness &liveness = coalescing.liveness;
   std::vector<std::vector<int>> live(pressure.sets.size(), std::vector<int>(liveness.size()));
   for (const Atom &atom : liveness.atoms())
@@ -206,60 +190,48 @@ bool Spiller::evictOne(const Coalescing &coalescing, const PressureSets &pressur
     for (auto [index, set] : llvm::enumerate(pressure.sets)) {
       if (live[index][position] <= set.limit)
         continue;
-      Value victim = chooseVictim(coalescing, pressure, {position, int(index)});
+      Value victim = chooseVictim(coalescing, pressure, position, int(index));
       if (!victim)
         continue;
-      if (set.file <= File::Walk ? isConstant(victim) : costToRepeat(victim).has_value())
-        rematerialize(victim);
+      if (canEvict(victim, Eviction::Repeat))
+        repeat(victim);
       else if (set.file == File::Shift) // It has no load or store of its own.
         park(victim, "r");
       else if (set.isFixedRole)
         park(victim, typeOf(victim).getName());
       else
-        spill(victim);
+        store(victim);
       return true;
     }
   }
   return false;
 }
 
-/// First fit, from sp downwards. Slots that are never live together share their bytes.
-LogicalResult Spiller::assignSlots(const Liveness &liveness) {
-  struct Slot {
-    SmallVector<InstOp> accesses;
-    LiveRange range;
-    LiveRange bytes; ///< Below sp.
-  };
-  llvm::MapVector<int64_t, Slot> slots;
-  function.walk([&](InstOp inst) {
-    auto number = inst->getAttrOfType<IntegerAttr>(kSlotAttribute);
-    if (!number)
-      return;
-    Slot &slot = slots[number.getInt()];
-    if (slot.accesses.empty())
-      slot.range.begin = liveness.positionOf(inst);
-    slot.range.end = std::max(slot.range.end, liveness.endFor(slot.range.begin, inst) + 1);
-    slot.accesses.push_back(inst);
-  });
+} // namespace
 
-  for (Slot &slot : llvm::make_second_range(slots)) {
-    int size = slot.accesses.front().getSignature().form->memoryBytes;
-    auto isTaken = [&](const Slot &other) {
-      return &other != &slot && other.range.overlaps(slot.range) &&
-             other.bytes.overlaps(slot.bytes);
-    };
-    for (slot.bytes = {0, size}; llvm::any_of(llvm::make_second_range(slots), isTaken);)
-      slot.bytes = {slot.bytes.end, slot.bytes.end + size};
-    if (slot.bytes.end > stackBytes)
-      return function.emitError() << "keeps too many values at once: they fit neither the "
-                                  << "registers nor the " << stackBytes << " bytes for spills";
-    for (InstOp inst : slot.accesses)
-      inst.setImmediates(ArrayRef(-slot.bytes.end));
-  }
-  return success();
+bool canEvict(Value value, Eviction eviction) {
+  if (isShortAlready(value))
+    return false;
+  if (eviction == Eviction::Repeat)
+    return isRepeatable(value);
+  return !llvm::is_contained({"e", "ex", "lf", "sf"}, typeOf(value).getName());
 }
 
-FailureOr<Coalescing> Spiller::run(const PerFile<int> &withheld) {
+void evict(Value value, Eviction eviction) {
+  if (eviction == Eviction::Repeat)
+    repeat(value);
+  else
+    store(value);
+}
+
+int spilledBytes(FuncOp function) {
+  int bytes = 0;
+  for (const auto &[number, accesses] : findSlots(function))
+    bytes += slotBytes(accesses);
+  return bytes;
+}
+
+FailureOr<Coalescing> fitRegisters(FuncOp function, const PerFile<int> &withheld) {
   // No value is evicted twice, but the copies that coalescing adds are new values. The bound
   // turns a chase between the two into a failure to allocate.
   int budget = 0;
@@ -268,14 +240,35 @@ FailureOr<Coalescing> Spiller::run(const PerFile<int> &withheld) {
   for (;; --budget) {
     simplify(function);
     FailureOr<Coalescing> coalescing = coalesce(function);
-    if (failed(coalescing))
-      return failure();
-    if (budget > 0 && evictOne(*coalescing, PressureSets(coalescing->webs, withheld)))
-      continue;
-    if (failed(assignSlots(coalescing->liveness)))
-      return failure();
-    return coalescing;
+    if (failed(coalescing) || budget <= 0 ||
+        !evictOne(*coalescing, PressureSets(coalescing->webs, withheld)))
+      return coalescing;
   }
+}
+
+// First fit, from sp downwards. Slots that are never live together share their bytes.
+bool layOutStack(FuncOp function, const Liveness &liveness, int stackBytes) {
+  struct Slot {
+    LiveRange range;
+    LiveRange bytes; ///< Below sp.
+  };
+  std::vector<Slot> placed;
+  for (const auto &[number, accesses] : findSlots(function)) {
+    int first = liveness.positionOf(accesses.front()), size = slotBytes(accesses);
+    Slot slot{{first, first}, {0, size}};
+    for (InstOp inst : accesses)
+      slot.range.end = std::max(slot.range.end, liveness.endFor(first, inst) + 1);
+    while (llvm::any_of(placed, [&](Slot other) {
+      return other.range.overlaps(slot.range) && other.bytes.overlaps(slot.bytes);
+    }))
+      slot.bytes = {slot.bytes.end, slot.bytes.end + size};
+    if (slot.bytes.end > stackBytes)
+      return false;
+    for (InstOp inst : accesses)
+      inst.setImmediates(ArrayRef(-slot.bytes.end));
+    placed.push_back(slot);
+  }
+  return true;
 }
 
 } // namespace deploy::aie2p

@@ -5,30 +5,24 @@
 
 namespace deploy::aie2p {
 
-class Spiller {
-public:
-  /// `stackBytes` are free below sp.
-  Spiller(FuncOp function, int stackBytes) : function(function), stackBytes(stackBytes) {}
-
-  /// Evicts values until every pressure set is within its limit, or nothing more can go. Code with
-  /// `not_before` is left alone: its values may share registers in ways that order does not show.
-  mlir::FailureOr<Coalescing> run(const PerFile<int> &withheld);
-
-private:
-  struct Excess {
-    int position;
-    int set;
-  };
-
-  bool evictOne(const Coalescing &coalescing, const PressureSets &pressure);
-  mlir::Value chooseVictim(const Coalescing &coalescing, const PressureSets &pressure,
-                           Excess excess) const;
-  void spill(mlir::Value value);
-  mlir::LogicalResult assignSlots(const Liveness &liveness);
-
-  FuncOp function;
-  int stackBytes;
-  int slotCount = 0;
+/// How a value comes back for each of its users.
+enum class Eviction {
+  Repeat, ///< Its instruction runs again.
+  Store,  ///< It is loaded from below sp.
 };
+
+bool canEvict(mlir::Value value, Eviction eviction);
+void evict(mlir::Value value, Eviction eviction);
+
+/// The sum of the values that have been stored, before any share their place.
+int spilledBytes(FuncOp function);
+
+/// Evicts values until every pressure set is within its limit, or nothing more can go. A function
+/// with paced instructions is left alone: its values may share registers in ways that their order
+/// does not show.
+mlir::FailureOr<Coalescing> fitRegisters(FuncOp function, const PerFile<int> &withheld);
+
+/// Gives each stored value its offset from sp. Returns false if `stackBytes` are too few.
+bool layOutStack(FuncOp function, const Liveness &liveness, int stackBytes);
 
 } // namespace deploy::aie2p

@@ -20,14 +20,22 @@ constexpr int kTranspose128Bit2x4 = 12;
 
 // Configuration words (Xilinx/llvm-aie, aie2p_vmult.h).
 constexpr int kElementwiseBf16 = 60;
+constexpr int kBfp16Product = 780;
 
 constexpr int kVectorBytes = 64;
 constexpr int kBf16One = 0x3F80;
 
+struct Variant {
+  kernel::Storage storage;
+  bool transposed;
+  bool low;
+};
+
 class PackEmitter {
 public:
-  PackEmitter(aie2p::Builder &b, kernel::Storage storage, bool transposed)
-      : b(b), isBf16(storage == kernel::Storage::BF16), transposed(transposed) {}
+  PackEmitter(aie2p::Builder &b, Variant variant)
+      : b(b), isBf16(variant.storage == kernel::Storage::BF16), transposed(variant.transposed),
+        low(variant.low) {}
 
   void run();
 
@@ -40,13 +48,16 @@ private:
   };
 
   SmallVector<Value> loadBlock(Row &row, StringRef operation, StringRef type);
-  std::array<Value, 2> shuffle(Value low, Value high, int mode, StringRef type);
+  std::array<Value, 2> shuffle(Value first, Value second, int mode, StringRef type);
   Value widenBlock(Row &row);
+  Value lowPart(Value block);
+  void makeConstants();
 
   aie2p::Builder &b;
   bool isBf16;
   bool transposed;
-  Value ones, elementwise;
+  bool low;
+  Value ones, elementwise, identity, product;
   std::map<int, Value> modes;
 };
 
@@ -63,9 +74,10 @@ SmallVector<Value> PackEmitter::loadBlock(Row &row, StringRef operation, StringR
   return pieces;
 }
 
-std::array<Value, 2> PackEmitter::shuffle(Value low, Value high, int mode, StringRef type) {
+std::array<Value, 2> PackEmitter::shuffle(Value first, Value second, int mode, StringRef type) {
   std::string form = llvm::formatv("vshuffle {0}, x, x, r", type);
-  return {b.emit(form, {low, high, modes.at(mode)}), b.emit(form, {low, high, modes.at(mode + 1)})};
+  return {b.emit(form, {first, second, modes.at(mode)}),
+          b.emit(form, {first, second, modes.at(mode + 1)})};
 }
 
 Value PackEmitter::widenBlock(Row &row) {
@@ -86,6 +98,31 @@ Value PackEmitter::widenBlock(Row &row) {
   return b.join("dm", quarters);
 }
 
+/// Only a product widens bfp16 again, so the high part is multiplied by the identity.
+Value PackEmitter::lowPart(Value block) {
+  Value high = b.emit("vconv.bfp16ebs8.fp32 ex, dm", {block});
+  return b.emit("vmsc.f dm, dm, ex, ex, r", {block, high, identity, product});
+}
+
+/// Those that the variant does not use are removed later.
+void PackEmitter::makeConstants() {
+  Value one = b.emit("vbcst.16 x, r", {b.constant(kBf16One)});
+  ones = b.join("y", {one, one});
+  elementwise = b.constant(kElementwiseBf16);
+  for (int mode : {kTranspose16Bit8x8, kTranspose32Bit4x8, kTranspose128Bit2x4})
+    for (int half : {0, 1})
+      modes[mode + half] = b.constant(mode + half);
+
+  Value zero = b.emit("vbcst.16 x, r", {b.constant(0)});
+  SmallVector<Value> halves;
+  for (uint32_t diagonal : {0x08040201U, 0x80402010U}) {
+    Value rows = b.emit("vsel.16 x, x, x, rh", {zero, one, b.constant(int32_t(diagonal))});
+    halves.push_back(b.emit("vconv.fp32.bf16 cm, x", {rows}));
+  }
+  identity = b.emit("vconv.bfp16ebs8.fp32 ex, dm", {b.join("dm", halves)});
+  product = b.constant(kBfp16Product);
+}
+
 void PackEmitter::run() {
   Value groups = b.argument();
   std::array<Row, kernel::kMatmulRowGranule> rows;
@@ -95,12 +132,7 @@ void PackEmitter::run() {
                    b.argument("dn"), b.argument("dj"), b.constant(0, "dc")};
   Value panel = b.argument("p"), fifo = b.undefined("sf"), level = b.constant(0);
 
-  Value one = b.emit("vbcst.16 x, r", {b.constant(kBf16One)});
-  ones = b.join("y", {one, one});
-  elementwise = b.constant(kElementwiseBf16);
-  for (int mode : {kTranspose16Bit8x8, kTranspose32Bit4x8, kTranspose128Bit2x4})
-    for (int half : {0, 1})
-      modes[mode + half] = b.constant(mode + half);
+  makeConstants();
 
   SmallVector<Value *> carried = {&panel, &fifo, &level};
   for (Row &row : rows) {
@@ -111,7 +143,7 @@ void PackEmitter::run() {
     for (int step = 0; step < kernel::kMatmulKGranule; ++step) {
       for (Row &row : rows) {
         b.setAccess({.unordered = true, .bank = 0});
-        Value block = widenBlock(row);
+        Value block = low ? lowPart(widenBlock(row)) : widenBlock(row);
         b.setAccess({.unordered = true});
         b.emit("vst.push.576.conv.bfp16ebs8.fp32 dm, [p2, sf, r26]",
                {block, &panel, &fifo, &level});
@@ -126,11 +158,11 @@ void PackEmitter::run() {
 class PackGenerator : public KernelGenerator {
 public:
   explicit PackGenerator(kernel::PackOp op)
-      : storage(op.getSource()), transposed(op.getTransposed()) {}
+      : variant{op.getSource(), op.getTransposed(), op.getLow()} {}
 
   LogicalResult build(OpBuilder &builder, Location location, StringRef name) override {
     aie2p::Builder b(builder, location, name);
-    PackEmitter(b, storage, transposed).run();
+    PackEmitter(b, variant).run();
     return success();
   }
 
@@ -147,8 +179,7 @@ public:
   }
 
 private:
-  kernel::Storage storage;
-  bool transposed;
+  Variant variant;
 };
 
 } // namespace

@@ -64,7 +64,8 @@ def Kernel_PackOp : Kernel_Op<"pack", [Symbol]> {
   let summary = "Converts bf16 or f32 blocks to a bfp16 panel";
   let description = [{
     Sizes: (rows, k) in blocks, with rows even. Operands: the source at (rowStride, kStride), and
-    the panel. With `transposed`, each block is transposed on the way.
+    the panel. With `transposed`, each block is transposed on the way. With `low`, the panel holds
+    what rounding to bfp16 leaves over of each finite value.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Kernel_Storage:$source, UnitAttr:$transposed,
                        UnitAttr:$low);

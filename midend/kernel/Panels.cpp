@@ -42,11 +42,15 @@ int64_t estimateMatmulCycles(int64_t m, int64_t n, int64_t k, bool accumulate) {
   return (accumulate ? 50 : 46) + m * n * std::max(k, kLeastCyclesPerBlock);
 }
 
-int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k) {
-  constexpr int64_t kCallCycles = 30, kGroupBlocks = kMatmulRowGranule * kMatmulKGranule;
-  // The loads bound the rate, or else the port that shuffles share with the stores.
-  int64_t groupCycles = source == Storage::BF16 ? (transposed ? 25 : 16) : (transposed ? 78 : 32);
-  return kCallCycles + rows * k / kGroupBlocks * groupCycles;
+int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k,
+                           PanelPart part) {
+  constexpr int64_t kGroupBlocks = kMatmulRowGranule * kMatmulKGranule;
+  // By source, orientation and part, as kernel-rates measures them. The loads bound the rate, or
+  // else the port that shuffles share with the stores.
+  constexpr int64_t kGroupCycles[2][2][2] = {{{16, 20}, {25, 29}}, {{32, 32}, {77, 85}}};
+  bool isLow = part == PanelPart::Low;
+  return (isLow ? 45 : 30) +
+         rows * k / kGroupBlocks * kGroupCycles[source == Storage::F32][transposed][isLow];
 }
 
 } // namespace deploy::kernel

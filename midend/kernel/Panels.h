@@ -34,6 +34,7 @@ std::vector<uint8_t> packPanel(std::span<const float> values, int64_t rows, int6
 
 /// The cycles of one call, with sizes in blocks, if no two operands share a bank.
 int64_t estimateMatmulCycles(int64_t m, int64_t n, int64_t k, bool accumulate);
-int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k);
+int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k,
+                           PanelPart part = PanelPart::High);
 
 } // namespace deploy::kernel

@@ -254,7 +254,7 @@ double TiledLayer::cyclesOf(const Stage &stage) const {
   case Stage::Kind::Pack: {
     const Slot &source = plan.slots[stage.inputs[0]];
     auto [rows, depth] = gridOf(output, tile);
-    return double(estimatePackCycles(source.storage, source.transposed, rows, depth));
+    return double(estimatePackCycles(source.storage, source.transposed, rows, depth, output.part));
   }
   case Stage::Kind::Matmul:
     return double(kernel::estimateMatmulCycles(blocks(plan.roles.m, tile),

@@ -127,11 +127,12 @@ TEST(Matmul, Bfp16IsExactOnSmallIntegers) {
 
 /// T holds the upper bits of a float.
 template <typename T>
-void checkPack(bool transposed) {
+void checkPack(bool transposed, kernel::PanelPart part = kernel::PanelPart::High) {
   constexpr bool kIsBf16 = sizeof(T) == 2;
   constexpr int kDroppedBits = 32 - 8 * sizeof(T);
-  ScriptRunner runner(std::format("kernel.pack @pack {} {}", kIsBf16 ? "bf16" : "f32",
-                                  transposed ? "transposed" : ""));
+  ScriptRunner runner(std::format("kernel.pack @pack {} {} {}", kIsBf16 ? "bf16" : "f32",
+                                  transposed ? "transposed" : "",
+                                  part == kernel::PanelPart::Low ? "low" : ""));
   for (int round = 0; round < 12; ++round) {
     int64_t rows = 2 * draw(1, 2), k = kernel::kMatmulKGranule * draw(1, 4);
     Matrix<T> source(rows, k, 3);
@@ -146,7 +147,7 @@ void checkPack(bool transposed) {
       }
     }
     // The line after the panel must stay as it is.
-    std::vector<uint8_t> panel = kernel::packPanel(expected.values, rows, k);
+    std::vector<uint8_t> panel = kernel::packPanel(expected.values, rows, k, part);
     panel.resize(panel.size() + 64, 0xA5);
     runner.core().write(kBankBytes, std::vector<uint8_t>(panel.size(), 0xA5));
     runner.core().write(source.operand.address, source.inMemoryOrder());
@@ -154,8 +155,8 @@ void checkPack(bool transposed) {
         runner.call("pack", {.sizes = {rows, k}, .operands = {source.operand, {kBankBytes}}}));
     ASSERT_EQ(runner.core().read<uint8_t>(kBankBytes, panel.size()), panel) << rows << "x" << k;
     kernel::Storage storage = kIsBf16 ? kernel::Storage::BF16 : kernel::Storage::F32;
-    EXPECT_NEAR(cycles, kernel::estimatePackCycles(storage, transposed, rows, k),
-                0.15 * double(cycles));
+    EXPECT_NEAR(cycles, kernel::estimatePackCycles(storage, transposed, rows, k, part),
+                10 + 0.1 * double(cycles));
   }
 }
 
@@ -163,6 +164,12 @@ TEST(Pack, Bf16MatchesTheHost) { checkPack<uint16_t>(false); }
 TEST(Pack, TransposedBf16MatchesTheHost) { checkPack<uint16_t>(true); }
 TEST(Pack, F32MatchesTheHost) { checkPack<uint32_t>(false); }
 TEST(Pack, TransposedF32MatchesTheHost) { checkPack<uint32_t>(true); }
+TEST(Pack, LowPartsMatchTheHost) {
+  for (bool transposed : {false, true}) {
+    checkPack<uint16_t>(transposed, kernel::PanelPart::Low);
+    checkPack<uint32_t>(transposed, kernel::PanelPart::Low);
+  }
+}
 
 } // namespace
 } // namespace deploy::backend
