@@ -47,6 +47,12 @@ Value Functions::isAbove(Value x, float bound) {
   return m.less(m.constant(bound), rounded);
 }
 
+/// Whether |x| < bound. This one is never null.
+Value Functions::isWithin(Value x, float bound) {
+  Value magnitude = m.abs(m.round(x));
+  return m.less(magnitude, m.constant(bound));
+}
+
 Value Functions::replace(Value condition, float replacement, Value value) {
   return condition ? m.select(condition, m.constant(replacement), value) : value;
 }
@@ -107,7 +113,7 @@ Value Functions::reciprocal(Value x) {
 Value Functions::refineQuotient(Value quotient, Value a, Value b, Value inverse) {
   Value remainder = m.multiply(quotient, b, kFull, {.addend = a, .subtract = true});
   Value share = m.multiply(remainder, inverse, kWide);
-  Value isFinite = m.less(m.abs(m.round(share)), m.constant(INFINITY));
+  Value isFinite = isWithin(share, INFINITY);
   return m.add(quotient, m.select(isFinite, share, m.constant(0)));
 }
 
@@ -201,7 +207,7 @@ Value Functions::exp(Value x) {
 Value Functions::expm1(Value x) {
   Value small = m.roundFor(addCurve(x, x, choose(kExp, kExpWide), 1), precision);
   Value large = m.roundFor(m.subtract(wide().exp(x), m.constant(1)), precision);
-  return m.select(isBelow(m.abs(m.round(x)), 0.25), small, large);
+  return m.select(isWithin(x, 0.25), small, large);
 }
 
 /// (log(1 + f) - f) / f^2, for f from -1/4 to 1/2.
@@ -223,9 +229,9 @@ Value Functions::log(Value x) {
       m.multiply(exponent, m.constant(kLn2), isWide ? kFull : kWide, {.addend = fraction});
 
   // That is finite whatever x is, so a special value need only be added.
-  Value special = m.constant(0);
-  if (Value ordinary = isBelow(m.abs(m.round(x)), INFINITY))
-    special = m.select(ordinary, special, m.round(x));
+  Value zero = m.constant(0);
+  Value isFinite = isWithin(x, INFINITY);
+  Value special = m.select(isFinite, zero, m.round(x));
   special = replace(isBelow(x, 0), NAN, special);
   return m.add(result, replace(isTiny(x), -INFINITY, special));
 }
@@ -233,7 +239,7 @@ Value Functions::log(Value x) {
 Value Functions::log1p(Value x) {
   Value small = m.roundFor(addCurve(x, x, choose(kLog, kLogWide), 3), precision);
   Value large = m.roundFor(log(m.add(x, m.constant(1))), precision);
-  return m.select(isBelow(m.abs(m.round(x)), 0.25), small, large);
+  return m.select(isWithin(x, 0.25), small, large);
 }
 
 Value Functions::pow(Value x, Value y) {
@@ -260,7 +266,7 @@ Value Functions::pow(Value x, Value y) {
   }
   Value flip = m.create<AndIOp>(negative, isOdd);
   power = m.select(flip, m.negate(power), power);
-  Value isFinite = m.less(m.round(magnitude), m.constant(INFINITY));
+  Value isFinite = isWithin(x, INFINITY);
   Value isComplex = m.create<AndIOp>(m.create<AndIOp>(negative, hasFraction), isFinite);
   return replace(isComplex, NAN, power);
 }

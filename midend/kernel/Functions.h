@@ -41,6 +41,7 @@ private:
   Value isTiny(Value x);
   Value isBelow(Value x, float bound);
   Value isAbove(Value x, float bound);
+  Value isWithin(Value x, float bound);
   Value replace(Value condition, float replacement, Value value);
   llvm::ArrayRef<float> choose(llvm::ArrayRef<float> coarse, llvm::ArrayRef<float> fine) const {
     return isWide ? fine : coarse;

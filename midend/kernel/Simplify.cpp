@@ -88,6 +88,22 @@ LogicalResult recogniseSigmoid(arith::AddFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Upstream stops at cubes. A few more products are still far shorter than a general power.
+LogicalResult expandIntegerPower(math::PowFOp op, PatternRewriter &rewriter) {
+  constexpr float kMaxExponent = 16;
+  float exponent = floatConstant(op.getRhs()).value_or(0);
+  if (exponent < 4 || exponent > kMaxExponent || exponent != std::floor(exponent))
+    return failure();
+  ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+  Value half = builder.create<arith::ConstantOp>(builder.getF32FloatAttr(std::floor(exponent / 2)));
+  Value root = builder.create<math::PowFOp>(op.getLhs(), half);
+  Value power = builder.create<arith::MulFOp>(root, root);
+  if (std::fmod(exponent, 2) == 1)
+    power = builder.create<arith::MulFOp>(power, op.getLhs());
+  rewriter.replaceOp(op, power);
+  return success();
+}
+
 /// The expansion fuses again, and decides the precision of the two halves apart.
 LogicalResult splitFma(math::FmaOp op, PatternRewriter &rewriter) {
   Value product =
@@ -103,6 +119,7 @@ void simplifyBody(MapOp map) {
   populateMathAlgebraicSimplificationPatterns(patterns);
   patterns.add(recogniseGelu);
   patterns.add(recogniseSigmoid);
+  patterns.add(expandIntegerPower);
   patterns.add(splitFma);
   // The body is correct whether or not the patterns converge.
   (void)applyPatternsGreedily(map.getRegion(), std::move(patterns));

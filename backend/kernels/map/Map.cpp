@@ -64,6 +64,17 @@ int stagesFor(aie2p::LoopOp loop) {
   return std::clamp(kInstructionBudget / std::max(count, 1), kMinStages, kMaxStages);
 }
 
+/// Comes last in the outer loop, where it fills the delay slots of the branch.
+void stepOperands(aie2p::Builder &b, MutableArrayRef<Operand> places, Value &untilWrap,
+                  Value period) {
+  Value left = b.emit("add r, r, #i", {untilWrap, -1});
+  for (Operand &place : places) {
+    Value step = b.emit("sel.eqz r, r, r, r27", {place.wrap, place.step, left});
+    place.address = b.emit("add r, r, r", {place.address, step});
+  }
+  untilWrap = b.emit("sel.eqz r, r, r, r27", {period, left, left});
+}
+
 SmallVector<Operand> MapGenerator::readOperands(aie2p::Builder &b, Value lastStep) const {
   SmallVector<Operand> result;
   for (size_t index : usedOperands) {
@@ -122,22 +133,20 @@ LogicalResult MapGenerator::build(OpBuilder &builder, Location location, StringR
   b.loop(outerTrips, carried, [&] {
     VectorBuilder vectors(b, untilWrap.getParentBlock()->getParentOp());
     SmallVector<Cursor> cursors(operands.size());
-    Value left = b.emit("add r, r, #i", {untilWrap, -1});
-    for (Operand &place : places) {
+    for (const Operand &place : places) {
       Cursor &cursor = cursors[place.index] = {b.move(place.address, "p"), place.walk};
       if (walks(place.index))
         cursor.walk.dc = b.constant(0, "dc");
-      Value step = b.emit("sel.eqz r, r, r, r27", {place.wrap, place.step, left});
-      place.address = b.emit("add r, r, r", {place.address, step});
     }
-    untilWrap = b.emit("sel.eqz r, r, r, r27", {period, left, left});
-
-    if (kind == MapKind::Elementwise)
-      return buildInnerLoop(b, vectors, innerTrips, cursors, nullptr);
-    Reduction reduction(vectors, *map);
-    reduction.begin(cursors.back(), oldLanes);
-    buildInnerLoop(b, vectors, innerTrips, cursors, &reduction);
-    reduction.end(cursors.back(), lastLanes);
+    if (kind == MapKind::Elementwise) {
+      buildInnerLoop(b, vectors, innerTrips, cursors, nullptr);
+    } else {
+      Reduction reduction(vectors, *map);
+      reduction.begin(cursors.back(), oldLanes);
+      buildInnerLoop(b, vectors, innerTrips, cursors, &reduction);
+      reduction.end(cursors.back(), lastLanes);
+    }
+    stepOperands(b, places, untilWrap, period);
   });
   b.dispatch();
   map = nullptr;

@@ -11,6 +11,8 @@ namespace {
 using enum kernel::Storage;
 using kernel::Combiner;
 using kernel::MapKind;
+using testing::DoubleNear;
+using testing::Each;
 using testing::ElementsAre;
 using testing::IsNan;
 
@@ -158,6 +160,29 @@ TEST(Map, RaisesNegativeNumbersToPowers) {
   MapRunner power({{{BF16}, {BF16}}, BF16, "%y = math.powf %a, %b : f32"});
   EXPECT_THAT(power.run({{-2, -2, -2, 0, 0, 0, 1, 4}, {3, 4, 0.5, 0, 2, -1, kInf, -0.5}}),
               ElementsAre(-8, 16, IsNan(), 1, 0, kInf, 1, 0.5));
+}
+
+TEST(Map, MultipliesOutSmallPowers) {
+  MapRunner power({{{BF16}}, F32, "%n = arith.constant 7.0 : f32\n %y = math.powf %a, %n : f32"});
+  EXPECT_THAT(power.run({{-3, 0, 0.5}}), ElementsAre(-2187, 0, 0x1p-7));
+}
+
+TEST(Map, TakesBodiesThatIgnoreTheirInputs) {
+  const char *body = "%k = arith.constant 3.0 : f32\n %y = kernel.gelu %k";
+  EXPECT_THAT(MapRunner({{{BF16}}, BF16, body}).run({{1, 2}}), Each(DoubleNear(2.996, 0.01)));
+  EXPECT_THAT(MapRunner({{{I8}}, I32, "%y = arith.constant 2 : i32", MapKind::ReduceLanes})
+                  .run({Elements(70, 0)}),
+              ElementsAre(140));
+  EXPECT_THAT(MapRunner({{}, U8, "%y = arith.constant 200 : i32"}).run({1, 2, 3}, {}), Each(200));
+}
+
+TEST(Map, TakesTheMaximumOfInfinities) {
+  for (kernel::Storage storage : {BF16, F32}) {
+    MapRunner max({{{storage}}, F32, "%y = arith.bitcast %a : f32 to f32", MapKind::ReduceLanes,
+                   Combiner::Max});
+    EXPECT_THAT(max.run({1, 3, 2}, {{-kInf, -kInf, -kInf, -5, kInf, 1}}),
+                ElementsAre(-kInf, -5, kInf));
+  }
 }
 
 TEST(Map, WrapsNarrowIntegers) {
