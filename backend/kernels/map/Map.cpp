@@ -56,7 +56,7 @@ private:
 /// Each stage of the pipeline adds half the body to the code, so a long body gets few. It has
 /// enough instructions in each to hide much of their latency.
 int stagesFor(aie2p::LoopOp loop) {
-  constexpr int kMinStages = 3;
+  constexpr int kMinStages = 4;
   constexpr int kMaxStages = 8;
   constexpr int kInstructionBudget = 160;
   auto instructions = loop.getRegion().getOps<aie2p::InstOp>();

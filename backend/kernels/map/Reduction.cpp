@@ -18,6 +18,8 @@ Reduction::Reduction(VectorBuilder &vectors, kernel::MapOp map)
     domain = Domain::FloatSum;
   else
     domain = yielded.getDefiningOp<arith::ExtFOp>() ? Domain::Bf16 : Domain::Keys;
+  isPendingShort =
+      alongLanes && domain == Domain::FloatSum && yielded.getDefiningOp<arith::ExtFOp>();
 }
 
 Reduction::Vector Reduction::identity() {
@@ -97,7 +99,7 @@ void Reduction::begin(Cursor result, Value oldLanes) {
   else
     total = keep(oldLanes, fromHalves(old));
   if (alongLanes)
-    pending = identity();
+    pending = isPendingShort ? Vector{v.shortConstant(0)} : identity();
 }
 
 SmallVector<Value *> Reduction::carried() {
@@ -106,20 +108,22 @@ SmallVector<Value *> Reduction::carried() {
   return variables;
 }
 
-void Reduction::step(Selector &selector) {
-  if (alongLanes)
-    llvm::copy(combine(total, pending), total.begin());
-  Vector next;
+Reduction::Vector Reduction::evaluate(Selector &selector) {
+  if (domain == Domain::Bf16 || isPendingShort)
+    return {selector.getShort(yielded.getDefiningOp()->getOperand(0))};
   if (domain == Domain::FloatSum)
-    next = {selector.getAccumulator(yielded)};
-  else if (domain == Domain::Bf16)
-    next = {selector.getShort(yielded.getDefiningOp()->getOperand(0))};
-  else
-    next = fromHalves(selector.getHalves(yielded));
-  if (alongLanes)
-    llvm::copy(next, pending.begin());
-  else
-    llvm::copy(combine(total, next), total.begin());
+    return {selector.getAccumulator(yielded)};
+  return fromHalves(selector.getHalves(yielded));
+}
+
+void Reduction::step(Selector &selector) {
+  if (!alongLanes) {
+    llvm::copy(combine(total, evaluate(selector)), total.begin());
+    return;
+  }
+  Vector previous = isPendingShort ? Vector{v.widenBf16(pending[0])} : pending;
+  llvm::copy(combine(total, previous), total.begin());
+  llvm::copy(evaluate(selector), pending.begin());
 }
 
 /// Halves the lanes until one is left, and returns an x register that starts with its 32 bits.
@@ -142,7 +146,11 @@ Value Reduction::foldLanes() {
 
 void Reduction::end(Cursor result, Value lastLanes) {
   if (alongLanes) {
-    total = combine(total, keep(lastLanes, pending));
+    Vector last =
+        isPendingShort
+            ? Vector{v.widenBf16(v.selectShorts(lastLanes, pending[0], v.shortConstant(0)))}
+            : keep(lastLanes, pending);
+    total = combine(total, last);
     Value word = v.emit("vextract.32 r, x, #i, vaddsign0", {foldLanes(), 0});
     v.emit("st r, [p, #i]", {word, result.pointer, 0});
   } else if (domain == Domain::FloatSum) {

@@ -28,6 +28,7 @@ private:
   enum class Domain : uint8_t { FloatSum, Bf16, Integer, Keys };
 
   Vector identity();
+  Vector evaluate(Selector &selector);
   Vector combine(const Vector &first, const Vector &second);
   Value combineRegisters(Value first, Value second);
   Vector keep(Value mask, const Vector &vector);
@@ -44,6 +45,8 @@ private:
   /// Along lanes, each vector joins the total one step late. The last then needs no test in the
   /// loop: it is masked afterwards.
   Vector pending;
+  /// The terms of a sum are bf16, and wait as that: accumulators are scarce.
+  bool isPendingShort;
 };
 
 } // namespace deploy::backend

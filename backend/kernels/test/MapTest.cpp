@@ -178,7 +178,10 @@ TEST(Map, TakesBodiesThatIgnoreTheirInputs) {
 
 TEST(Map, TakesTheMaximumOfInfinities) {
   for (kernel::Storage storage : {BF16, F32}) {
-    MapRunner max({{{storage}}, F32, "%y = arith.bitcast %a : f32 to f32", MapKind::ReduceLanes,
+    MapRunner max({{{storage}},
+                   F32,
+                   "%y = arith.bitcast %a : f32 to f32",
+                   MapKind::ReduceLanes,
                    Combiner::Max});
     EXPECT_THAT(max.run({1, 3, 2}, {{-kInf, -kInf, -kInf, -5, kInf, 1}}),
                 ElementsAre(-kInf, -5, kInf));
