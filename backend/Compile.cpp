@@ -58,8 +58,7 @@ void describeTensors(func::FuncOp function, Segment &segment, Design &design) {
                                            bind.getOffset() * elementBytes(tensor.getStorage()),
                             .storage = convert(tensor.getStorage()),
                             .strides = bind.getStrides().vec()};
-    (binding.buffer == bundle::BufferId::Inputs ? segment.inputs : segment.outputs)
-        .push_back(binding);
+    (bind.getResult() ? segment.outputs : segment.inputs).push_back(binding);
   }
   for (auto tensor : function.getOps<array::TensorOp>())
     if (tensor.getBorder() && borderPattern(tensor) != 0)
@@ -146,8 +145,11 @@ FailureOr<Design> Pipeline::run() {
   auto formLayers = [&](OpPassManager &passes) {
     passes.addPass(nn::createDecompose());
     passes.addPass(createCanonicalizerPass());
+    passes.addPass(array::createMergeProducts());
+    passes.addPass(nn::createFoldConstants());
     passes.addPass(array::createFormLayers({.precise = options.highPrecision}));
     passes.addPass(array::createFuseLayers());
+    passes.addPass(array::createSplitOperands());
     passes.addPass(array::createAssignStorage());
   };
   auto tile = [](OpPassManager &passes) {

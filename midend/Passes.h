@@ -15,6 +15,10 @@ constexpr llvm::StringLiteral kPreciseAttribute = "array.precise";
 /// result is stored as bf16, and any other as f32.
 constexpr llvm::StringLiteral kNarrowResultAttribute = "array.narrow";
 
+/// An integer attribute for an argument and a result: the result is the next run's argument. The
+/// functions of a module share the state of each number, which must have one type in all of them.
+constexpr llvm::StringLiteral kStateAttribute = "array.state";
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "midend/Passes.h.inc"

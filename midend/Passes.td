@@ -6,12 +6,21 @@ class ArrayPass<string name, string anchor = "::mlir::func::FuncOp"> : Pass<name
   let dependentDialects = ["::deploy::array::ArrayDialect"];
 }
 
+def MergeProducts : ArrayPass<"array-merge-products"> {
+  let summary = "Makes one product of those that multiply one tensor by different constants";
+  let description = [{
+    Attention's three projections are such products. The merged one reads its input once, and is set
+    up once. A map that follows each of them alike, with constants of its own, is merged too.
+  }];
+}
+
 def FormLayers : ArrayPass<"array-form-layers"> {
   let summary = "Gives each tensor a layout in DRAM, and makes a layer of each op that needs cores";
   let description = [{
     Needs nn ops without softmax, layer_norm and attention. Afterwards the function has neither
     arguments nor results, but binds. A reshape, transposition, slice, concatenation or padding is
-    a layer only where no strided view can stand for it.
+    a layer only where no strided view can stand for it. An argument and a result with the same
+    `array.state` number become one tensor, and the last layers copy the result into it.
   }];
   let options = [Option<"precise", "precise", "bool", "false", "Make every layer precise">];
 }
@@ -24,7 +33,17 @@ def FuseLayers : ArrayPass<"array-fuse-layers"> {
   }];
 }
 
-def AssignStorage : ArrayPass<"array-assign-storage"> {
+def SplitOperands : ArrayPass<"array-split-operands"> {
+  let summary = "Chooses the operands of products that are multiplied as two bfp16 parts";
+  let description = [{
+    Eight values share an exponent, so one large value costs its neighbours their bits. That is the
+    rule after a normalisation, where a few channels are far larger than the rest, and in attention,
+    where one weight often is. Those operands are split, and both operands in a precise layer. It
+    costs multiplications, but no bytes from DRAM unless the operand is a constant.
+  }];
+}
+
+def AssignStorage : ArrayPass<"array-assign-storage", "::mlir::ModuleOp"> {
   let summary = "Widens the tensors that cannot or should not be stored in bf16 or 8 bits";
   let description = [{
     The DMA moves whole words, so a tensor with an access that starts or steps within a word gets a

@@ -1,7 +1,7 @@
 add_subdirectory(deploy-run)
 if(DEPLOY_BUILD_COMPILER)
   deploy_library(deploy-compiler
-    SOURCES Compile.cpp Report.cpp
+    SOURCES Compile.cpp Report.cpp State.cpp
     LINK deploy-backend deploy-check deploy-frontend deploy-host)
   deploy_use_frontend_header(deploy-compiler)
   add_subdirectory(deploy-compile)

@@ -12,6 +12,7 @@
 #include "support/Error.h"
 #include "support/Text.h"
 #include "tools/Report.h"
+#include "tools/State.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringSet.h"
@@ -67,6 +68,7 @@ static std::map<std::string, bundle::OptionValue> describe(const CompileOptions 
           {"precision", options.precision == Precision::High ? "high" : "default"},
           {"precise", options.precise},
           {"cpu", options.cpu},
+          {"state", describeState(options.state)},
           {"npu_only", options.npuOnly}};
 }
 
@@ -126,6 +128,7 @@ Pipeline::Pipeline(const ModelSource &source, const CompileOptions &options) : o
   manifest.options = describe(options);
   import(source);
   markNarrowResults();
+  markState(*imported.module, imported.variants, options.state);
 }
 
 void Pipeline::record(mlir::Diagnostic &diagnostic) {
@@ -229,6 +232,7 @@ CompileResult Pipeline::write(backend::Design design, const std::filesystem::pat
       files[step->streams.back().file] = std::move(dispatch.stream);
     }
   }
+  hideState(manifest.variants, options.state);
   backend::addHostCode(manifest, files);
   std::string report = writeReport(manifest);
   files[kReportFile].assign(report.begin(), report.end());

@@ -22,6 +22,10 @@ struct CompileOptions {
   std::vector<std::string> precise;
   /// The names or the op types of nodes to run on the CPU.
   std::vector<std::string> cpu;
+  /// The names of inputs, each with that of the output which is its value in the next run. Such a
+  /// pair stays on the device, starts as zeros, and is neither an input nor an output of the
+  /// bundle.
+  std::map<std::string, std::string> state;
   bool npuOnly = false;
   /// Prints the time of each stage and pass to the standard error.
   bool timing = false;

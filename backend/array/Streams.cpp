@@ -48,8 +48,9 @@ void StreamWriter::write(SetDescriptorOp op) {
   // The words that change go one by one or, with those between them, as a block.
   uint64_t changed = op.getChanged();
   int first = std::countr_zero(changed), end = std::bit_width(changed);
-  if (std::popcount(changed) * kCosts.operationMicroseconds <=
-      std::max(kCosts.operationMicroseconds, (end - first) * kCosts.blockWordMicroseconds)) {
+  if (tile.kind() != TileKind::Shim &&
+      std::popcount(changed) * kCosts.operationMicroseconds <=
+          std::max(kCosts.operationMicroseconds, (end - first) * kCosts.blockWordMicroseconds)) {
     for (int word : seq(first, end))
       if ((changed >> word & 1) != 0)
         stream.add({address + word * kWordBytes, words[word]});

@@ -17,10 +17,12 @@ def Array_TensorOp : Array_Op<"tensor"> {
   let description = [{
     The type holds the number of elements and what they are. A `wide` tensor gives each of them a
     whole word; in any other, floats are bf16. Elements that nothing stores hold `border`, if there
-    is one. `address` is a byte offset in the buffer, once that is planned.
+    is one. `address` is a byte offset in the buffer, once that is planned. Tensors with the same
+    `state` number are one and the same, which keeps its contents from run to run.
   }];
   let arguments = (ins Array_Buffer:$buffer, UnitAttr:$wide,
-                       OptionalAttr<TypedAttrInterface>:$border, OptionalAttr<I64Attr>:$address);
+                       OptionalAttr<TypedAttrInterface>:$border, OptionalAttr<I64Attr>:$address,
+                       OptionalAttr<I64Attr>:$state);
   let results = (outs Array_Memory:$result);
   let extraClassDeclaration = [{
     kernel::Storage getStorage();
@@ -35,12 +37,12 @@ def Array_TensorOp : Array_Op<"tensor"> {
 def Array_BindOp : Array_Op<"bind"> {
   let summary = "Says where the host puts an argument, or finds a result";
   let description = [{
-    A function's binds of the inputs buffer are its arguments in order, and the rest its results.
+    A function has a bind for each of its arguments in order, and then one for each `result`.
   }];
   let arguments = (ins Array_Memory:$tensor, I64Attr:$offset, DenseI64ArrayAttr:$shape,
-                       DenseI64ArrayAttr:$strides);
+                       DenseI64ArrayAttr:$strides, UnitAttr:$result);
   let assemblyFormat = [{
-    $tensor `offset` $offset `shape` $shape `strides` $strides attr-dict `:` type($tensor)
+    (`result` $result^)? $tensor `offset` $offset `shape` $shape `strides` $strides attr-dict `:` type($tensor)
   }];
   let hasVerifier = 1;
 }
@@ -83,13 +85,14 @@ def Array_LoadOp : Array_Op<"load", [Pure, HasParent<"LayerOp">]> {
   let summary = "The element at the layer's point, widened to f32 or i32";
   let description = [{
     The offset and the strides count elements. The source is an array.tensor, or a constant, whose
-    elements are in row-major order.
+    elements are in row-major order. A `split` operand of a product is multiplied as two bfp16 parts.
   }];
   let arguments = (ins AnyTypeOf<[Array_Memory, AnyStaticShapeTensor]>:$source, I64Attr:$offset,
-                       DenseI64ArrayAttr:$strides);
+                       DenseI64ArrayAttr:$strides, UnitAttr:$split);
   let results = (outs Array_Scalar:$result);
   let assemblyFormat = [{
-    $source `offset` $offset `strides` $strides attr-dict `:` type($source) `->` type($result)
+    $source `offset` $offset `strides` $strides (`split` $split^)? attr-dict
+    `:` type($source) `->` type($result)
   }];
   let hasVerifier = 1;
 }

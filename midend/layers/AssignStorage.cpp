@@ -53,6 +53,23 @@ bool widenTensorsOf(LayerOp layer, const Roles &roles) {
   return false;
 }
 
+/// All functions must agree on how their state is stored. Whether anything changed.
+bool widenState(ModuleOp module) {
+  DenseSet<uint64_t> wide;
+  module.walk([&](TensorOp tensor) {
+    if (tensor.getState() && tensor.getWide())
+      wide.insert(*tensor.getState());
+  });
+  bool changed = false;
+  module.walk([&](TensorOp tensor) {
+    if (tensor.getState() && wide.contains(*tensor.getState()) && !tensor.getWide()) {
+      tensor.setWide(true);
+      changed = true;
+    }
+  });
+  return changed;
+}
+
 /// Narrow storage would have wrapped the integer.
 void wrapWideIntegers(LayerOp layer) {
   StoreOp store = layer.getStore();
@@ -71,7 +88,8 @@ void limitConstants(LayerOp layer) {
 
 struct AssignStoragePass : array::impl::AssignStorageBase<AssignStoragePass> {
   void runOnOperation() override {
-    auto layers = getOperation().getOps<LayerOp>();
+    SmallVector<LayerOp> layers;
+    getOperation().walk([&](LayerOp layer) { layers.push_back(layer); });
     // Widening a tensor can change the roles in each layer that touches it.
     for (bool changed = true; std::exchange(changed, false);) {
       for (LayerOp layer : layers) {
@@ -82,6 +100,7 @@ struct AssignStoragePass : array::impl::AssignStorageBase<AssignStoragePass> {
         }
         changed |= widenTensorsOf(layer, *roles);
       }
+      changed |= widenState(getOperation());
     }
     for (LayerOp layer : layers) {
       wrapWideIntegers(layer);

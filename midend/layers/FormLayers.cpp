@@ -100,11 +100,17 @@ private:
   View copyInOrder(Operation *before, Value value, ArrayRef<int64_t> order);
   View imageView(Operation *user, Value image);
   View weightsView(nn::ConvOp conv);
-  void bind(Operation *before, const View &view);
+  void bind(Operation *before, const View &view, bool isResult);
+  View placeArgument(BlockArgument argument);
+  View placeResult(OpOperand &result);
+  IntegerAttr stateOf(OpOperand &result) {
+    return function.getResultAttrOfType<IntegerAttr>(result.getOperandNumber(), kStateAttribute);
+  }
 
   func::FuncOp function;
   Layouts layouts;
   bool precise;
+  DenseMap<Attribute, View> states;
 };
 
 void Lowering::finishLayer(LayerBuilder &builder, Value value, const View &result, Shape strides) {
@@ -228,32 +234,57 @@ void Lowering::lowerAssembly(Operation *op) {
       copy(op, operand.get(), part);
 }
 
-void Lowering::bind(Operation *before, const View &view) {
+void Lowering::bind(Operation *before, const View &view, bool isResult) {
   OpBuilder builder(before);
-  BindOp::create(builder, before->getLoc(), view.source, view.offset, view.shape, view.strides);
+  BindOp::create(builder, before->getLoc(), view.source, view.offset, view.shape, view.strides,
+                 isResult);
+}
+
+View Lowering::placeArgument(BlockArgument argument) {
+  auto number = function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), kStateAttribute);
+  if (!number)
+    return layouts.place(argument);
+  View view = layouts.allocate(argument, View::rowMajor(nn::shapeOf(argument)), Buffer::State);
+  view.source.getDefiningOp<TensorOp>().setStateAttr(number);
+  layouts.set(argument, view);
+  return states[number] = view;
 }
 
 /// The host reads a result in whatever order its layer wrote it. It does not do the work of a
 /// transposition, a slice or a padding: such a result must lie whole and in row-major order.
+View Lowering::placeResult(OpOperand &result) {
+  Value value = result.get();
+  View view = layouts[value];
+  auto tensor = view.source.getDefiningOp<TensorOp>();
+  Operation *producer = value.getDefiningOp();
+  bool inPlace = tensor && tensor.getBuffer() != Buffer::Inputs && !tensor.getState() &&
+                 !isa<nn::PadOp>(producer);
+  if (inPlace && isa<nn::ReshapeOp, nn::TransposeOp, nn::SliceOp>(producer))
+    inPlace = view.isRowMajor() && layouts.isWhole(view);
+  if (!inPlace) {
+    view = copyInOrder(result.getOwner(), value, View::rowMajor(view.shape).order());
+    tensor = view.source.getDefiningOp<TensorOp>();
+  }
+  tensor.setBuffer(Buffer::Outputs);
+  if (nn::elementTypeOf(value).isF32() &&
+      !function.getResultAttr(result.getOperandNumber(), kNarrowResultAttribute))
+    tensor.setWide(true);
+  return view;
+}
+
+/// State is overwritten last, once nothing is left that reads what it held.
 void Lowering::lower(func::ReturnOp results) {
   for (OpOperand &result : results->getOpOperands()) {
     Value value = result.get();
-    View view = layouts[value];
-    auto tensor = view.source.getDefiningOp<TensorOp>();
-    Operation *producer = value.getDefiningOp();
-    bool inPlace = tensor && tensor.getBuffer() != Buffer::Inputs && !isa<nn::PadOp>(producer);
-    if (inPlace && isa<nn::ReshapeOp, nn::TransposeOp, nn::SliceOp>(producer))
-      inPlace = view.isRowMajor() && layouts.isWhole(view);
-    if (!inPlace) {
-      view = copyInOrder(results, value, View::rowMajor(view.shape).order());
-      tensor = view.source.getDefiningOp<TensorOp>();
-    }
-    tensor.setBuffer(Buffer::Outputs);
-    if (nn::elementTypeOf(value).isF32() &&
-        !function.getResultAttr(result.getOperandNumber(), kNarrowResultAttribute))
-      tensor.setWide(true);
-    bind(results, view);
+    IntegerAttr number = stateOf(result);
+    bind(results, number ? states.at(number) : placeResult(result), /*isResult=*/true);
+    auto source = layouts[value].source.getDefiningOp<TensorOp>();
+    if (number && source && source.getState())
+      layouts.set(value, copyInOrder(results, value, layouts[value].order()));
   }
+  for (OpOperand &result : results->getOpOperands())
+    if (IntegerAttr number = stateOf(result))
+      copy(results, result.get(), states.at(number));
 }
 
 LogicalResult Lowering::lower(Operation *op) {
@@ -275,8 +306,8 @@ LogicalResult Lowering::lower(Operation *op) {
 LogicalResult Lowering::run() {
   Block &body = function.front();
   SmallVector<Operation *> ops = to_vector(make_pointer_range(body));
-  for (Value argument : body.getArguments())
-    bind(ops.front(), layouts.place(argument));
+  for (BlockArgument argument : body.getArguments())
+    bind(ops.front(), placeArgument(argument), /*isResult=*/false);
   for (Operation *op : ops)
     if (failed(lower(op)))
       return failure();

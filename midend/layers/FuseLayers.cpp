@@ -143,6 +143,11 @@ LayerOp fuse(StoreOp store, LoadOp load) {
   if (!nest || any_of(load->getUsers(), IsaPred<ContractOp>))
     return nullptr;
   LayerOp producer = layerOf(store), consumer = layerOf(load);
+  // State is written in place. Whatever reads the old state must stay ahead of that.
+  if (tensorOf(consumer.getStore()).getState() &&
+      any_of(accessesOf(producer),
+             [](Operation *access) { return tensorOf(access) && tensorOf(access).getState(); }))
+    return nullptr;
   OpBuilder builder(consumer);
   auto fused = LayerOp::create(builder, builder.getFusedLoc({producer.getLoc(), consumer.getLoc()}),
                                nest->sizes, producer.getPrecise() || consumer.getPrecise());

@@ -81,6 +81,10 @@ View chooseLayout(Value value, ArrayRef<int64_t> preferred) {
   ArrayRef<int64_t> shape = nn::shapeOf(value);
   // The DMA cannot address a run that starts within a word, so runs are spaced out if they can be.
   int64_t perWord = xdna::kWordBytes / elementBytes(storageOf(nn::elementTypeOf(value), false));
+  // A window's pixels do join: with few channels, that makes the runs and the products' depth.
+  DenseSet<Value> seen;
+  if (reachesWindows(value, seen) && shape[1] < kernel::kMapLanes)
+    perWord = 1;
   for (const Shape &order : candidateOrders(value, preferred))
     for (int64_t pitch : {perWord, int64_t{1}})
       if (View view = View::dense(shape, order, pitch); needsNoCopy(value, view))
@@ -114,7 +118,7 @@ View Layouts::allocate(Value value, View layout, Buffer buffer) {
   // A whole number of words, whatever the storage.
   auto type = MemRefType::get(alignUp(layout.end(), xdna::kWordBytes), nn::elementTypeOf(value));
   layout.source = TensorOp::create(declarations, value.getLoc(), type, buffer, /*wide=*/false,
-                                   /*border=*/nullptr, /*address=*/nullptr);
+                                   /*border=*/nullptr, /*address=*/nullptr, /*state=*/nullptr);
   return allocations[layout.source] = layout;
 }
 

@@ -34,13 +34,19 @@ DenseMap<Operation *, Lifetime> lifetimesIn(func::FuncOp function) {
 struct PlanDramPass : array::impl::PlanDramBase<PlanDramPass> {
   void runOnOperation() override {
     std::array<int64_t, xdna::kMaxBuffers> ends = {};
+    DenseMap<uint64_t, TensorOp> states;
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       DenseMap<Operation *, Lifetime> lifetimes = lifetimesIn(function);
       SmallVector<TensorOp> scratch;
       for (TensorOp tensor : function.getOps<TensorOp>()) {
         int64_t &end = ends[static_cast<int>(tensor.getBuffer())];
+        TensorOp first = tensor.getState()
+                             ? states.try_emplace(*tensor.getState(), tensor).first->second
+                             : tensor;
         if (tensor.getBuffer() == Buffer::Scratch)
           scratch.push_back(tensor);
+        else if (first != tensor)
+          tensor.setAddress(first.getAddress());
         else
           tensor.setAddress(std::exchange(end, end + alignUp(tensor.getBytes(), kTensorAlignment)));
       }

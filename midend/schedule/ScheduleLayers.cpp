@@ -231,10 +231,16 @@ void Scheduler::run() {
     addLayer(layer);
   paginate();
   Value fresh;
+  SmallVector<TensorOp> inUse;
   for (Phase &phase : phases) {
     addTasks(phase, fresh);
     if (std::unique_ptr<Work> done = std::move(phase.work)) {
       fresh = done->op.getStore().getTensor();
+      // Only state is overwritten, and the phase before may still be reading it.
+      if (auto tensor = fresh.getDefiningOp<TensorOp>();
+          tensor.getState() && is_contained(inUse, tensor))
+        phase.op.setExclusive(true);
+      inUse = map_to_vector(accessesOf(done->op), tensorOf);
       done->op.erase();
     }
   }

@@ -17,6 +17,11 @@ using xdna::TileKind;
 
 namespace {
 
+/// A shim descriptor's length and address. The address is patched after every change, and aiebu
+/// takes a patch only for words that a block write has covered (Xilinx/mlir-aie, pull request
+/// 3559).
+constexpr uint64_t kShimHeadWords = 0b111;
+
 /// What the command processor knows of one channel, at the point in the stream that has been
 /// reached.
 class ChannelState {
@@ -60,12 +65,13 @@ private:
 
 uint64_t ChannelState::changedWords(const Descriptor &old, const Descriptor &wanted) const {
   uint64_t all = llvm::maskTrailingOnes<uint64_t>(wanted.words.size()), changed = 0;
-  if (old.words.empty() || old.buffer != wanted.buffer)
+  if (old.words.empty())
     return all;
+  if (old.buffer != wanted.buffer)
+    changed = kShimHeadWords;
   for (size_t word : seq(wanted.words.size()))
     changed |= uint64_t{old.words[word] != wanted.words[word]} << word;
-  // XRT's tools accept an address patch only after a write of the whole descriptor.
-  return changed != 0 && kind == TileKind::Shim ? all : changed;
+  return changed != 0 && kind == TileKind::Shim ? changed | kShimHeadWords : changed;
 }
 
 std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task) {
@@ -85,7 +91,9 @@ std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task
     Descriptor wanted{encode(kind, hardware), descriptor.getBuffer(), pushed + 1};
     std::optional<Link> best;
     auto rank = [&](const Link &link) {
-      return std::pair(std::popcount(link.changed), descriptors[link.index].busyUntil);
+      return std::pair(kind == TileKind::Shim ? std::bit_width(link.changed)
+                                              : std::popcount(link.changed),
+                       descriptors[link.index].busyUntil);
     };
     for (int index : seq(pool.count)) {
       Link link{descriptor, index, next, changedWords(descriptors[index], wanted)};
@@ -211,6 +219,11 @@ void Sequencer::add(PhaseOp phase, bool loadsProgram) {
 
   Prepared prepared;
   if (!unfinished.empty() && any_of(tasks, [](TaskOp task) { return task.getDependent(); })) {
+    // A poll cannot count exactly, so it must not come after tasks that have to wait for this
+    // phase.
+    for (const Mark &mark : unfinished.back())
+      if (mark.mustAwait && mark.channel.tile().kind() != TileKind::Shim)
+        stateOf(mark.channel).await(b, mark.count);
     prepared = startEarly(b, tasks);
     finishPhases(b);
   }

@@ -12,17 +12,18 @@ namespace {
 constexpr int64_t kMaxRuns = xdna::kMaxTaskRuns;
 constexpr int64_t kSlotWords = fabric::kRingSlotBytes / kWordBytes;
 
-/// A ring is a queue of words that knows nothing of tiles. This is how many it takes at a time: a
-/// divisor of the total, unless a second task for the remainder is the cheaper way.
+/// A ring is a queue of words that knows nothing of tiles. This is how many it takes at a time.
 int64_t chooseChunkWords(int64_t words) {
-  int64_t divisor = std::min(words, kSlotWords);
-  while (words % divisor != 0)
-    --divisor;
-  bool isLongEnough = divisor >= std::min(words, kSlotWords / 4);
-  return isLongEnough &&
-                 divideUp(words / divisor, kMaxRuns) <= divideUp(words / kSlotWords, kMaxRuns) + 1
-             ? divisor
-             : kSlotWords;
+  constexpr int64_t kShortestChunk = 64;
+  int64_t mostChunks = kMaxRuns * (1 + divideUp(words / kSlotWords, kMaxRuns));
+  // A divisor of the total needs no task for a remainder. After whole turns of the ring the
+  // descriptors' iteration is back at its start too, and the next phase need not rewrite it.
+  for (int64_t multiple : {fabric::kRingSlots, 1})
+    for (int64_t chunk = std::min(words, kSlotWords);
+         chunk >= std::min(words, kShortestChunk) && words <= chunk * mostChunks; --chunk)
+      if (words % (chunk * multiple) == 0)
+        return chunk;
+  return kSlotWords;
 }
 
 } // namespace

@@ -4,6 +4,8 @@
 #include "midend/schedule/Scripts.h"
 #include "midend/tiling/Search.h"
 
+#include "llvm/Support/xxhash.h"
+
 namespace deploy::array {
 #define GEN_PASS_DEF_TILELAYERS
 #include "midend/Passes.h.inc"
@@ -27,6 +29,8 @@ Shape signatureOf(LayerOp layer) {
     signature.append({int64_t(hash_value(op.getName())), int64_t(reducedDims(&op))});
     for (Value operand : op.getOperands())
       signature.push_back(numbers.lookup(operand));
+    if (auto load = dyn_cast<LoadOp>(op))
+      signature.push_back(load.getSplit());
     if (isa<LoadOp, StoreOp>(op)) {
       TensorOp tensor = tensorOf(&op);
       signature.append(viewOf(&op).strides);
@@ -47,14 +51,14 @@ int64_t measureScript(LayerOp op, const TiledLayer &layer) {
   return alignUp(encodedBytes(*script) + kPageTrailerBytes, kPageGranuleBytes);
 }
 
-std::optional<Tiling> tile(LayerOp op) {
-  Plan plan(op);
+std::optional<Tiling> tile(LayerOp op, const Plan &plan,
+                           const std::optional<WeightTiling> &weights) {
   auto fitsWith = [&](Tiling tiling, int64_t scriptBytes) {
     tiling.scriptBytes = scriptBytes;
     return planCoreMemory(TiledLayer(plan, tiling), /*avoidStalls=*/false).has_value();
   };
   for (int64_t room = kUsualScriptBytes;;) {
-    std::optional<Tiling> tiling = findTiling(plan, room);
+    std::optional<Tiling> tiling = findTiling(plan, room, weights);
     if (!tiling)
       return std::nullopt;
     int64_t needed = measureScript(op, TiledLayer(plan, *tiling));
@@ -68,20 +72,66 @@ std::optional<Tiling> tile(LayerOp op) {
   }
 }
 
+/// Equal for products that read equal weights in the same way.
+Shape weightsKey(const Plan &plan) {
+  ArrayRef<char> bytes = nn::ConstantData::of(weightsOf(plan))->bytes();
+  Shape key = {int64_t(llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size())))};
+  View view = viewOf(plan.roles.b);
+  for (const Axis *axis : {&plan.roles.n, &plan.roles.k})
+    key.append({axis->extent(view.shape), axis->extent(view.strides)});
+  return key;
+}
+
+class Tiler {
+public:
+  explicit Tiler(bool sharesWeights) : sharesWeights(sharesWeights) {}
+
+  /// The first product to read some weights decides how they are packed, unless a later one cannot
+  /// work that way.
+  std::optional<Tiling> operator()(LayerOp layer) {
+    Plan plan(layer);
+    if (!sharesWeights || !weightsOf(plan))
+      return remembered(layer, plan, {});
+    std::optional<WeightTiling> &weights = packings[weightsKey(plan)];
+    std::optional<Tiling> tiling = remembered(layer, plan, weights);
+    if (!tiling)
+      return remembered(layer, plan, {});
+    weights = WeightTiling::of(plan, *tiling);
+    return tiling;
+  }
+
+private:
+  std::optional<Tiling> remembered(LayerOp layer, const Plan &plan,
+                                   const std::optional<WeightTiling> &weights) {
+    Shape signature = signatureOf(layer);
+    if (weights)
+      signature.append({weights->n, weights->k, weights->rows, weights->columns});
+    auto [entry, isNew] = known.try_emplace(signature);
+    if (isNew)
+      entry->second = tile(layer, plan, weights);
+    return entry->second;
+  }
+
+  bool sharesWeights;
+  std::map<Shape, std::optional<Tiling>> known;
+  std::map<Shape, std::optional<WeightTiling>> packings;
+};
+
 struct TileLayersPass : array::impl::TileLayersBase<TileLayersPass> {
   void runOnOperation() override {
-    std::map<Shape, std::optional<Tiling>> known;
-    WalkResult walk = getOperation().walk([&](LayerOp layer) {
-      auto [entry, isNew] = known.try_emplace(signatureOf(layer));
-      if (isNew)
-        entry->second = tile(layer);
-      if (!entry->second)
-        return WalkResult(layer.emitOpError("has no tiling that fits a core"));
-      layer.setTilingAttr(entry->second->toAttribute(&getContext()));
-      return WalkResult::advance();
-    });
-    if (walk.wasInterrupted())
-      signalPassFailure();
+    // A model's shapes are usually listed in ascending order, and the largest has most to lose.
+    SmallVector<func::FuncOp> functions = to_vector(getOperation().getOps<func::FuncOp>());
+    Tiler tiler(functions.size() > 1);
+    for (func::FuncOp function : reverse(functions)) {
+      for (LayerOp layer : function.getOps<LayerOp>()) {
+        std::optional<Tiling> tiling = tiler(layer);
+        if (!tiling) {
+          layer.emitOpError("has no tiling that fits a core");
+          return signalPassFailure();
+        }
+        layer.setTilingAttr(tiling->toAttribute(&getContext()));
+      }
+    }
   }
 };
 

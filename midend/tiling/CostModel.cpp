@@ -16,7 +16,7 @@ namespace {
 /// What the interpreter takes to start one transfer and wait for it.
 constexpr double kTransferCycles = 25;
 /// Stream operations that set up one ring, and one core's way out through the memory tile.
-constexpr double kRingOperations = 6, kOutputOperations = 3.25;
+constexpr double kRingOperations = 4, kOutputOperations = 3.25;
 /// The part of a layer's set-up that the layer before it does not hide, in a typical model.
 constexpr double kExposedSetUp = 0.6;
 /// Things that should go on side by side do get in each other's way.

@@ -232,7 +232,7 @@ SmallVector<int, 2> Planner::addFloatFactor(LoadOp load, const Axis &rows) {
   SmallVector<int, 2> panels;
   for (kernel::PanelPart part : {kernel::PanelPart::High, kernel::PanelPart::Low}) {
     bool isLow = part == kernel::PanelPart::Low;
-    if (isLow && !layer.getPrecise())
+    if (isLow && !load.getSplit())
       break;
     Slot panel{.format = Slot::Format::Panel,
                .storage = Storage::F32,
@@ -258,7 +258,7 @@ void Planner::addProduct(ContractOp contract) {
       add(valueSlot(dims.at(contract), storageOf(contract.getType(), true)));
   // The product of the two low parts is too small to show.
   for (size_t i = 0; i < a.size(); ++i) {
-    for (size_t j = 0; i + j < b.size(); ++j) {
+    for (size_t j = 0; j < b.size() && i + j < 2; ++j) {
       auto type = isFloat ? kernel::MatmulType::Bfp16 : kernel::MatmulType::Int8;
       Stage &stage = addStage(Stage::Kind::Matmul, {a[i], b[j]}, sums,
                               kernel::MatmulOp::create(builder, kUnnamed, type));

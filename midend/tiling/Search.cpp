@@ -149,7 +149,8 @@ SmallVector<Shape, 2> loopOrders(const Plan &plan) {
 
 class Search {
 public:
-  explicit Search(const Plan &plan) : plan(plan), knobs(knobsOf(plan)) {}
+  Search(const Plan &plan, const std::optional<WeightTiling> &weights)
+      : plan(plan), weights(weights), knobs(knobsOf(plan)) {}
 
   std::optional<Tiling> run(int64_t scriptBytes);
 
@@ -158,6 +159,7 @@ private:
   void descend(Tiling tiling);
 
   const Plan &plan;
+  std::optional<WeightTiling> weights;
   SmallVector<Knob> knobs;
   std::optional<Tiling> best;
   double bestCost = kUnfit;
@@ -193,12 +195,17 @@ double Search::costOf(Tiling &tiling, double toBeat) const {
 
 /// Moves one or two sizes to their neighbours, for as long as that gains anything.
 void Search::descend(Tiling tiling) {
+  std::optional<WeightTiling> own = WeightTiling::of(plan, tiling);
+  if (weights && (own->rows != weights->rows || own->columns != weights->columns))
+    return;
   SmallVector<Shape> choices;
   Shape position;
   for (const Knob &knob : knobs) {
     int64_t spread = (knob.dim == tiling.rowDim ? tiling.rows : 1) *
                      (knob.dim == tiling.columnDim ? tiling.columns : 1);
-    const Shape &sizes = choices.emplace_back(sizesFor(knob, plan.sizes[knob.dim], spread));
+    Shape &sizes = choices.emplace_back(sizesFor(knob, plan.sizes[knob.dim], spread));
+    if (weights && !contains(plan.roles.m.dimSet(), knob.dim))
+      sizes = {contains(plan.roles.n.dimSet(), knob.dim) ? weights->n : weights->k};
     position.push_back(std::max<int64_t>(0, upper_bound(sizes, knob.start) - sizes.begin() - 1));
   }
 
@@ -289,6 +296,21 @@ std::optional<Tiling> Search::run(int64_t scriptBytes) {
 
 } // namespace
 
-std::optional<Tiling> array::findTiling(const Plan &plan, int64_t scriptBytes) {
-  return Search(plan).run(scriptBytes);
+mlir::Value array::weightsOf(const Plan &plan) {
+  LoadOp b = plan.roles.b;
+  return b && !tensorOf(b) ? b.getSource() : nullptr;
+}
+
+std::optional<WeightTiling> WeightTiling::of(const Plan &plan, const Tiling &tiling) {
+  if (!weightsOf(plan))
+    return std::nullopt;
+  const Roles &roles = plan.roles;
+  return WeightTiling{roles.n.extent(tiling.tile), roles.k.extent(tiling.tile),
+                      is_contained(roles.n.dims, tiling.rowDim) ? tiling.rows : 1,
+                      is_contained(roles.n.dims, tiling.columnDim) ? tiling.columns : 1};
+}
+
+std::optional<Tiling> array::findTiling(const Plan &plan, int64_t scriptBytes,
+                                        const std::optional<WeightTiling> &weights) {
+  return Search(plan, weights).run(scriptBytes);
 }

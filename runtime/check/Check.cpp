@@ -35,6 +35,13 @@ bool isInformative(const TensorMap &outputs) {
   });
 }
 
+/// To the reference, what the device keeps between runs is an input like any other.
+TensorMap withInitialState(TensorMap inputs, const Variant &variant) {
+  for (const bundle::Binding &state : variant.state)
+    inputs[state.tensor.name] = Tensor(state.tensor.type, state.tensor.shape);
+  return inputs;
+}
+
 Sample makeSample(Reference &reference, const Variant &variant, uint64_t seed) {
   IndexBounds bounds = reference.indexBounds(variant.inputs);
   std::optional<Sample> first;
@@ -42,7 +49,7 @@ Sample makeSample(Reference &reference, const Variant &variant, uint64_t seed) {
   for (SampleStyle style : {SampleStyle::Varied, SampleStyle::Cautious}) {
     Sample sample = {sampleInputs(variant.inputs, bounds, style, seed)};
     try {
-      sample.expected = reference.run(sample.inputs);
+      sample.expected = reference.run(withInitialState(sample.inputs, variant));
     } catch (const InputError &error) {
       refusal = error.what();
       continue;
@@ -110,7 +117,8 @@ private:
     // The reference computes in float32, but starts from what the model's own types can hold.
     for (const TensorInfo &input : session.inputs())
       inputs[input.name] = inputs[input.name].convert(input.type);
-    report("the given inputs", result.statistics, result.outputs, reference.run(inputs));
+    report("the given inputs", result.statistics, result.outputs,
+           reference.run(withInitialState(inputs, session.manifest().variants.front())));
   }
 
   void checkSamples(const Variant &variant) {

@@ -89,6 +89,14 @@ void addCompileOptions(CLI::App &app, Command &command) {
               [&](const std::string &text) { parsePrecision(text, options); });
   addRepeated("--cpu", "NODE|OP", "Run a node, or all nodes of an op type, on the CPU",
               [&](const std::string &name) { options.cpu.push_back(name); });
+  addRepeated("--state", "INPUT=OUTPUT", "Keep an output on the device as the next run's input",
+              [&](const std::string &text) {
+                auto [input, output] = llvm::StringRef(text).split('=');
+                if (input.empty() || output.empty() || !options.state.emplace(input, output).second)
+                  throw InputError("--state takes each input once, with an output, as in "
+                                   "--state past=present, not {}",
+                                   quote(text));
+              });
   app.add_flag("--npu-only", options.npuOnly, "Refuse the model instead of using the CPU");
 }
 
