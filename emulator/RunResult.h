@@ -28,6 +28,9 @@ struct TimelineEntry {
   uint64_t dramWriteBytes = 0;
   /// Summed over the cores.
   uint64_t coreBusyCycles = 0;
+  uint64_t macs = 0;
+  /// The busy cycles of each core.
+  std::vector<uint64_t> busyCyclesByCore;
 };
 
 struct RunResult {

@@ -30,11 +30,13 @@ private:
   void write(PushOp op);
   void write(AwaitTokenOp op);
   void write(AwaitQueueOp op);
+  void write(FinishedOp);
   void write(LoadProgramOp op);
 
   ArrayRef<backend::CoreProgram> programs;
   xdna::InstructionStream stream;
   std::vector<bundle::Layer> layers;
+  size_t finishedLayers = 0;
   DenseSet<Attribute> tokenSources;
 };
 
@@ -90,14 +92,28 @@ void StreamWriter::write(AwaitQueueOp op) {
       arrayAddress(tile, channelStatusOffset(tile.kind(), op.getChannel().channel())), 0, mask});
 }
 
+/// A layer has the operations from the end of the layer before it to its own. They are what the
+/// command processor does while it runs, which includes setting up the next one.
+void StreamWriter::write(FinishedOp) {
+  bundle::Layer &layer = layers[finishedLayers];
+  if (finishedLayers++ > 0) {
+    const bundle::Layer &before = layers[finishedLayers - 2];
+    layer.firstOperation = before.firstOperation + before.operationCount;
+  }
+  layer.operationCount = stream.operations.size() - layer.firstOperation;
+}
+
 void StreamWriter::write(LoadProgramOp op) {
+  size_t words = programs[op.getProgram()].code().size() / kWordBytes;
+  layers.back().estimateUs +=
+      double(words) * xdna::kColumns * xdna::kCoreRows * kCosts.blockWordMicroseconds;
   for (const xdna::CdoCommand &command : backend::reloadCores(programs[op.getProgram()]).commands)
     std::visit([&](const auto &operation) { stream.operations.emplace_back(operation); }, command);
 }
 
 void StreamWriter::write(PhaseOp phase) {
-  bundle::Layer layer{.firstOperation = uint32_t(stream.operations.size()),
-                      .estimateUs = kCosts.toMicroseconds(double(phase.getCycles()))};
+  bundle::Layer &layer = layers.emplace_back();
+  layer.estimateUs = kCosts.toMicroseconds(double(phase.getCycles()));
   phase.getLoc()->walk([&](Location location) {
     if (auto node = dyn_cast<NameLoc>(location); node && !is_contained(layer.nodes, node.getName()))
       layer.nodes.push_back(node.getName().str());
@@ -105,16 +121,10 @@ void StreamWriter::write(PhaseOp phase) {
   });
   layer.name = layer.nodes.empty() ? "copy" : layer.nodes.front();
 
-  for (Operation &op : *phase.getBody()) {
+  for (Operation &op : *phase.getBody())
     TypeSwitch<Operation *>(&op)
-        .Case<SetDescriptorOp, PushOp, AwaitTokenOp, AwaitQueueOp, LoadProgramOp>(
+        .Case<SetDescriptorOp, PushOp, AwaitTokenOp, AwaitQueueOp, FinishedOp, LoadProgramOp>(
             [&](auto step) { write(step); });
-    if (auto load = dyn_cast<LoadProgramOp>(op))
-      layer.estimateUs += double(programs[load.getProgram()].code().size()) / kWordBytes *
-                          xdna::kColumns * xdna::kCoreRows * kCosts.blockWordMicroseconds;
-  }
-  layer.operationCount = stream.operations.size() - layer.firstOperation;
-  layers.push_back(std::move(layer));
 }
 
 } // namespace

@@ -204,8 +204,11 @@ std::vector<CoreStatistics> CommandProcessor::coreStatistics() const {
 TimelineEntry CommandProcessor::timelineEntry(Cycle operationStart) const {
   TimelineEntry entry = {operationStart, elapsed(), context.dram.readBytes,
                          context.dram.writeBytes};
-  for (const CoreStatistics &core : coreStatistics())
+  for (const CoreStatistics &core : coreStatistics()) {
     entry.coreBusyCycles += core.busyCycles;
+    entry.macs += core.macs;
+    entry.busyCyclesByCore.push_back(core.busyCycles);
+  }
   return entry;
 }
 

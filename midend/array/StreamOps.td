@@ -40,6 +40,11 @@ def Array_AwaitQueueOp : Array_StepOp<"await_queue"> {
   let hasVerifier = 1;
 }
 
+def Array_FinishedOp : Array_StepOp<"finished"> {
+  let summary = "Notes that the waits so far have seen the end of one more phase. It takes no bytes";
+  let assemblyFormat = "attr-dict";
+}
+
 def Array_LoadProgramOp : Array_StepOp<"load_program"> {
   let summary = "Resets every core and gives it another program";
   let arguments = (ins I64Attr:$program);

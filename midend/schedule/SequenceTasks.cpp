@@ -184,6 +184,7 @@ void Sequencer::finishPhases(ImplicitLocOpBuilder &b, size_t keep) {
         stateOf(mark.channel).await(b, mark.count);
     for (const Mark &mark : unfinished.front())
       stateOf(mark.channel).assumeFinished(mark.count);
+    FinishedOp::create(b);
   }
 }
 

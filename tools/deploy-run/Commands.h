@@ -27,6 +27,8 @@ struct Options {
   fs::path outputs;
   uint64_t seed = 0;
   bool againstEmulator = false;
+  bool profile = false;
+  fs::path trace;
 
   std::vector<fs::path> testFolders;
   /// Passed on to deploy-compile.
@@ -41,6 +43,9 @@ ExitStatus runBundle(const Options &options);
 ExitStatus runTestFolders(const Options &options);
 ExitStatus runRaw(const Options &options);
 ExitStatus runDoctor();
+
+/// Prints where the emulator's estimate of each dispatch goes, and writes the trace if there is one.
+void profileBundle(const Options &options);
 
 /// Runs the bundle step by step on the chosen device and on the emulator, prints where they first
 /// differ, and returns whether they gave the same bits.

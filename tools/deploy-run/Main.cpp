@@ -49,6 +49,13 @@ CLI::Option *addBundleOptions(CLI::App &app, Options &options) {
              "Also run on the emulator, and say where the bits first differ")
           ->check(CLI::IsMember({"emulator"})),
       "emulator");
+  app.add_flag("--profile", options.profile, "Print each layer's estimated time, and what bounds it")
+      ->group(group)
+      ->needs(bundle);
+  add(app.add_option("--trace", options.trace,
+                     "Where --profile writes its trace for Perfetto (default: NAME.trace.json)")
+          ->needs("--profile"),
+      "FILE");
   return bundle;
 }
 

@@ -50,6 +50,8 @@ ExitStatus runBundle(const Options &options) {
     printComparisons(std::cout, comparisons);
   }
   writeJson(options, device.name(), result.statistics, comparisons);
+  if (options.profile)
+    profileBundle(options);
   bool agrees = !options.againstEmulator || agreesWithEmulator(options, inputs);
   return agrees && allPassed(comparisons) ? kSuccess : kOutputsDiffer;
 }
