@@ -68,11 +68,11 @@ Siblings followers(const Siblings &producers) {
 Value merge(nn::Builder &b, const Siblings &siblings, Value input) {
   b.setLoc(b.getFusedLoc(map_to_vector(siblings, [](Operation *op) { return op->getLoc(); })));
   Operation *first = siblings.front();
-  auto operands = map_to_vector(first->getOpOperands(), [&](OpOperand &operand) {
+  auto operands = map_to_vector(first->getOpOperands(), [&](OpOperand &operand) -> Value {
     unsigned index = operand.getOperandNumber();
     if (!nn::ConstantData::of(operand.get()))
       return input;
-    auto parts = map_to_vector(siblings, [&](Operation *op) {
+    auto parts = map_to_vector(siblings, [&](Operation *op) -> Value {
       return b.clone(*op->getOperand(index).getDefiningOp())->getResult(0);
     });
     return b.concat(parts, nn::rankOf(operand.get()) - 1);
