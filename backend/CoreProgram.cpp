@@ -2,16 +2,20 @@
 #include "backend/CoreProgram.h"
 
 #include "backend/aie2p/Link.h"
+#include "backend/aie2p/Schedule.h"
 #include "backend/kernels/Interpreter.h"
 
 using namespace mlir;
 
 namespace deploy::backend {
 
+static_assert(aie2p::kStackBytes == kSpillBytes);
+
 static std::unique_ptr<KernelGenerator> generatorFor(Operation *op) {
   using namespace kernel;
   return TypeSwitch<Operation *, std::unique_ptr<KernelGenerator>>(op)
-      .Case<ClearOp, MapOp, MatmulOp, PackOp, TransposeOp>([](auto kernel) { return makeGenerator(kernel); })
+      .Case<ClearOp, MapOp, MatmulOp, PackOp, TransposeOp>(
+          [](auto kernel) { return makeGenerator(kernel); })
       .Default([](auto) { return nullptr; });
 }
 

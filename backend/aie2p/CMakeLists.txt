@@ -6,16 +6,17 @@ deploy_tablegen(deploy-aie2p-generated Aie2p.td
 deploy_tablegen(deploy-aie2p-passes-generated Passes.td "Passes.h.inc -gen-pass-decls -name Aie2p")
 
 deploy_library(deploy-aie2p MLIR
-  SOURCES Allocate.cpp Builder.cpp Coalesce.cpp Dependence.cpp Dialect.cpp Flatten.cpp Headroom.cpp
-          IntervalBounds.cpp IntervalSearch.cpp KernelPressure.cpp Link.cpp
-          ListScheduler.cpp Liveness.cpp LongLifetimes.cpp LoopGraph.cpp Machine.cpp ModuloScheduler.cpp Occupancy.cpp
-          Passes.cpp Prepare.cpp Registers.cpp Schedule.cpp Signature.cpp Spill.cpp
+  SOURCES
+    Allocate.cpp Builder.cpp Coalesce.cpp Dependence.cpp Dialect.cpp Flatten.cpp Headroom.cpp
+    IntervalBounds.cpp IntervalSearch.cpp KernelPressure.cpp Link.cpp ListScheduler.cpp
+    Liveness.cpp LongLifetimes.cpp LoopGraph.cpp Machine.cpp ModuloScheduler.cpp Occupancy.cpp
+    Passes.cpp Prepare.cpp Registers.cpp Schedule.cpp Signature.cpp Spill.cpp
   LINK deploy-isa MLIRIR MLIRPass MLIRSideEffectInterfaces
   DEPENDS deploy-aie2p-generated deploy-aie2p-passes-generated)
 
 # These search, use nothing of MLIR's, and repay a higher optimisation level than the passes have.
 set_source_files_properties(
-  Allocate.cpp IntervalBounds.cpp IntervalSearch.cpp KernelPressure.cpp LongLifetimes.cpp LoopGraph.cpp Machine.cpp ModuloScheduler.cpp Occupancy.cpp
+  Allocate.cpp IntervalSearch.cpp KernelPressure.cpp LoopGraph.cpp Machine.cpp Occupancy.cpp
   PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 deploy_unit_test(aie2p-test MLIR

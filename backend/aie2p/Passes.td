@@ -7,7 +7,7 @@ def Aie2pCoalesce : Pass<"aie2p-coalesce", "mlir::ModuleOp"> {
   let description = [{
     Afterwards the values of every tie, tuple and loop can share their register, and in the order
     of the program no file has more live values than registers. `aie2p-schedule` does the same
-    as its first step; this pass shows the result, with the offsets from sp still 0.
+    as its first step; this pass shows the result, before the stack is laid out.
   }];
 }
 

@@ -44,7 +44,7 @@ std::variant<Assignment, File> scheduleAndColour(MachineFunction &machine, const
   }
 }
 
-/// A schedule, or the reason why there is none. It is empty if an error has been reported.
+/// A schedule, or the reason why there is none. The reason is empty if it has been reported.
 using Attempt = std::variant<Scheduled, std::string>;
 
 /// Each failure withholds one more register of the file from the spiller and the pipeliner, to

@@ -11,6 +11,9 @@ using namespace mlir;
 namespace deploy::aie2p {
 namespace {
 
+/// An offset that suits every access, until the stack is laid out.
+constexpr int kPendingOffset = -64;
+
 /// On a store or a load that the spiller made: the number of its stack slot.
 constexpr StringLiteral kSlotAttribute = "aie2p.slot";
 /// On an op whose results live no longer than they must, so that evicting them gains nothing.
@@ -135,7 +138,7 @@ void store(Value value) {
   replacePerUser(value, [&](Operation *user) {
     SmallVector<Value> loaded;
     for (int index = 0; index < pieces; ++index) {
-      loaded.push_back(access(user, "lda", {0}, index));
+      loaded.push_back(access(user, "lda", {kPendingOffset}, index));
       markEvicted(loaded.back());
     }
     return pieces == 1 ? loaded.front() : Builder(user).join(type.getName(), loaded);
@@ -143,7 +146,7 @@ void store(Value value) {
   Operation *next = opAfterDefinition(value);
   for (int index = 0; index < pieces; ++index) {
     Value stored = pieces == 1 ? value : Builder(next).part(value, piece.getName(), index);
-    access(next, "st", {stored, 0}, index);
+    access(next, "st", {stored, kPendingOffset}, index);
   }
 }
 

@@ -106,13 +106,6 @@ private:
   std::array<Value, kChains - 1> storeSteps;
 };
 
-int floorMod(int value, int period) { return (value % period + period) % period; }
-
-/// Whether an event of the plan falls on this cycle, in this tile or in a neighbouring one.
-bool isDue(std::optional<int> event, int cycle) {
-  return event && floorMod(cycle - *event, kPlanCycles) == 0;
-}
-
 void Emitter::pace(int cycle) {
   b.setNotBefore(blockStart ? std::optional(cycle - *blockStart) : std::nullopt);
 }
@@ -203,7 +196,8 @@ void Emitter::emitLoads(int cycle) {
       pace(cycle);
       if (transfer.move == cycle)
         value = b.move(value, "bm");
-      if (cycle < transfer.access || !isDue(transfer.access, cycle))
+      // The loop ends with the early loads of the next tile.
+      if (cycle != transfer.access && cycle != transfer.access + kPlanCycles)
         continue;
       if (position == 0 && quarter == 0)
         loadPointer = unpaced("mov p, r", {arguments.loadTile});
@@ -414,6 +408,7 @@ void MatmulGenerator::describeResult(const kernel::Call &call,
   arguments.accumulates = call.accumulate;
   arguments.step = 2 * c.strides[1];
   arguments.wrap = 2 * c.strides[0] - n * c.strides[1];
+  // The kernel always clears a block. If C is not to lose one, it is the unused end of the stack.
   arguments.cleared =
       call.accumulate ? corePointer(kernel::kScriptAddress - kSpillBytes) : blockAt(m - 1, n - 1);
   arguments.loadTile = call.accumulate ? firstOf(plan.loads[0]) : arguments.cleared;

@@ -47,10 +47,13 @@ int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_
   constexpr int64_t kGroupBlocks = kMatmulRowGranule * kMatmulKGranule;
   // By source, orientation and part, as kernel-rates measures them. The loads bound the rate, or
   // else the port that shuffles share with the stores.
-  constexpr int64_t kGroupCycles[2][2][2] = {{{16, 20}, {25, 29}}, {{32, 32}, {77, 85}}};
-  bool isLow = part == PanelPart::Low;
-  return (isLow ? 45 : 30) +
-         rows * k / kGroupBlocks * kGroupCycles[source == Storage::F32][transposed][isLow];
+  struct Cycles {
+    int64_t call, group;
+  };
+  constexpr Cycles kCycles[2][2][2] = {{{{30, 16}, {38, 20}}, {{30, 25}, {54, 29}}},
+                                       {{{30, 32}, {40, 32}}, {{27, 77}, {75, 85}}}};
+  Cycles cycles = kCycles[source == Storage::F32][transposed][part == PanelPart::Low];
+  return cycles.call + rows * k / kGroupBlocks * cycles.group;
 }
 
 } // namespace deploy::kernel

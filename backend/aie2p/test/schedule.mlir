@@ -1,23 +1,38 @@
 // RUN: deploy-opt %s --aie2p-schedule --aie2p-print-listing -o /dev/null | FileCheck %s
+// Both forms of a handler print and parse:
+// RUN: deploy-opt %s | deploy-opt --aie2p-schedule | deploy-opt --aie2p-print-listing -o /dev/null \
+// RUN:   | FileCheck %s
 
 !r = !aie2p.r
 !p = !aie2p.p
 !x = !aie2p.x
 
-// A load takes seven cycles, and the jump's five delay slots are filled with what is left to do.
-// CHECK-LABEL: increment:
-// CHECK-NEXT:  0000 lda
-// CHECK:       j p
+// A load takes seven cycles. The jump needs no more than its target, and the rest of the work goes
+// into its five delay slots.
+// CHECK-LABEL:   increment:
+// CHECK-NEXT:    0000 lda [[NEXT:p.]], [p7], #4
+// CHECK-NEXT:    lda [[VALUE:r[0-9]+]], [p7, #0]
+// CHECK-COUNT-5: {{^ *[0-9a-f]+}} nop
+// CHECK-NEXT:    j [[NEXT]]
+// CHECK-NEXT:    add [[SUM:r[0-9]+]], [[VALUE]], #1
+// CHECK-NEXT:    st [[SUM]], [p7, #0]
+// CHECK-COUNT-3: {{^ *[0-9a-f]+}} nop
 aie2p.func @increment {
 ^entry(%script: !p):
-  %value, %s1 = aie2p.inst "lda r, [p], #i"(%script) imm [4] : (!p) -> (!r, !p)
-  %next, %s2 = aie2p.inst "lda p, [p], #i"(%s1) imm [4] : (!p) -> (!p, !p)
+  %next, %rest = aie2p.inst "lda p, [p], #i"(%script) imm [4] : (!p) -> (!p, !p)
+  %value = aie2p.inst "lda r, [p, #i]"(%rest) imm [0] : (!p) -> !r
   %sum = aie2p.inst "add r, r, #i"(%value) imm [1] : (!r) -> !r
-  aie2p.inst "st r, [p, #i]"(%sum, %s2) imm [-8] : (!r, !p) -> ()
-  aie2p.jump %next, %s2
+  aie2p.inst "st r, [p, #i]"(%sum, %rest) imm [0] : (!r, !p) -> ()
+  aie2p.jump %next, %rest
 }
 
+// With enough stages the loop is one aligned bundle. Nothing follows it but the jump.
 // CHECK-LABEL: double:
+// CHECK:       double.loop0:
+// CHECK-NEXT:  double.loop0.end:
+// CHECK-NEXT:  {{[0-9a-f]+}}0 vldb {{.*}}; vst {{.*}}; vadd.32
+// CHECK-NEXT:  j p
+// CHECK-NOT:   vst
 aie2p.func @double {
 ^entry(%script: !p):
   %count, %s1 = aie2p.inst "lda r, [p], #i"(%script) imm [4] : (!p) -> (!r, !p)
@@ -32,4 +47,20 @@ aie2p.func @double {
     aie2p.yield %source1, %result1 : !p, !p
   }
   aie2p.jump %next, %s4
+}
+
+// Memory is left alone for four bundles on either side of a lock, even by unordered accesses.
+// CHECK-LABEL:   guarded:
+// CHECK:         st r{{[0-9]+}}, [p7, #0]
+// CHECK-COUNT-3: {{^ *[0-9a-f]+}} nop
+// CHECK-NEXT:    acq #48
+// CHECK-COUNT-3: {{^ *[0-9a-f]+}} nop
+// CHECK-NEXT:    lda p
+aie2p.func @guarded {
+^entry(%script: !p):
+  %one = aie2p.inst "mov r, #i"() imm [-1] : () -> !r
+  aie2p.inst "st r, [p, #i]"(%one, %script) imm [0] {unordered} : (!r, !p) -> ()
+  aie2p.inst "acq #i, r"(%one) imm [48] : (!r) -> ()
+  %next = aie2p.inst "lda p, [p, #i]"(%script) imm [4] {unordered} : (!p) -> !p
+  aie2p.jump %next, %script
 }
