@@ -72,11 +72,11 @@ struct Signature {
   }
 };
 
-template <auto F>
+template <auto F, typename Type = decltype(F)>
 struct Binding;
 
-template <typename... Parameters, void (*F)(Parameters...)>
-struct Binding<F> : Signature<Parameters...> {
+template <auto F, typename... Parameters>
+struct Binding<F, void (*)(Parameters...)> : Signature<Parameters...> {
   static void run(Machine &machine, const MicroOp &op) {
     Binding::call([](auto &...operands) { F(operands...); }, machine, op);
   }
@@ -88,8 +88,8 @@ struct Context {
   const MicroOp &op;
 };
 
-template <typename... Parameters, void (*F)(Context, Parameters...)>
-struct Binding<F> : Signature<Parameters...> {
+template <auto F, typename... Parameters>
+struct Binding<F, void (*)(Context, Parameters...)> : Signature<Parameters...> {
   static void run(Machine &machine, const MicroOp &op) {
     Binding::call([&](auto &...operands) { F({machine, op}, operands...); }, machine, op);
   }

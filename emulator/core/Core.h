@@ -89,7 +89,7 @@ struct CoreCounters {
 /// (overflow, a disabled bus) and adds their costs. All other faults are a CoreFault from run().
 class Core {
 public:
-  static constexpr uint32_t kProgramBytes = 16 * 1024;
+  static constexpr uint32_t kProgramBytes = xdna::kProgramMemoryBytes;
 
   /// `name` is for messages, such as "core (2, 3)". The memories and the cache outlive the core.
   Core(std::string name, CoreMemories memories, ProgramCache &cache);

@@ -1,6 +1,8 @@
 // One compute tile's data memory, which knows which of its bytes hold a value.
 #pragma once
 
+#include "xdna/array/Limits.h"
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -17,9 +19,9 @@ using Cycle = uint64_t;
 /// the start of this memory; the caller keeps them in range.
 class DataMemory {
 public:
-  static constexpr uint32_t kBytes = 64 * 1024;
-  static constexpr uint32_t kBanks = 4;
-  static constexpr uint32_t kBankBytes = kBytes / kBanks;
+  static constexpr uint32_t kBytes = xdna::kCoreTileLimits.memoryBytes;
+  static constexpr uint32_t kBankBytes = xdna::kCoreBankBytes;
+  static constexpr uint32_t kBanks = kBytes / kBankBytes;
   /// The widest access. Definedness is kept as one mask for each aligned line.
   static constexpr uint32_t kLineBytes = 64;
 

@@ -1,6 +1,7 @@
 // Branches, and the requests that a core makes of its tile: locks and the processor bus.
 #include "emulator/core/Hazards.h"
 #include "emulator/core/semantics/Addressing.h"
+#include "xdna/array/Registers.h"
 
 namespace deploy::emulator {
 namespace {
@@ -51,12 +52,12 @@ void lowerLock(Lowering &l) {
 
 /// The core sees its tile's registers from 0x80000 on.
 uint32_t registerAt(uint32_t address) {
-  constexpr uint32_t kBusBase = 0x80000;
-  if (address < kBusBase)
-    fail("{:#x} is not on the processor bus, which starts at {:#x}", address, kBusBase);
+  if (address < xdna::kProcessorBusWindow)
+    fail("{:#x} is not on the processor bus, which starts at {:#x}", address,
+         xdna::kProcessorBusWindow);
   if (address % kWordBytes != 0)
     fail("misaligned access: {} bytes at {:#x}", kWordBytes, address);
-  return address - kBusBase;
+  return address - xdna::kProcessorBusWindow;
 }
 
 void readBus(Context context, uint32_t &result, uint32_t address) {
