@@ -1,6 +1,7 @@
 """What the end-to-end tests share: making models, running the commands and judging results."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def run(program, *arguments, status=0, env=None, cwd=None):
         text=True,
         timeout=600,
     )
-    assert result.returncode == status, result.stdout
+    assert status in (result.returncode, None), result.stdout
     return result.stdout
 
 
@@ -95,13 +96,11 @@ def xrt_tool(name):
 def check_with_xrt_tools(bundle):
     """XRT's own tools read the xclbin and, operation for operation, each stream."""
     xclbin = bundle.path / "network.xclbin"
-    assert "MLIR_AIE" in run(xrt_tool("xclbinutil"), "--info", "--input", xclbin)
+    assert "AIE_PARTITION" in run(xrt_tool("xclbinutil"), "--info", "--input", xclbin)
     for stream in bundle.path.glob("stream*.bin"):
-        operations = int.from_bytes(stream.read_bytes()[8:12], "little")
-        assert (
-            run(xrt_tool("aiebu-dump"), "-d", "-m", "aie2txn", stream).count("XAIE_IO_")
-            == operations
-        )
+        listing = run(xrt_tool("aiebu-dump"), "-d", "-m", "aie2txn", stream)
+        count_in_header = int.from_bytes(stream.read_bytes()[8:12], "little")
+        assert len(re.findall(r"^XAIE_IO_\w+\s", listing, re.MULTILINE)) == count_in_header
 
 
 def folder_from_environment(variable):

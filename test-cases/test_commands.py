@@ -1,0 +1,167 @@
+"""The two commands as a user types them: checking, bad input, test folders and raw designs."""
+
+import json
+import shutil
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from harness import folder_from_environment, model_from, normal, once, relative_l2, run
+
+RELU = model_from("(float[batch,8] x) => (float[batch,8] y) { y = Relu(x) }")
+ONNX_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_check_makes_valid_token_ids_and_a_float32_reference():
+    text = """(int64[2,9] ids) => (bfloat16[2,9,16] y) {
+        flat = Identity(ids)
+        rows = Gather(table, flat)
+        y = MatMul(rows, w)
+    }"""
+    weights = {"table": normal(3, 32), "w": normal(32, 16)}
+    narrow = {name: value.astype(ml_dtypes.bfloat16) for name, value in weights.items()}
+    onnx.save(model_from(text, **narrow), "model.onnx")
+    assert "PASS" in run("deploy-compile", "model.onnx", "--check")
+    assert "FAIL" in run("deploy-compile", "model.onnx", "--check", "--tolerance=1e-6", status=1)
+    assert {"network.xclbin", "manifest.json", "host"} <= {
+        p.name for p in Path("model.npu").iterdir()
+    }
+
+
+def test_check_finds_inputs_in_the_domain_and_pools_small_outputs():
+    text = "(float[1,40] x) => (float[1,1] y) { l = Log(x)\n y = MatMul(l, w) }"
+    onnx.save(model_from(text, w=normal(40, 1)), "model.onnx")
+    assert "16 sets of generated inputs" in run("deploy-compile", "model.onnx", "--check")
+
+
+@once
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        (None, "model.onnx"),
+        (b"", "empty"),
+        (RELU.SerializeToString()[:40], "model.onnx"),
+        (b"\x89PNG not a model", "ONNX"),
+        (RELU.SerializeToString(), "--dim batch="),
+    ],
+    ids=["missing", "empty", "truncated", "not ONNX", "symbolic size"],
+)
+def test_a_bad_model_gets_one_message_and_leaves_nothing(tmp_path, contents, cause):
+    if contents is not None:
+        Path("model.onnx").write_bytes(contents)
+    message = run("deploy-compile", "model.onnx", status=2)
+    assert cause in message and len(message.splitlines()) == 1
+    assert {path.name for path in tmp_path.iterdir()} <= {"model.onnx"}
+
+
+@once
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["--nonsense"],
+        ["absent.npu"],
+        ["."],
+        ["-t", "."],
+        [".", "--device", "gpu"],
+        ["--raw", "a", "b", "--out", "c"],
+    ],
+    ids=" ".join,
+)
+def test_bad_usage(arguments):
+    assert "error" in run("deploy-run", *arguments, status=2)
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [
+        "BF16/Add/Regular",
+        "FP32/Add/Regular",
+        "FP32/Add/Large",
+        "FP32/GEMM/Regular",
+        "FP32/GEMM/NoBias",
+        "FP32/MatMul",
+        "FP32/GELU",
+        "FP32/LayerNorm",
+        "FP32/Softmax/Regular",
+        "FP32/Transpose",
+        "FP32/Reshape/SkipConnection",
+    ],
+)
+def test_deeploy_folder(folder):
+    path = folder_from_environment("DEEPLOY_CASES") / "Kernels" / folder
+    is_bf16 = folder.startswith("BF16")
+    printed = run(
+        "deploy-run", "-t", path, "--npu-only", *([] if is_bf16 else ["--tolerance=0.02"])
+    )
+    assert "1 dispatch" in printed
+    assert ("1 ULP" in printed) == is_bf16
+
+
+def test_a_folder_with_deeploys_quirks():
+    text = "(bfloat16[2,64] a, bfloat16[2,64] b) => (bfloat16[2,64] y) { y = Add(a, b) }"
+    onnx.save(model_from(text), "network.onnx")
+    a, b = normal(128), normal(128, seed=1).astype(np.float64)
+    np.savez("inputs.npz", a, b, a)
+    np.savez("outputs.npz", a=a + b)
+    assert "1 ULP" in run("deploy-run", "-t", ".", "--npu-only")
+    np.savez("outputs.npz", a=a - b)
+    run("deploy-run", "-t", ".", "absent", status=1)
+
+
+def test_onnx_folders():
+    names = ["add_bcast", "reshape_reordered_all_dims", "reduce_sum_keepdims_random", "top_k"]
+    assert "4 of 4" in run("deploy-run", "-t", *(ONNX_TESTS / f"test_{name}" for name in names))
+    assert "REFUSED" in run("deploy-run", "-t", ONNX_TESTS / "test_top_k", "--npu-only", status=2)
+
+    shutil.copytree(ONNX_TESTS / "test_add", "wrong")
+    shutil.copy("wrong/test_data_set_0/input_0.pb", "wrong/test_data_set_0/output_0.pb")
+    assert "FAIL" in run("deploy-run", "-t", "wrong", status=1)
+
+
+def run_public_binary(case, inputs, result):
+    """Returns an array like `result`, from a design that other people's tools built."""
+    folder = folder_from_environment("XDNA_BINARIES") / case
+    design = next(folder.glob("design.*"))
+    buffers = []
+    for index, array in enumerate(inputs):
+        array.tofile(f"in{index}.bin")
+        buffers += ["--in", f"in{index}.bin"]
+    buffers += ["--out", f"out.bin:{result.nbytes}"]
+    run("deploy-run", "--raw", design, folder / "insts.bin", *buffers, "--json", "run.json")
+    assert json.loads(Path("run.json").read_text())["dispatches"] == 1
+    return np.fromfile("out.bin", result.dtype).reshape(result.shape)
+
+
+def test_raw_reciprocal():
+    x = np.random.default_rng(0).uniform(1, 10, 65536).astype(np.float32)
+    np.testing.assert_allclose(run_public_binary("air_reciprocal_f32", [x], x), 1 / x, rtol=1e-5)
+
+
+def test_raw_multiply_from_a_bare_pdi():
+    x, y = normal(32768), normal(32768, seed=1)
+    np.testing.assert_allclose(run_public_binary("triton_mul_f32", [x, y], x), x * y, rtol=0.03)
+
+
+@pytest.mark.parametrize("cores", [8, 32])
+def test_raw_int8_product(cores):
+    random = np.random.default_rng(cores)
+    a, b = (random.integers(-128, 128, shape, np.int8) for shape in [(128, 2048), (2048, 1024)])
+    exact = (a.astype(np.float64) @ b).astype(np.int32)
+    found = run_public_binary(f"i8gemm_{cores}core_128x2048x1024", [a, b], exact)
+    np.testing.assert_array_equal(found, exact)
+
+
+def test_raw_bfp16_product():
+    a, b = (normal(512, 8192, seed=seed).astype(ml_dtypes.bfloat16) for seed in (0, 1))
+    exact = a.astype(np.float32) @ b.astype(np.float32).T
+    assert (
+        relative_l2(run_public_binary("bfp16gemm_peano_512x8192x512", [a, b], exact), exact) < 0.03
+    )

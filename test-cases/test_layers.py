@@ -1,0 +1,96 @@
+"""Network layers and reductions, in float32, f16 and bf16."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from harness import model_from, normal, reference, relative_l2
+
+
+@pytest.mark.parametrize("axis", [-1, 1, 0])
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+def test_softmax(check, op, axis):
+    check(model_from(f"(float[3,10,45] x) => (float[3,10,45] y) {{ y = {op}<axis = {axis}>(x) }}"))
+
+
+def test_softmax_of_a_wholly_masked_row(execute):
+    text = "(float[2,8] x, float[2,8] mask) => (float[2,8] y) { s = Add(x, mask)\n y = Softmax(s) }"
+    mask = np.full((2, 8), np.finfo(np.float32).min)
+    (y,) = execute(model_from(text), {"x": normal(2, 8), "mask": mask})
+    np.testing.assert_allclose(y, 1 / 8, rtol=0.01)
+
+
+@pytest.mark.parametrize("width", [7, 100, 768])
+def test_layer_norm(check, width):
+    text = f"(float[11,{width}] x) => (float[11,{width}] y) {{ y = LayerNormalization(x, g, b) }}"
+    check(model_from(text, g=normal(width), b=normal(width, seed=1)))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "weights"),
+    [
+        ("pads = [1, 1, 1, 1]", (12, 6, 3, 3)),
+        ("strides = [2, 2]", (9, 6, 1, 1)),
+        ("strides = [2, 1], dilations = [1, 2], pads = [0, 1, 2, 1]", (5, 6, 2, 3)),
+        ("group = 6, pads = [1, 1, 1, 1]", (6, 1, 3, 3)),
+    ],
+)
+def test_convolution(check, attributes, weights):
+    text = f"(float[1,6,11,13] x) => (float[?,?,?,?] y) {{ y = Conv<{attributes}>(x, w, b) }}"
+    check(model_from(text, w=normal(*weights), b=normal(weights[0])))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>",
+        "AveragePool<kernel_shape = [2, 2], strides = [2, 2]>",
+        "GlobalAveragePool",
+    ],
+)
+def test_pooling(check, call):
+    check(model_from(f"(float[2,20,9,10] x) => (float[?,?,?,?] y) {{ y = {call}(x) }}"))
+
+
+def test_attention(check):
+    text = """(float[2,3,20,16] q, float[2,3,20,16] k, float[2,3,20,16] v) => (float[2,3,20,16] y) {
+        kt = Transpose<perm = [0, 1, 3, 2]>(k)
+        products = MatMul(q, kt)
+        scores = Mul(products, scale)
+        shares = Softmax(scores)
+        y = MatMul(shares, v)
+    }"""
+    check(model_from(text, scale=np.float32(0.25)), tolerance=0.025)
+
+
+@pytest.mark.parametrize("axes", [[2], [0], [0, 2]], ids=str)
+@pytest.mark.parametrize("op", ["ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL2"])
+def test_reduction(check, op, axes):
+    text = f"(float[5,14,37] x) => (float[?,?,?] y) {{ y = {op}(x, axes) }}"
+    check(model_from(text, axes=axes))
+
+
+def test_reduction_to_a_scalar(check):
+    model = model_from("(float[300,50] x) => (float y) { y = ReduceSum<keepdims = 0>(x) }")
+    check(model, {"x": normal(300, 50) + 1})
+
+
+NARROW_GRAPHS = {
+    "add": "(T[12,40] x) => (T[12,40] y) { y = Add(x, g) }",
+    "layer_norm": "(T[12,40] x) => (T[12,40] y) { y = LayerNormalization(x, g, g) }",
+    "linear": "(T[12,40] x) => (T[12,40] y) { p = Gemm(x, w, g)\n y = Tanh(p) }",
+}
+
+
+@pytest.mark.parametrize("graph", NARROW_GRAPHS)
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_16_bit_floats(execute, dtype, graph):
+    def make(name, wide):
+        weights = {"g": normal(40), "w": normal(40, 40, scale=0.2)}
+        weights = {key: value.astype(dtype).astype(wide) for key, value in weights.items()}
+        return model_from(NARROW_GRAPHS[graph].replace("T[", f"{name}["), **weights)
+
+    x = normal(12, 40).astype(dtype)
+    (y,) = execute(make(np.dtype(dtype).name, dtype), {"x": x})
+    assert y.dtype == dtype
+    (expected,) = reference(make("float", np.float32), {"x": x.astype(np.float32)})
+    assert relative_l2(y, expected) <= 0.015
