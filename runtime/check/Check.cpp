@@ -64,6 +64,17 @@ Sample makeSample(Reference &reference, const Variant &variant, uint64_t seed) {
   return *first;
 }
 
+/// By the compiler's estimate, so that every device gets the same samples.
+bool isQuickNpuModel(const Variant &variant) {
+  double estimateUs = 0;
+  for (const bundle::Step &step : variant.steps)
+    if (const auto *npuStep = std::get_if<bundle::NpuStep>(&step))
+      for (const bundle::Stream &stream : npuStep->streams)
+        for (const bundle::Layer &layer : stream.layers)
+          estimateUs += layer.estimateUs;
+  return estimateUs > 0 && estimateUs < kQuickRunUs;
+}
+
 size_t samplesNeeded(const Variant &variant, const RunResult &first) {
   size_t needed = 1;
   for (const TensorInfo &output : variant.outputs) {
@@ -73,8 +84,7 @@ size_t samplesNeeded(const Variant &variant, const RunResult &first) {
     if (bundle::isFloat(output.type) && tensor.size() != 0)
       needed = std::max(needed, kEnoughElements / tensor.size());
   }
-  bool quick = first.statistics.dispatches != 0 && first.statistics.deviceUs < kQuickRunUs;
-  return quick && variant.state.empty() ? std::min(needed, kMaxSamples) : 1;
+  return isQuickNpuModel(variant) && variant.state.empty() ? std::min(needed, kMaxSamples) : 1;
 }
 
 /// Joins the runs' outputs along a new first axis.
