@@ -1,0 +1,198 @@
+"""Runs the speed benchmarks, and prints the tables of docs/performance.md.
+
+Every device time here is the emulator's estimate. Each result is also checked for its values.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import calibration
+import numpy as np
+import onnx
+import onnxruntime
+import zoo
+from speed import layers
+from speed.measure import DRAM_BYTES_PER_US, LAUNCH_US, Result, count_work, measure
+
+MODELS = ["minilm", "bert-base", "resnet50", "resnet50-int8", "vit-b16"]
+
+
+def table(*headings: str) -> None:
+    print(f"\n| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def run_layer(layer: layers.Layer) -> Result:
+    with tempfile.TemporaryDirectory() as name:
+        model = Path(name) / "model.onnx"
+        onnx.save(layer.model(), model)
+        return measure(model, Path(name), ["--npu-only"])
+
+
+def check_buffers(result: Result, storage: list[str]) -> None:
+    """A comparison is fair only if the host hands over the same bytes."""
+    step = result.manifest["variants"][0]["steps"][0]
+    for binding, wanted in zip(step["inputs"] + step["outputs"], storage, strict=True):
+        if binding["storage"] != wanted or binding["strides"] != [binding["shape"][1], 1]:
+            raise SystemExit(f"{binding['name']} is not row-major {wanted}: {binding}")
+
+
+def kernels(_: argparse.Namespace) -> None:
+    print(flush=True)
+    subprocess.run(["kernel-rates"], check=True)
+
+
+def public_designs(_: argparse.Namespace) -> None:
+    binaries = os.environ.get("XDNA_BINARIES")
+    cases = {case.name: case for case in calibration.CASES}
+    table("product", "ours, µs", "floor, µs", "public design, µs", "times as fast")
+    for name, layer, storage in [
+        ("i8gemm_32core_128x2048x1024", layers.int8_product(128, 2048, 1024), ["int8", "int8", "int32"]),
+        (
+            "bfp16gemm_peano_512x8192x512",
+            layers.bf16_product(512, 8192, 512),
+            ["bfloat16", "bfloat16", "float32"],
+        ),
+    ]:
+        ours = run_layer(layer)
+        check_buffers(ours, storage)
+        comparison = ["skipped: XDNA_BINARIES is not set", ""]
+        if binaries:
+            theirs = calibration.estimate_us(cases[name], Path(binaries))
+            comparison = [f"{theirs:,.0f}", f"{theirs / ours.estimate_us:.1f}"]
+        row(layer.name, f"{ours.estimate_us:,.0f}", f"{layer.work.floor_us:,.0f}", *comparison)
+
+
+def large_layers(_: argparse.Namespace) -> None:
+    table("layer", "estimate, µs", "floor, µs", "rate")
+    for layer in [
+        layers.int8_linear(4096, 4096, 4096),
+        layers.bf16_linear(4096, 4096, 2048),
+        layers.bf16_linear(1, 4096, 4096),
+        layers.bf16_add(1 << 24),
+    ]:
+        us, work = run_layer(layer).estimate_us, layer.work
+        share = work.dram_bytes / DRAM_BYTES_PER_US / (us - LAUNCH_US)
+        is_compute_bound = work.floor_us > LAUNCH_US + work.dram_bytes / DRAM_BYTES_PER_US
+        rate = f"{2e-6 * work.macs / us:.1f} TOPS" if is_compute_bound else f"{share:.0%} of DRAM's"
+        row(layer.name, f"{us:,.0f}", f"{work.floor_us:,.0f}", rate)
+
+
+def random_shapes(_: argparse.Namespace) -> None:
+    timed = [(run_layer(layer).estimate_us, layer) for layer in layers.random_layers(30)]
+    timed.sort(key=lambda entry: entry[0] / entry[1].work.floor_us, reverse=True)
+    table("the worst of 30 random layers", "estimate, µs", "floor, µs", "ratio")
+    for us, layer in timed[:3]:
+        row(layer.name, f"{us:,.0f}", f"{layer.work.floor_us:,.0f}", f"{us / layer.work.floor_us:.2f}")
+    median = statistics.median(us / layer.work.floor_us for us, layer in timed)
+    row("the median of all 30", "", "", f"{median:.2f}")
+
+
+def time_onnx_runtime(model: Path, inputs: zoo.Tensors) -> tuple[float, float]:
+    """The seconds that it takes on one thread to load the model, and at best to run it."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    start = time.perf_counter()
+    session = onnxruntime.InferenceSession(model, options)
+    load, runs = time.perf_counter() - start, []
+    for _ in range(5):
+        start = time.perf_counter()
+        session.run(None, inputs)
+        runs.append(time.perf_counter() - start)
+    return load, min(runs)
+
+
+def minilm() -> tuple[Path, list[str], zoo.Tensors]:
+    """As published, so it needs no exporter."""
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    repository = "Xenova/all-MiniLM-L6-v2"
+    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    tokenizer.enable_padding(length=128)
+    text = tokenizer.encode("A compiler turns a model into instructions for an array of cores.")
+    inputs = {
+        "input_ids": np.array([text.ids]),
+        "attention_mask": np.array([text.attention_mask]),
+        "token_type_ids": np.array([text.type_ids]),
+    }
+    flags = ["--dim=batch_size=1", "--dim=sequence_length=128"]
+    return Path(hf_hub_download(repository, "onnx/model.onnx")), flags, inputs
+
+
+def models(arguments: argparse.Namespace) -> None:
+    measured = []
+    table("model", "estimate, ms", "floor, ms", "the compiler's estimate, ms")
+    for name in arguments.models:
+        if name == "minilm":
+            path, flags, inputs = minilm()
+        else:
+            model = zoo.Zoo(arguments.model_folder).get(name)
+            path, flags, inputs = model.path, model.flags(), model.inputs()
+        with tempfile.TemporaryDirectory() as folder:
+            result = measure(path, Path(folder), flags, inputs)
+        work = count_work(path, {key: array.shape for key, array in inputs.items()})
+        row(name, *(f"{us / 1000:.2f}" for us in (result.estimate_us, work.floor_us, result.planned_us)))
+        measured.append((name, path, result, *time_onnx_runtime(path, inputs)))
+
+    table(
+        "on this machine",
+        "file, MB",
+        "compile, s",
+        "peak memory, MB",
+        "ONNX Runtime loads, s",
+        "emulate, s",
+        "host work, ms",
+        "ONNX Runtime runs, ms",
+    )
+    for name, path, result, load_s, run_s in measured:
+        row(
+            name,
+            f"{path.stat().st_size / 2**20:.0f}",
+            f"{result.compile_s:.1f}",
+            f"{result.compile_mb:.0f}",
+            f"{load_s:.1f}",
+            f"{result.report['wall_us'] / 1e6:.1f}",
+            f"{result.report['host_us'] / 1000:.2f}",
+            f"{1000 * run_s:.0f}",
+        )
+
+
+SECTIONS: dict[str, Callable[[argparse.Namespace], None]] = {
+    "kernels": kernels,
+    "public": public_designs,
+    "large": large_layers,
+    "random": random_shapes,
+    "models": models,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, help="run these sections alone")
+    parser.add_argument(
+        "--models",
+        nargs="+",
+        default=MODELS,
+        choices=MODELS,
+        help="all but minilm are exported with PyTorch, which is installed for that",
+    )
+    parser.add_argument("--model-folder", type=Path, default=zoo.Zoo().folder)
+    arguments = parser.parse_args()
+    print("Device times are the emulator's estimates, launch included. Nothing ran on an NPU.")
+    chosen: Iterable[str] = arguments.only or SECTIONS
+    for name in chosen:
+        SECTIONS[name](arguments)
+
+
+if __name__ == "__main__":
+    main()

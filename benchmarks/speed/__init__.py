@@ -1,0 +1,1 @@
+"""The speed benchmarks: what is run, and how it is measured."""
