@@ -11,7 +11,8 @@ deploy_library(deploy-midend MLIR
     schedule/ConstantPool.cpp schedule/CoreSchedule.cpp schedule/PlanDram.cpp
     schedule/ScheduleLayers.cpp schedule/Scripts.cpp schedule/SequenceTasks.cpp
     schedule/ShimTasks.cpp schedule/Streams.cpp schedule/Tasks.cpp schedule/TileLayers.cpp
-    tiling/Arena.cpp tiling/CoreMemory.cpp tiling/CostModel.cpp tiling/OutlineKernels.cpp
+    tiling/Arena.cpp tiling/CoreMemory.cpp tiling/CostModel.cpp tiling/MemoryTile.cpp
+    tiling/OutlineKernels.cpp
     tiling/Sweeps.cpp tiling/Plan.cpp tiling/Search.cpp tiling/Tiling.cpp
   LINK deploy-array deploy-nn MLIRPass
   DEPENDS deploy-midend-generated)

@@ -108,7 +108,8 @@ void loadCores(Cdo &cdo, const backend::CoreProgram &program) {
     words.push_back(llvm::support::endian::read32le(&code[at]));
 
   forEachCore([&](TileId core) {
-    cdo.add({arrayAddress(core, kCoreControlOffset), 0, kCoreEnable});
+    uint32_t control = arrayAddress(core, kCoreControlOffset);
+    cdo.add({control, kCoreReset, kCoreReset | kCoreEnable});
     for (array::Port port : {array::Port::Row, array::Port::Column, array::Port::Output}) {
       pulse(cdo, core, channelControlOffset(TileKind::Core, fabric::coreChannel(port)),
             kChannelReset);
@@ -118,7 +119,7 @@ void loadCores(Cdo &cdo, const backend::CoreProgram &program) {
     cdo.commands.emplace_back(BlockWrite{arrayAddress(core, kProgramMemoryOffset), words});
     for (auto [address, value] : backend::CoreProgram::initialData(core.column))
       cdo.add({arrayAddress(core, address), value});
-    pulse(cdo, core, kCoreControlOffset, kCoreReset);
+    cdo.add({control, 0, kCoreReset});
     cdo.add({arrayAddress(core, kProcessorBusOffset), kProcessorBusEnable, kProcessorBusEnable});
   });
 }

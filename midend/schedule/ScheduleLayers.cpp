@@ -4,7 +4,6 @@
 #include "midend/kernel/Script.h"
 #include "midend/schedule/Scripts.h"
 #include "midend/schedule/Streams.h"
-#include "midend/tiling/Arena.h"
 #include "midend/tiling/CostModel.h"
 #include "xdna/array/Costs.h"
 
@@ -52,49 +51,6 @@ struct Phase {
   /// Null for a roll call: before the cores are reset, each reports that it has nothing left to do.
   std::unique_ptr<Work> work;
   int64_t scriptBytes = 0;
-};
-
-/// Plans the memory tiles by lifetime. A phase's buffers are live from when the phase before it
-/// runs, which is when they start to fill.
-class MemoryTilePlanner {
-public:
-  MemoryTilePlan plan(PhaseOp phase, int64_t columnRingBytes, int64_t outputSlotBytes) {
-    std::optional<MemoryTilePlan> found = tryPlan(columnRingBytes, outputSlotBytes);
-    if (!found) {
-      phase.setExclusive(true);
-      arena = empty();
-      last.outputSlotBytes = 0;
-      found = tryPlan(columnRingBytes, outputSlotBytes);
-    }
-    arena.advanceTo(++now);
-    return last = *found;
-  }
-
-  static constexpr int64_t kRingBytes = fabric::kRingSlots * fabric::kRingSlotBytes;
-
-private:
-  static Arena empty() {
-    return {{0, xdna::kMemoryTileLimits.memoryBytes}, fabric::kRingSlotBytes};
-  }
-
-  std::optional<MemoryTilePlan> tryPlan(int64_t columnRingBytes, int64_t slotBytes) {
-    Lifetime lifetime{now, now + 1};
-    // Output slots have the same locks in every phase, so the next phase can take them over.
-    std::optional<int64_t> outputs = last.outputSlots;
-    if (slotBytes == last.outputSlotBytes)
-      arena.claim(*outputs, kCoreRows * slotBytes, lifetime);
-    else
-      outputs = arena.allocate(kCoreRows * slotBytes, lifetime);
-    std::optional<int64_t> row = arena.allocate(kRingBytes, lifetime);
-    std::optional<int64_t> column = arena.allocate(columnRingBytes, lifetime);
-    if (!outputs || !row || !column)
-      return std::nullopt;
-    return MemoryTilePlan{*row, *column, *outputs, slotBytes, int(now % 2)};
-  }
-
-  Arena arena = empty();
-  MemoryTilePlan last;
-  int64_t now = 0;
 };
 
 class Scheduler {
@@ -188,11 +144,9 @@ void Scheduler::addTasks(Phase &phase, Value fresh) {
   const TiledLayer *layer = phase.work ? &phase.work->layer : nullptr;
   int64_t rows = layer ? layer->tiling.rows : kCoreRows;
   int64_t columns = layer ? layer->tiling.columns : xdna::kColumns;
-  int64_t ringBytes =
-      layer && layer->tiling.resident ? residentBytes(*layer) : MemoryTilePlanner::kRingBytes;
-  TaskList tasks(
-      function.getContext(),
-      memoryTiles.plan(phase.op, ringBytes, layer ? outputSlotBytes(*layer) : kWordBytes));
+  MemoryTilePlan memory = memoryTiles.place(layer ? memoryTileNeeds(*layer) : MemoryTileNeeds());
+  phase.op.setExclusive(memory.isExclusive);
+  TaskList tasks(function.getContext(), memory);
   std::optional<StreamBuilder> streams;
   if (layer)
     streams.emplace(*layer, phase.work->schedule, buffers.constants, fresh);

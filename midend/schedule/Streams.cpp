@@ -2,7 +2,7 @@
 
 #include "midend/schedule/Streams.h"
 
-#include "midend/tiling/CostModel.h"
+#include "midend/tiling/MemoryTile.h"
 
 using namespace mlir;
 using namespace deploy;
@@ -32,7 +32,7 @@ bool StreamBuilder::isReplayed(InputStream &stream, const Transfer &transfer,
 void StreamBuilder::fill(InputStream &stream) {
   bool isColumn = stream.port == Port::Column;
   if (isColumn && layer.tiling.resident) {
-    stream.panelWords = residentBytes(layer) / kWordBytes;
+    stream.panelWords = memoryTileNeeds(layer).columnBytes / kWordBytes;
     stream.passes = layer.stepsOf(layer.repeatingDims());
   }
   std::vector<uint8_t> packed;
@@ -44,8 +44,8 @@ void StreamBuilder::fill(InputStream &stream) {
     auto [entry, isNew] = packedAt.try_emplace({index, origin}, std::ssize(packed));
     if (isNew)
       appendConstantTile(packed, slot, layer.tiling.tile, origin);
-    return Move{Buffer::Constants, Sweep::linear(entry->second / kWordBytes,
-                                                   streamWordsOf(slot, layer.tiling.tile))};
+    return Move{Buffer::Constants,
+                Sweep::linear(entry->second / kWordBytes, streamWordsOf(slot, layer.tiling.tile))};
   };
 
   size_t first = stream.moves.size();

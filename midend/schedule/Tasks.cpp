@@ -10,20 +10,19 @@ using xdna::kWordBytes;
 namespace {
 
 constexpr int64_t kMaxRuns = xdna::kMaxTaskRuns;
-constexpr int64_t kSlotWords = fabric::kRingSlotBytes / kWordBytes;
 
 /// A ring is a queue of words that knows nothing of tiles. This is how many it takes at a time.
-int64_t chooseChunkWords(int64_t words) {
+int64_t chooseChunkWords(int64_t words, int64_t slotWords) {
   constexpr int64_t kShortestChunk = 64;
-  int64_t mostChunks = kMaxRuns * (1 + divideUp(words / kSlotWords, kMaxRuns));
+  int64_t mostChunks = kMaxRuns * (1 + divideUp(words / slotWords, kMaxRuns));
   // A divisor of the total needs no task for a remainder. After whole turns of the ring the
   // descriptors' iteration is back at its start too, and the next phase need not rewrite it.
   for (int64_t multiple : {fabric::kRingSlots, 1})
-    for (int64_t chunk = std::min(words, kSlotWords);
+    for (int64_t chunk = std::min(words, slotWords);
          chunk >= std::min(words, kShortestChunk) && words <= chunk * mostChunks; --chunk)
       if (words % (chunk * multiple) == 0)
         return chunk;
-  return kSlotWords;
+  return slotWords;
 }
 
 } // namespace
@@ -79,17 +78,20 @@ private:
   }
 
   void addRing() {
+    const MemoryTileNeeds &needs = list.memory.needs;
+    int64_t slotWords = (stream.port == Port::Row ? needs.rowBytes : needs.columnBytes) /
+                        fabric::kRingSlots / kWordBytes;
     auto [free, full] = fabric::ringLocks(stream.port, list.memory.parity);
     auto pass = [&](int64_t first, int64_t length, int64_t runs) {
       Sweep slot = Sweep::linear(0, length);
-      int64_t address = ring + first % fabric::kRingSlots * fabric::kRingSlotBytes;
-      Sweep::Walk iteration{runs > 1 ? fabric::kRingSlots : 1, kSlotWords};
+      int64_t address = ring + first % fabric::kRingSlots * slotWords * kWordBytes;
+      Sweep::Walk iteration{runs > 1 ? fabric::kRingSlots : 1, slotWords};
       Order order = orderAt(first * chunk);
       xdna::TileId tile = xdna::memoryTile(column);
       add(tile, path.fill, order, list.slotDescriptor(address, slot, free, full, iteration), runs);
       add(tile, path.drain, order, list.slotDescriptor(address, slot, full, free, iteration), runs);
     };
-    chunk = chooseChunkWords(words);
+    chunk = chooseChunkWords(words, slotWords);
     int64_t chunks = words / chunk;
     for (int64_t first = 0; first < chunks; first += kMaxRuns)
       pass(first, chunk, std::min(kMaxRuns, chunks - first));
@@ -144,7 +146,7 @@ void TaskList::add(const OutputStream &stream) {
   auto orderOf = [&](int64_t step, bool isShim) {
     return Order{stream.positions[step], Port::Output, 0, isShim};
   };
-  auto slotOf = [&](int row) { return memory.outputSlots + row * memory.outputSlotBytes; };
+  auto slotOf = [&](int row) { return memory.outputSlots + row * memory.needs.outputSlotBytes; };
   int64_t steps = std::ssize(stream.positions);
 
   for (int64_t step = 0; step < steps; step += kMaxRuns) {

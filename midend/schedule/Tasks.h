@@ -1,18 +1,10 @@
 // Makes the DMA tasks of the shims and the memory tiles for one phase.
 #pragma once
 
-#include "midend/array/Fabric.h"
 #include "midend/schedule/ShimTasks.h"
+#include "midend/tiling/MemoryTile.h"
 
 namespace deploy::array {
-
-/// Where a phase's buffers lie, in every memory tile alike.
-struct MemoryTilePlan {
-  int64_t rowRing = 0, columnRing = 0;
-  int64_t outputSlots = 0, outputSlotBytes = 0;
-  /// Which of each pair of locks the phase uses.
-  int parity = 0;
-};
 
 /// Everything that passes through one input stream in a phase.
 struct InputStream {

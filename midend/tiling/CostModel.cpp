@@ -207,20 +207,3 @@ double LayerCost::running() const {
 double LayerCost::total() const { return running() + kExposedSetUp * setUp; }
 
 LayerCost array::estimateCost(const TiledLayer &layer) { return Estimator(layer).run(); }
-
-int64_t array::residentBytes(const TiledLayer &layer) {
-  int64_t words = 0;
-  for (const Slot &slot : layer.plan.slots)
-    if (slot.isLoaded() && layer.portOf(slot) == Port::Column)
-      words += streamWordsOf(slot, layer.tiling.tile) * layer.slicesOf(slot) *
-               layer.timesFor(layer.reloadDims(slot));
-  return words * kWordBytes / layer.stepsOf(~layer.plan.reducedDims());
-}
-
-int64_t array::outputSlotBytes(const TiledLayer &layer) {
-  // Few distinct sizes, so that neighbouring layers tend to find their slots in the same places.
-  constexpr int64_t kGranule = 8 * 1024;
-  const Slot &result = layer.plan.slots[layer.plan.result];
-  return std::max(2 * kGranule,
-                  alignUp(streamWordsOf(result, layer.tiling.tile) * kWordBytes, kGranule));
-}

@@ -24,9 +24,4 @@ struct LayerCost {
 
 LayerCost estimateCost(const TiledLayer &layer);
 
-/// The bytes of the panel that a memory tile holds if the tiling is resident.
-int64_t residentBytes(const TiledLayer &layer);
-/// The bytes of a memory tile's slot for one core's results.
-int64_t outputSlotBytes(const TiledLayer &layer);
-
 } // namespace deploy::array

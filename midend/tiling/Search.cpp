@@ -6,6 +6,7 @@
 #include "midend/kernel/Script.h"
 #include "midend/tiling/CoreMemory.h"
 #include "midend/tiling/CostModel.h"
+#include "midend/tiling/MemoryTile.h"
 #include "midend/tiling/Sweeps.h"
 
 using namespace llvm;
@@ -61,11 +62,9 @@ bool canBeResident(const TiledLayer &layer) {
     if (layer.timesFor(layer.reloadDims(slot)) % layer.stepsOf(~streamed) != 0)
       return false;
   }
-  int64_t others =
-      xdna::kCoreRows * outputSlotBytes(layer) + fabric::kRingSlots * fabric::kRingSlotBytes;
-  int64_t bytes = residentBytes(layer);
-  return carries && bytes % (fabric::kRingSlots * xdna::kWordBytes) == 0 &&
-         bytes + others <= xdna::kMemoryTileLimits.memoryBytes;
+  MemoryTileNeeds needs = memoryTileNeeds(layer);
+  return carries && needs.columnBytes % (fabric::kRingSlots * xdna::kWordBytes) == 0 &&
+         needs.fits();
 }
 
 /// A dimension whose tile size is chosen.
