@@ -193,8 +193,10 @@ struct FuseLayersPass : array::impl::FuseLayersBase<FuseLayersPass> {
   void runOnOperation() override {
     Block &body = getOperation().front();
     // A product has the first claim on the chain after it: its sums are still in f32.
+    // A chain that turns out too long for it is best cut where its values are bytes.
     fuseAll(body, [](LayerOp producer, LayerOp consumer) {
-      return isElementwise(producer) && isElementwise(consumer);
+      return isElementwise(producer) && isElementwise(consumer) &&
+             !getElementTypeOrSelf(producer.getStore().getTensor()).isInteger(8);
     });
     fuseAll(body, [](LayerOp producer, LayerOp) { return contractionOf(producer) != nullptr; });
     fuseAll(body, [](LayerOp, LayerOp) { return true; });

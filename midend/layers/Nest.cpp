@@ -109,6 +109,24 @@ void removeRedundantOps(Block &body) {
       op.erase();
 }
 
+/// Knows loads, their maxima, and the clamp that ends a quantisation.
+bool fitsIn(Value value, Type byteType) {
+  if (auto load = value.getDefiningOp<LoadOp>())
+    return getElementTypeOrSelf(load.getSource()) == byteType;
+  if (auto reduce = value.getDefiningOp<ReduceOp>())
+    return reduce.getKind() != Reduction::Sum && fitsIn(reduce.getValue(), byteType);
+  APFloat low(0.0F), high(0.0F);
+  auto clamp = m_Op<arith::FPToSIOp>(m_Op<arith::MinimumFOp>(
+      m_Op<arith::MaximumFOp>(matchers::m_Any(), m_ConstantFloat(&low)), m_ConstantFloat(&high)));
+  if (!matchPattern(value, clamp))
+    return false;
+  float least = byteType.isUnsignedInteger() ? 0 : INT8_MIN;
+  auto isInRange = [&](const APFloat &bound) {
+    return bound.convertToFloat() >= least && bound.convertToFloat() <= least + UINT8_MAX;
+  };
+  return isInRange(low) && isInRange(high);
+}
+
 } // namespace
 
 void array::cloneInto(LayerOp target, LayerOp source, ArrayRef<Origin> origins, IRMapping &values,
@@ -153,8 +171,7 @@ LayerOp array::simplify(LayerOp layer) {
 }
 
 Value array::wrapTo(OpBuilder &builder, Value value, Type elementType) {
-  auto load = value.getDefiningOp<LoadOp>();
-  if (!elementType.isInteger(8) || (load && getElementTypeOrSelf(load.getSource()) == elementType))
+  if (!elementType.isInteger(8) || fitsIn(value, elementType))
     return value;
   ImplicitLocOpBuilder b(value.getLoc(), builder);
   auto constant = [&](int number) { return b.create<arith::ConstantIntOp>(number, 32); };
