@@ -49,7 +49,7 @@ bool canHold(Number value) {
   else if constexpr (std::is_integral_v<Number>)
     return std::in_range<To>(value);
   else
-    return value >= Number(Limits::min()) && value < 2 * Number(Limits::max() / 2 + 1) &&
+    return value >= Number(Limits::min()) && value < std::ldexp(Number(1), Limits::digits) &&
            std::trunc(value) == value;
 }
 

@@ -44,7 +44,8 @@ ExitStatus runTestFolders(const Options &options);
 ExitStatus runRaw(const Options &options);
 ExitStatus runDoctor();
 
-/// Prints where the emulator's estimate of each dispatch goes, and writes the trace if there is one.
+/// Prints where the emulator's estimate of each dispatch goes, and writes the trace if there is
+/// one.
 void profileBundle(const Options &options);
 
 /// Runs the bundle step by step on the chosen device and on the emulator, prints where they first

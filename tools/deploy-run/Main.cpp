@@ -49,7 +49,8 @@ CLI::Option *addBundleOptions(CLI::App &app, Options &options) {
              "Also run on the emulator, and say where the bits first differ")
           ->check(CLI::IsMember({"emulator"})),
       "emulator");
-  app.add_flag("--profile", options.profile, "Print each layer's estimated time, and what bounds it")
+  app.add_flag("--profile", options.profile,
+               "Print each layer's estimated time, and what bounds it")
       ->group(group)
       ->needs(bundle);
   add(app.add_option("--trace", options.trace,

@@ -48,8 +48,9 @@ LayerProfile measure(const bundle::Layer &layer, const xdna::InstructionStream &
                               before.dramWriteBytes)};
   profile.dram = profile.dramBytes / kCosts.dramBytesPerCycle() / cycles;
   for (size_t core = 0; core < last.busyCyclesByCore.size(); ++core)
-    profile.cores = std::max(
-        profile.cores, double(last.busyCyclesByCore[core] - before.busyCyclesByCore[core]) / cycles);
+    profile.cores =
+        std::max(profile.cores,
+                 double(last.busyCyclesByCore[core] - before.busyCyclesByCore[core]) / cycles);
   for (size_t index = first; index < end; ++index) {
     const xdna::StreamOperation &operation = stream.operations[index];
     bool waits = std::holds_alternative<xdna::WaitToken>(operation) ||
@@ -84,10 +85,11 @@ public:
               << "      us  planned   TMAC/s  DRAM KiB  cores  DRAM  commands  bound     layer\n";
     for (const bundle::Layer &layer : stream.layers) {
       LayerProfile profile = measure(layer, operations, result.timeline);
-      std::cout << std::format("{:8.1f} {:8.1f} {:8.2f} {:9.0f} {:5.0f}% {:4.0f}% {:8.0f}%  {:9} {}\n",
-                               profile.us, layer.estimateUs, profile.teraMacsPerSecond(),
-                               profile.dramBytes / 1024, 100 * profile.cores, 100 * profile.dram,
-                               100 * profile.commands, profile.bound(), printable(layer.name));
+      std::cout << std::format(
+          "{:8.1f} {:8.1f} {:8.2f} {:9.0f} {:5.0f}% {:4.0f}% {:8.0f}%  {:9} {}\n", profile.us,
+          layer.estimateUs, profile.teraMacsPerSecond(), profile.dramBytes / 1024,
+          100 * profile.cores, 100 * profile.dram, 100 * profile.commands, profile.bound(),
+          printable(layer.name));
       addEvents(profile);
     }
     elapsedUs += result.estimatedMicroseconds;
