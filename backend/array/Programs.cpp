@@ -20,13 +20,6 @@ KernelSet kernelsOf(array::LayerOp layer, SymbolTable &symbols) {
   return kernels;
 }
 
-int64_t bytesOf(const KernelSet &kernels, const CoreProgram &all) {
-  int64_t bytes = all.interpreterBytes();
-  for (Operation *kernel : kernels)
-    bytes += all.kernelBytes(SymbolTable::getSymbolName(kernel));
-  return bytes;
-}
-
 } // namespace
 
 FailureOr<std::vector<CoreProgram>> backend::buildPrograms(ModuleOp module) {
@@ -46,11 +39,11 @@ FailureOr<std::vector<CoreProgram>> backend::buildPrograms(ModuleOp module) {
   SmallVector<KernelSet> sets(1);
   for (array::LayerOp layer : layers) {
     KernelSet own = kernelsOf(layer, symbols), joined = sets.back();
-    if (int64_t bytes = bytesOf(own, *all); bytes > xdna::kProgramMemoryBytes)
+    if (int64_t bytes = all->bytesFor(own.getArrayRef()); bytes > xdna::kProgramMemoryBytes)
       return layer.emitOpError() << "needs " << bytes << " bytes of code, and a core holds "
                                  << xdna::kProgramMemoryBytes;
     joined.set_union(own);
-    if (bytesOf(joined, *all) <= xdna::kProgramMemoryBytes)
+    if (all->bytesFor(joined.getArrayRef()) <= xdna::kProgramMemoryBytes)
       sets.back() = std::move(joined);
     else
       sets.push_back(std::move(own));
@@ -60,7 +53,8 @@ FailureOr<std::vector<CoreProgram>> backend::buildPrograms(ModuleOp module) {
   std::vector<CoreProgram> programs;
   for (const KernelSet &kernels : sets) {
     FailureOr<CoreProgram> program =
-        CoreProgram::compile(module.getContext(), kernels.getArrayRef());
+        CoreProgram::compile(module.getContext(), every.getArrayRef(),
+                             [&](Operation *kernel) { return kernels.contains(kernel); });
     if (failed(program))
       return failure();
     programs.push_back(std::move(*program));

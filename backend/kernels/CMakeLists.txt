@@ -1,7 +1,8 @@
 deploy_library(deploy-kernels MLIR
   SOURCES
     Clear.cpp Grid.cpp Interpreter.cpp Matmul.cpp Pack.cpp Transpose.cpp
-    map/LoopNest.cpp map/Map.cpp map/Reduction.cpp map/Selector.cpp map/VectorBuilder.cpp
+    map/Family.cpp map/LoopNest.cpp map/Map.cpp map/Reduction.cpp map/Selector.cpp
+    map/VectorBuilder.cpp
   LINK deploy-aie2p deploy-kernel deploy-xdna-array)
 
 if(DEPLOY_BUILD_TESTS)
@@ -17,5 +18,5 @@ deploy_unit_test(matmul-test MLIR SOURCES test/MatmulTest.cpp LINK deploy-script
 deploy_unit_test(map-test MLIR
   SOURCES
     test/FunctionsTest.cpp test/MapCostTest.cpp test/MapRunner.cpp test/MapTest.cpp
-    test/RandomMapTest.cpp
+    test/QuantizedMapTest.cpp test/RandomMapTest.cpp
   LINK deploy-script-runner)

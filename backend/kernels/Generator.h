@@ -45,6 +45,5 @@ std::unique_ptr<KernelGenerator> makeGenerator(kernel::MatmulOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::PackOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::TransposeOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::ClearOp op);
-std::unique_ptr<KernelGenerator> makeGenerator(kernel::MapOp op);
 
 } // namespace deploy::backend

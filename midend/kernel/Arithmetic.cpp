@@ -3,6 +3,8 @@
 
 #include "xdna/numbers/Bf16.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 #include <bit>
 #include <cmath>
 
@@ -11,8 +13,6 @@ using namespace mlir::arith;
 
 namespace deploy::kernel {
 
-/// bf16 holds every integer up to this.
-constexpr double kMaxExactInteger = 256;
 /// kRoundingMagic works below this.
 constexpr double kMagicLimit = 0x1p22 - 1;
 /// Does for multiples of 2^16 what kRoundingMagic does for integers.
@@ -361,6 +361,14 @@ Value Arithmetic::roundToEven(Value value) {
                 {std::floor(range.low), std::ceil(range.high), true});
 }
 
+Value Arithmetic::saturate(Value value, float offset, float low, float high) {
+  // Only numbers beyond the bounds are too large for the magic number, or for bf16.
+  Value shifted = add(value, constant(kRoundingMagic));
+  Value rounded = round(subtract(shifted, constant(kRoundingMagic - offset)));
+  Value raised = max(rounded, constant(low));
+  return min(raised, constant(high));
+}
+
 Value Arithmetic::floor(Value value) {
   Value nearest = roundToEven(value);
   Value one = constant(1);
@@ -387,18 +395,26 @@ Value Arithmetic::truncate(Value value) {
   return add(nearest, select(less(value, zero), up, down));
 }
 
-/// The integer times the weight of the magic number's last bit.
-Value Arithmetic::addToMagic(Value integer, float magic) {
-  Value offset = constant(magic);
-  return subtract(fromBits(create<AddIOp>(integer, bits(offset))), offset);
+/// The magic number, plus the integer times the weight of its last bit.
+Value Arithmetic::intoMagic(Value value, float magic) {
+  int64_t magicBits = std::bit_cast<int32_t>(magic);
+  // A zero point costs nothing.
+  if (auto difference = value.getDefiningOp<SubIOp>())
+    if (std::optional<int64_t> zero = getConstantIntValue(difference.getRhs()))
+      return fromBits(create<AddIOp>(difference.getLhs(), integer(magicBits - *zero, 32)));
+  return fromBits(create<AddIOp>(value, integer(magicBits, 32)));
 }
 
 Value Arithmetic::toFloat(Value value, bool isSigned) {
   Range range = rangeOf(value);
-  if (range.isWithin(isSigned ? -kMagicLimit : 0, kMagicLimit))
-    return assume(addToMagic(value, kRoundingMagic), range);
-  Value high = addToMagic(widen(highHalf(value), isSigned), kHighHalfMagic);
-  Value low = addToMagic(widen(lowHalf(value), false), kRoundingMagic);
+  if (range.isWithin(isSigned ? -kMagicLimit : 0, kMagicLimit)) {
+    Value shifted = intoMagic(value, kRoundingMagic);
+    return assume(subtract(shifted, constant(kRoundingMagic)), range);
+  }
+  // Taking both magic numbers from the high half is exact, so only the last sum rounds.
+  Value high = intoMagic(widen(highHalf(value), isSigned), kHighHalfMagic);
+  high = subtract(high, constant(kHighHalfMagic + kRoundingMagic));
+  Value low = intoMagic(widen(lowHalf(value), false), kRoundingMagic);
   return assume(add(high, low), {-0x1p32, 0x1p32, true});
 }
 

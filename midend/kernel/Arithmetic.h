@@ -102,6 +102,8 @@ public:
   Value widen(Value value, bool isSigned, unsigned shift = 0);
 
   Value roundToEven(Value value);
+  /// roundToEven(value) + offset, between bounds up to kMaxExactInteger. The result is exact.
+  Value saturate(Value value, float offset, float low, float high);
   Value floor(Value value);
   Value ceil(Value value);
   Value truncate(Value value);
@@ -117,7 +119,7 @@ private:
   llvm::SmallVector<Value, 3> split(Factor factor, bool guardInfinities);
   Value multiplyExact(Value a, Value b, Value addend, bool subtract);
   Value extremum(Value a, Value b, bool isMax);
-  Value addToMagic(Value integer, float magic);
+  Value intoMagic(Value integer, float magic);
 
   mlir::ImplicitLocOpBuilder &builder;
   RangeAnalysis &ranges;

@@ -6,6 +6,7 @@ deploy_tablegen(deploy-kernel-generated Kernel.td
 deploy_library(deploy-kernel MLIR
   SOURCES
     Arithmetic.cpp Body.cpp ExpandMath.cpp Functions.cpp Kernel.cpp Panels.cpp Precision.cpp
-    Range.cpp Simplify.cpp
-  LINK MLIRArithDialect MLIRMathDialect MLIRMathTransforms MLIRPass MLIRTransforms
+    Quantization.cpp Range.cpp Simplify.cpp
+  LINK
+    MLIRArithDialect MLIRDialectUtils MLIRMathDialect MLIRMathTransforms MLIRPass MLIRTransforms
   DEPENDS deploy-kernel-generated)

@@ -2,6 +2,7 @@
 #include "midend/kernel/Body.h"
 #include "midend/kernel/Functions.h"
 #include "midend/kernel/Passes.h"
+#include "midend/kernel/Quantization.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
@@ -69,6 +70,8 @@ Value Expansion::expand(Operation *op) {
     return result;
   if (isa<CastOpInterface>(op))
     return expandCast(op);
+  if (std::optional<Saturation> whole = matchSaturation(result))
+    return m.saturate(in(whole->rounding), whole->offset, whole->low, whole->high);
   Precision precision = std::max(needs.lookup(result), Precision::Bf16);
   if (op->getOperands().back().getType().isF32())
     return expandFloat(op, precision);

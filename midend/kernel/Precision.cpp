@@ -30,8 +30,12 @@ static Precision precisionOfOperands(Operation *op, Precision result, RangeAnaly
       .Case<AddFOp, SubFOp>([&](auto) { return mayCancel(op, ranges) ? wide : result; })
       .Case<ExpOp, ExpM1Op, LogOp, Log1pOp, PowFOp>([&](auto) { return wide; })
       .Case([](CmpFOp) { return Precision::Wide; })
-      .Case<SinOp, CosOp, RoundEvenOp, FloorOp, CeilOp, math::TruncOp, FPToSIOp, FPToUIOp,
-            BitcastOp>([](auto) { return Precision::Full; })
+      .Case([](RoundEvenOp rounding) {
+        return bitEnumContainsAll(rounding.getFastmath(), FastMathFlags::afn) ? Precision::Wide
+                                                                              : Precision::Full;
+      })
+      .Case<SinOp, CosOp, FloorOp, CeilOp, math::TruncOp, FPToSIOp, FPToUIOp, BitcastOp>(
+          [](auto) { return Precision::Full; })
       .Default([&](auto) { return result; });
 }
 

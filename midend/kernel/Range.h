@@ -9,6 +9,8 @@ namespace deploy::kernel {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr float kMaxBf16 = 0x1.FEp127F;
+/// bf16 holds every integer up to this.
+constexpr float kMaxExactInteger = 256;
 
 /// The numbers that a float, or a signed integer, may be. A float may always be NaN too.
 struct Range {

@@ -1,6 +1,7 @@
 // Rewrites a map's body into the forms that expand best.
 #include "midend/kernel/Passes.h"
 
+#include "midend/kernel/Quantization.h"
 #include "midend/kernel/Range.h"
 
 #include "mlir/Dialect/Math/Transforms/Passes.h"
@@ -117,6 +118,7 @@ LogicalResult splitFma(math::FmaOp op, PatternRewriter &rewriter) {
 void simplifyBody(MapOp map) {
   RewritePatternSet patterns(map.getContext());
   populateMathAlgebraicSimplificationPatterns(patterns);
+  populateQuantizationPatterns(patterns);
   patterns.add(recogniseGelu);
   patterns.add(recogniseSigmoid);
   patterns.add(expandIntegerPower);

@@ -3,11 +3,10 @@
 // Arguments: the inner and the outer trip count; level 0's size less one; level 2's size; for a
 // reduction the mask of the lanes that start from the old result, and along lanes that of the last
 // vector. Then, for each operand that is used: its address, its outer step and wrap, and, if it
-// moves in the inner loop, its step and wrap there.
-#include "backend/kernels/Generator.h"
+// moves in the inner loop, its step and wrap there. The family's parameters come last.
+#include "backend/kernels/map/Family.h"
 #include "backend/kernels/map/LoopNest.h"
 #include "backend/kernels/map/Reduction.h"
-#include "midend/kernel/Passes.h"
 
 using namespace mlir;
 using namespace deploy::kernel;
@@ -29,8 +28,9 @@ struct Operand {
 
 class MapGenerator : public KernelGenerator {
 public:
-  explicit MapGenerator(MapOp op) : map(op.clone()), kind(op.getKind()), operands(op.getInputs()) {
-    operands.push_back({op.getResultStorage(), kind == MapKind::ReduceLanes});
+  explicit MapGenerator(const MapFamily &family)
+      : family(&family), map(*family.map), kind(map.getKind()), operands(map.getInputs()) {
+    operands.push_back({map.getResultStorage(), kind == MapKind::ReduceLanes});
   }
 
   LogicalResult build(OpBuilder &builder, Location location, StringRef name) override;
@@ -44,8 +44,10 @@ private:
   void buildInnerLoop(aie2p::Builder &b, VectorBuilder &vectors, Value trips,
                       MutableArrayRef<Cursor> cursors, Reduction *reduction);
 
-  /// Released by build(), so that a generator may outlive the context.
-  OwningOpRef<MapOp> map;
+  /// These three are used only by build().
+  const MapFamily *family;
+  MapOp map;
+  DenseMap<Value, Value> parameters;
   MapKind kind;
   /// The result is the last.
   SmallVector<MapInput> operands;
@@ -64,7 +66,6 @@ int stagesFor(aie2p::LoopOp loop) {
   return std::clamp(kInstructionBudget / std::max(count, 1), kMinStages, kMaxStages);
 }
 
-/// Comes last in the outer loop, where it fills the delay slots of the branch.
 void stepOperands(aie2p::Builder &b, MutableArrayRef<Operand> places, Value &untilWrap,
                   Value period) {
   Value left = b.emit("add r, r, #i", {untilWrap, -1});
@@ -96,11 +97,11 @@ void MapGenerator::buildInnerLoop(aie2p::Builder &b, VectorBuilder &vectors, Val
   b.setAccess({.unordered = true});
   vectors.setSpareRegisters(kRegistersForConstants);
   b.loop(trips, carried, [&] {
-    Selector selector(vectors, operands, cursors);
+    Selector selector(vectors, operands, cursors, parameters);
     if (reduction)
       reduction->step(selector);
     else
-      selector.store(map->getYielded(), map->getResultStorage(), cursors.back());
+      selector.store(map.getYielded(), map.getResultStorage(), cursors.back());
   });
   b.setAccess({});
   vectors.setSpareRegisters({});
@@ -110,9 +111,7 @@ void MapGenerator::buildInnerLoop(aie2p::Builder &b, VectorBuilder &vectors, Val
 }
 
 LogicalResult MapGenerator::build(OpBuilder &builder, Location location, StringRef name) {
-  if (failed(expandMath(*map)))
-    return failure();
-  for (BlockArgument argument : map->getBody().getArguments())
+  for (BlockArgument argument : map.getBody().getArguments())
     if (!argument.use_empty())
       usedOperands.push_back(argument.getArgNumber());
   usedOperands.push_back(operands.size() - 1);
@@ -125,6 +124,11 @@ LogicalResult MapGenerator::build(OpBuilder &builder, Location location, StringR
   Value oldLanes = kind != MapKind::Elementwise ? b.argument() : Value();
   Value lastLanes = kind == MapKind::ReduceLanes ? b.argument() : Value();
   SmallVector<Operand> places = readOperands(b, lastStep);
+  SmallVector<Value> words(family->members.front().parameters.size());
+  for (Value &word : words)
+    word = b.argument();
+  for (auto [constant, index] : family->parameterOf)
+    parameters[constant] = words[index];
 
   Value untilWrap = period;
   SmallVector<Value *> carried = {&untilWrap};
@@ -138,18 +142,17 @@ LogicalResult MapGenerator::build(OpBuilder &builder, Location location, StringR
       if (walks(place.index))
         cursor.walk.dc = b.constant(0, "dc");
     }
+    stepOperands(b, places, untilWrap, period);
     if (kind == MapKind::Elementwise) {
       buildInnerLoop(b, vectors, innerTrips, cursors, nullptr);
     } else {
-      Reduction reduction(vectors, *map);
+      Reduction reduction(vectors, map);
       reduction.begin(cursors.back(), oldLanes);
       buildInnerLoop(b, vectors, innerTrips, cursors, &reduction);
       reduction.end(cursors.back(), lastLanes);
     }
-    stepOperands(b, places, untilWrap, period);
   });
   b.dispatch();
-  map = nullptr;
   return success();
 }
 
@@ -174,8 +177,16 @@ void MapGenerator::encodeArguments(const Call &call, std::vector<uint32_t> &word
 
 } // namespace
 
-std::unique_ptr<KernelGenerator> makeGenerator(MapOp op) {
-  return std::make_unique<MapGenerator>(op);
+size_t maxParameters(MapOp map) {
+  constexpr int64_t kWordsPerOperand = 5;
+  // The handler's address, the four counts, and a reduction's masks.
+  int64_t fixedWords = map.getKind() == MapKind::Elementwise ? 5 : 7;
+  int64_t operands = map.getBody().getNumArguments() + 1;
+  return script::runBytes(operands) / xdna::kWordBytes - fixedWords - operands * kWordsPerOperand;
+}
+
+std::unique_ptr<KernelGenerator> makeGenerator(const MapFamily &family) {
+  return std::make_unique<MapGenerator>(family);
 }
 
 } // namespace deploy::backend

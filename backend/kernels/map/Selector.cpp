@@ -1,6 +1,8 @@
 // Selects the instructions for one vector of a map's expanded body.
 #include "backend/kernels/map/Selector.h"
 
+#include "backend/kernels/map/Family.h"
+
 using namespace mlir;
 using namespace mlir::arith;
 using deploy::kernel::Storage;
@@ -11,16 +13,6 @@ static Value skipBitcasts(Value value) {
   while (auto cast = value.getDefiningOp<BitcastOp>())
     value = cast.getIn();
   return value;
-}
-
-static std::optional<int32_t> constantBits(Value value) {
-  auto constant = value.getDefiningOp<ConstantOp>();
-  if (!constant)
-    return std::nullopt;
-  auto number = dyn_cast<FloatAttr>(constant.getValue());
-  APInt bits = number ? number.getValue().bitcastToAPInt()
-                      : cast<IntegerAttr>(constant.getValue()).getValue();
-  return static_cast<int32_t>(bits.getSExtValue());
 }
 
 /// The form for an op on integer lanes of `bits` bits in x registers.
@@ -83,8 +75,7 @@ Selector::Home Selector::homeOf(Value value) {
     return Home::Accumulator;
   if (!isa<AddIOp, SubIOp>(op))
     return Home::Halves;
-  // Both kinds of register can add integers. The second operand is a constant or has been placed
-  // with the first often enough that looking at one keeps this linear.
+  // Both kinds of register can add integers. Following one operand keeps this linear.
   Value first = op->getOperand(0);
   return homeOf(constantBits(first) ? op->getOperand(1) : first);
 }
@@ -95,6 +86,8 @@ Selector::Home Selector::homeOf(Value value) {
 
 Value Selector::getShort(Value value) {
   value = skipBitcasts(value);
+  if (Value word = parameters.lookup(value))
+    return v.uniformShort(word);
   if (std::optional<int32_t> bits = constantBits(value))
     return v.shortConstant(*bits);
   if (!registers.contains(value)) {
@@ -149,6 +142,8 @@ Value Selector::selectTruncation(Value wide) {
 
 Value Selector::getAccumulator(Value value) {
   value = skipBitcasts(value);
+  if (Value word = parameters.lookup(value))
+    return v.uniformAccumulator(word);
   if (std::optional<int32_t> bits = constantBits(value))
     return v.accumulatorConstant(*bits);
   if (!registers.lookup(value).single) {
@@ -161,6 +156,8 @@ Value Selector::getAccumulator(Value value) {
 
 Halves Selector::getHalves(Value value) {
   value = skipBitcasts(value);
+  if (Value word = parameters.lookup(value))
+    return v.uniformHalves(word);
   if (std::optional<int32_t> bits = constantBits(value))
     return v.halvesConstant(*bits);
   if (!registers.lookup(value).halves[0]) {
@@ -295,8 +292,13 @@ Value Selector::selectMask(Operation *op) {
 //===------------------------------------------------------------------------------------------===//
 
 void Selector::store(Value value, Storage storage, Cursor &cursor) {
-  Operation *op = value.getDefiningOp();
   int64_t bytes = elementBytes(storage);
+  // A conversion to an integer ends by subtracting a magic number, which a byte does not show.
+  if (auto difference = value.getDefiningOp<SubIOp>(); difference && bytes == 1)
+    if (Value magic = difference.getRhs();
+        !parameters.contains(magic) && (constantBits(magic).value_or(1) & UINT8_MAX) == 0)
+      value = difference.getLhs();
+  Operation *op = value.getDefiningOp();
   if (bytes < 4 && isa_and_present<ExtFOp, ExtSIOp, ExtUIOp>(op))
     v.storeShort(cursor, storage, getShort(op->getOperand(0)));
   else if (bytes == 2 || homeOf(value) == Home::Accumulator)

@@ -12,10 +12,11 @@ class Selector {
 public:
   using Value = mlir::Value;
 
-  /// There is a cursor for each input, and each that the body uses is stepped once.
+  /// There is a cursor for each input, and each that the body uses is stepped once. `parameters`
+  /// has an r register for each constant whose value comes with the call.
   Selector(VectorBuilder &vectors, llvm::ArrayRef<kernel::MapInput> inputs,
-           llvm::MutableArrayRef<Cursor> cursors)
-      : v(vectors), inputs(inputs), cursors(cursors) {}
+           llvm::MutableArrayRef<Cursor> cursors, const llvm::DenseMap<Value, Value> &parameters)
+      : v(vectors), inputs(inputs), cursors(cursors), parameters(parameters) {}
 
   /// For a bf16 or an i16.
   Value getShort(Value value);
@@ -54,6 +55,7 @@ private:
   VectorBuilder &v;
   llvm::ArrayRef<kernel::MapInput> inputs;
   llvm::MutableArrayRef<Cursor> cursors;
+  const llvm::DenseMap<Value, Value> &parameters;
   llvm::DenseMap<Value, Registers> registers;
   /// The arguments of 16 bits or fewer that were loaded as shorts.
   llvm::DenseMap<Value, Value> loadedShorts;

@@ -40,51 +40,61 @@ Halves VectorBuilder::emitHalves(const Twine &form, Halves first, Halves second)
 //===------------------------------------------------------------------------------------------===//
 
 Value VectorBuilder::scalar(int32_t value, StringRef type) {
-  Value &made = constants[{type, value}];
+  Value &made = scalars[{type, value}];
   if (!made)
     made = hoisted.constant(value, type);
   return made;
 }
 
 void VectorBuilder::setControl(StringRef name, int32_t value) {
-  if (constants.try_emplace({name, value}).second)
+  if (scalars.try_emplace({name, value}).second)
     hoisted.emit(("movx " + name + ", #i").str(), {value});
 }
 
-Value VectorBuilder::vectorConstant(StringRef kind, int32_t value, int &spare,
+Value VectorBuilder::vectorConstant(StringRef kind, Value word, int &spare,
                                     function_ref<Value(aie2p::Builder &)> make) {
-  if (auto found = constants.find({kind, value}); found != constants.end())
-    return found->second;
+  if (Value found = hoistedVectors.lookup({kind, word}))
+    return found;
   if (spare == 0)
     return make(b);
   --spare;
-  return constants[{kind, value}] = make(hoisted);
+  return hoistedVectors[{kind, word}] = make(hoisted);
 }
 
-Value VectorBuilder::shortConstant(int32_t value) {
-  value = static_cast<int16_t>(value);
-  return vectorConstant("short", value, spare.vectors, [&](aie2p::Builder &at) {
-    return at.emit("vbcst.16 x, r", {scalar(value)});
+Value VectorBuilder::uniformShort(Value word) {
+  return vectorConstant("short", word, spare.vectors,
+                        [&](aie2p::Builder &at) { return at.emit("vbcst.16 x, r", {word}); });
+}
+
+Halves VectorBuilder::uniformHalves(Value word) {
+  Value half = vectorConstant("half", word, spare.vectors,
+                              [&](aie2p::Builder &at) { return at.emit("vbcst.32 x, r", {word}); });
+  return {half, half};
+}
+
+Value VectorBuilder::uniformAccumulator(Value word) {
+  return vectorConstant("accumulator", word, spare.accumulators, [&](aie2p::Builder &at) {
+    Value half = at.emit("vbcst.32 x, r", {word});
+    return fromQuarters(at, moveHalves(at, {half, half}, "bm"));
   });
 }
 
 Halves VectorBuilder::halvesConstant(int32_t value) {
-  auto make = [&](aie2p::Builder &at) { return at.emit("vbcst.32 x, r", {scalar(value)}); };
-  Value half = value == 0 ? shortConstant(0) : vectorConstant("half", value, spare.vectors, make);
-  return {half, half};
+  if (value != 0)
+    return uniformHalves(scalar(value));
+  Value zero = shortConstant(0);
+  return {zero, zero};
 }
 
 Value VectorBuilder::accumulatorConstant(int32_t value) {
-  return vectorConstant("accumulator", value, spare.accumulators, [&](aie2p::Builder &at) {
+  // What the converter makes of a subnormal or a NaN is not published.
+  if (value != 0 && ((value & 0xFFFF) != 0 || !std::isnormal(std::bit_cast<float>(value))))
+    return uniformAccumulator(scalar(value));
+  Value word = scalar(value >> 16);
+  return vectorConstant("widened", word, spare.accumulators, [&](aie2p::Builder &at) {
     if (value == 0)
       return at.emit("vclr dm");
-    // What the converter makes of a subnormal or a NaN is not published.
-    if ((value & 0xFFFF) == 0 && std::isnormal(std::bit_cast<float>(value))) {
-      Value narrow = at.emit("vbcst.16 x, r", {scalar(value >> 16)});
-      return fromLowHalf(at, at.emit("vconv.fp32.bf16 cm, x", {narrow}));
-    }
-    Value half = at.emit("vbcst.32 x, r", {scalar(value)});
-    return fromQuarters(at, moveHalves(at, {half, half}, "bm"));
+    return fromLowHalf(at, at.emit("vconv.fp32.bf16 cm, x", {at.emit("vbcst.16 x, r", {word})}));
   });
 }
 

@@ -56,9 +56,13 @@ public:
   /// The next vector constants may take these registers for good. Others are made at each use.
   void setSpareRegisters(SpareRegisters registers) { spare = registers; }
   Value scalar(int32_t value, llvm::StringRef type = "r");
-  Value shortConstant(int32_t value);
+  Value shortConstant(int32_t value) { return uniformShort(scalar(static_cast<int16_t>(value))); }
   Value accumulatorConstant(int32_t value);
   Halves halvesConstant(int32_t value);
+  /// Like constants, from a register that is set before the outer loop.
+  Value uniformShort(Value word);
+  Value uniformAccumulator(Value word);
+  Halves uniformHalves(Value word);
   Halves broadcast(Value word);
 
   Value toAccumulator(Halves halves);
@@ -103,7 +107,7 @@ public:
 
 private:
   void setControl(llvm::StringRef name, int32_t value);
-  Value vectorConstant(llvm::StringRef kind, int32_t value, int &spare,
+  Value vectorConstant(llvm::StringRef kind, Value word, int &spare,
                        llvm::function_ref<Value(aie2p::Builder &)> make);
   Halves lowWords(Value products);
   Value access(llvm::StringRef mnemonic, llvm::StringRef rest, llvm::ArrayRef<aie2p::Input> inputs,
@@ -114,7 +118,8 @@ private:
   aie2p::Builder &b;
   aie2p::Builder hoisted;
   SpareRegisters spare;
-  std::map<std::pair<llvm::StringRef, int32_t>, Value> constants;
+  std::map<std::pair<llvm::StringRef, int32_t>, Value> scalars;
+  llvm::DenseMap<std::pair<llvm::StringRef, Value>, Value> hoistedVectors;
 };
 
 } // namespace deploy::backend
