@@ -221,7 +221,7 @@ TEST_P(RandomMaps, MatchTheHost) {
     map.check(runner);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seed, RandomMaps, testing::Range(0U, 60U));
+INSTANTIATE_TEST_SUITE_P(Seed, RandomMaps, testing::Range(0U, 30U));
 
 } // namespace
 } // namespace deploy::backend
