@@ -56,7 +56,11 @@ def public_designs(_: argparse.Namespace) -> None:
     cases = {case.name: case for case in calibration.CASES}
     table("product", "ours, µs", "floor, µs", "public design, µs", "times as fast")
     for name, layer, storage in [
-        ("i8gemm_32core_128x2048x1024", layers.int8_product(128, 2048, 1024), ["int8", "int8", "int32"]),
+        (
+            "i8gemm_32core_128x2048x1024",
+            layers.int8_product(128, 2048, 1024),
+            ["int8", "int8", "int32"],
+        ),
         (
             "bfp16gemm_peano_512x8192x512",
             layers.bf16_product(512, 8192, 512),
@@ -92,7 +96,12 @@ def random_shapes(_: argparse.Namespace) -> None:
     timed.sort(key=lambda entry: entry[0] / entry[1].work.floor_us, reverse=True)
     table("the worst of 30 random layers", "estimate, µs", "floor, µs", "ratio")
     for us, layer in timed[:3]:
-        row(layer.name, f"{us:,.0f}", f"{layer.work.floor_us:,.0f}", f"{us / layer.work.floor_us:.2f}")
+        row(
+            layer.name,
+            f"{us:,.0f}",
+            f"{layer.work.floor_us:,.0f}",
+            f"{us / layer.work.floor_us:.2f}",
+        )
     median = statistics.median(us / layer.work.floor_us for us, layer in timed)
     row("the median of all 30", "", "", f"{median:.2f}")
 
@@ -141,7 +150,10 @@ def models(arguments: argparse.Namespace) -> None:
         with tempfile.TemporaryDirectory() as folder:
             result = measure(path, Path(folder), flags, inputs)
         work = count_work(path, {key: array.shape for key, array in inputs.items()})
-        row(name, *(f"{us / 1000:.2f}" for us in (result.estimate_us, work.floor_us, result.planned_us)))
+        row(
+            name,
+            *(f"{us / 1000:.2f}" for us in (result.estimate_us, work.floor_us, result.planned_us)),
+        )
         measured.append((name, path, result, *time_onnx_runtime(path, inputs)))
 
     table(

@@ -11,9 +11,9 @@ using namespace deploy::bundle;
 
 namespace {
 
-const std::string &nameOf(const std::string &name) { return name; }
-const std::string &nameOf(const TensorInfo &tensor) { return tensor.name; }
-const std::string &nameOf(const Binding &binding) { return binding.tensor.name; }
+std::string_view nameOf(const std::string &name) { return name; }
+std::string_view nameOf(const TensorInfo &tensor) { return tensor.name; }
+std::string_view nameOf(const Binding &binding) { return binding.tensor.name; }
 
 template <typename Named>
 std::optional<size_t> indexOf(const std::vector<Named> &list, const std::string &name) {

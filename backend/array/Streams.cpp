@@ -138,6 +138,7 @@ std::vector<backend::Dispatch> backend::writeStreams(func::FuncOp function,
     writers.back().write(phase);
   }
   std::vector<Dispatch> dispatches;
+  dispatches.reserve(writers.size());
   for (StreamWriter &writer : writers)
     dispatches.push_back(writer.finish());
   return dispatches;

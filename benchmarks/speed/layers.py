@@ -33,7 +33,8 @@ def _weights(*shape: int) -> Any:
 
 def int8_product(m: int, k: int, n: int) -> Layer:
     """The buffers of the public int8 designs."""
-    graph = f"(int8[{m},{k}] a, int8[{k},{n}] b) => (int32[{m},{n}] c) {{ c = MatMulInteger(a, b) }}"
+    graph = f"""(int8[{m},{k}] a, int8[{k},{n}] b) => (int32[{m},{n}] c) {{
+        c = MatMulInteger(a, b) }}"""
     return Layer(f"int8 {m}x{k}x{n}", graph, Work(m * k * n, m * k + k * n + 4 * m * n))
 
 
@@ -64,7 +65,8 @@ def bf16_linear(m: int, k: int, n: int) -> Layer:
 
 
 def bf16_add(count: int) -> Layer:
-    graph = f"(bfloat16[{count}] a, bfloat16[{count}] b) => (bfloat16[{count}] c) {{ c = Add(a, b) }}"
+    vector = f"bfloat16[{count}]"
+    graph = f"({vector} a, {vector} b) => ({vector} c) {{ c = Add(a, b) }}"
     return Layer(f"bf16 Add of {count:,} values", graph, Work(0, 6 * count))
 
 

@@ -90,10 +90,14 @@ def count_work(model: Path, shapes: dict[str, Sequence[int]]) -> Work:
         for dim, size in zip(value.type.tensor_type.shape.dim, shapes[value.name], strict=True):
             dim.dim_value = size
     products = [node for node in proto.graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
-    sizes = _shapes_of(proto, shapes, [name for n in products for name in (n.input[0], n.output[0])])
+    sizes = _shapes_of(
+        proto, shapes, [name for n in products for name in (n.input[0], n.output[0])]
+    )
     constants = {tensor.name: tensor for tensor in proto.graph.initializer}
     quantised = {
-        node.output[0]: node.input[0] for node in proto.graph.node if node.op_type == "DequantizeLinear"
+        node.output[0]: node.input[0]
+        for node in proto.graph.node
+        if node.op_type == "DequantizeLinear"
     }
 
     macs = weight_bytes = 0.0
@@ -111,7 +115,7 @@ def count_work(model: Path, shapes: dict[str, Sequence[int]]) -> Work:
 def _shapes_of(
     proto: onnx.ModelProto, shapes: dict[str, Sequence[int]], names: list[str]
 ) -> dict[str, Sequence[int]]:
-    """Runs the model on ones, since exporters compute shapes in ways that inference cannot follow."""
+    """Runs the model on ones: exporters compute shapes in ways that inference cannot follow."""
     wanted = sorted(set(names) - set(shapes))
     del proto.graph.output[:]
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
@@ -119,7 +123,8 @@ def _shapes_of(
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     ones = {
         value.name: np.ones(
-            shapes[value.name], onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+            shapes[value.name],
+            onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type),
         )
         for value in proto.graph.input
     }

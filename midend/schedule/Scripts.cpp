@@ -78,8 +78,8 @@ void ScriptBuilder::defineDescriptors() {
     Port port = layer.portOf(slot);
     int64_t words = streamWordsOf(slot, tile);
     Sweep sweep = slot.kind == Slot::Kind::Constant
-                          ? Sweep::linear(0, words)
-                          : *TileTraffic(slot, tile).inCore().fitTo(xdna::TileKind::Core);
+                      ? Sweep::linear(0, words)
+                      : *TileTraffic(slot, tile).inCore().fitTo(xdna::TileKind::Core);
     for (int64_t address : addresses)
       DefineOp::create(b, id++,
                        coreDescriptor(context, port, address, words, sweep.toAttribute(context)));

@@ -32,9 +32,7 @@ bool isAlike(const Piece &lhs, const Piece &rhs) {
   return lhs.buffer == rhs.buffer && lhs.sweep.walks == rhs.sweep.walks;
 }
 
-int64_t distance(const Piece &from, const Piece &to) {
-  return to.sweep.offset - from.sweep.offset;
-}
+int64_t distance(const Piece &from, const Piece &to) { return to.sweep.offset - from.sweep.offset; }
 
 /// How many times the first `period` pieces recur, each moving on by a step of its own.
 size_t countPeriods(ArrayRef<Piece> pieces, size_t period, size_t most) {
@@ -54,10 +52,9 @@ std::vector<Piece> joinContiguous(ArrayRef<Piece> pieces) {
   std::vector<Piece> joined;
   for (const Piece &piece : pieces) {
     Piece *last = joined.empty() ? nullptr : &joined.back();
-    if (last && last->buffer == piece.buffer && last->sweep.isLinear() &&
-        piece.sweep.isLinear() && last->sweep.end() == piece.sweep.offset) {
-      last->sweep =
-          Sweep::linear(last->sweep.offset, piece.sweep.end() - last->sweep.offset);
+    if (last && last->buffer == piece.buffer && last->sweep.isLinear() && piece.sweep.isLinear() &&
+        last->sweep.end() == piece.sweep.offset) {
+      last->sweep = Sweep::linear(last->sweep.offset, piece.sweep.end() - last->sweep.offset);
       last->dependent |= piece.dependent;
     } else {
       joined.push_back(piece);
