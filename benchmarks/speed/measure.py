@@ -2,9 +2,8 @@
 
 import json
 import math
-import os
 import subprocess
-import time
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,16 +46,25 @@ class Result:
     manifest: dict[str, Any]
 
 
+# A process starts with its parent's peak memory, so a small one stands between us and the command.
+_MEASURER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+sys.exit(status)
+"""
+
+
 def _run(command: Sequence[str | Path]) -> tuple[float, float]:
     """Returns the command's wall time in seconds, and its peak memory in MB."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    assert process.stdout is not None
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{output}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    process = subprocess.run(
+        [sys.executable, "-c", _MEASURER, *command], stdout=subprocess.PIPE, text=True, check=False
+    )
+    if process.returncode != 0:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{process.stdout}")
+    seconds, megabytes = process.stdout.split()[-2:]
+    return float(seconds), float(megabytes)
 
 
 def measure(
