@@ -51,6 +51,14 @@ static void leaveToCpu(Node &node, const char *reason) {
   node.isLeftToCpu = true;
 }
 
+/// An outer product sums nothing. It is how exporters multiply positions by rotary frequencies.
+static bool sumsProducts(const Node &node) {
+  if (node.op() != "MatMul")
+    return node.work == Work::Products;
+  std::optional<Shape> shape = node.inputs.front()->shape();
+  return !shape || shape->empty() || shape->back() != 1;
+}
+
 /// What is computed from int64 inputs alone, without a look-up in a table, is an attention mask or
 /// a position. It is small, and it holds values that bf16 would round or overflow.
 static void keepMasksOnCpu(const Graph &graph, llvm::ArrayRef<Node *> nodes) {
@@ -65,11 +73,11 @@ static void keepMasksOnCpu(const Graph &graph, llvm::ArrayRef<Node *> nodes) {
         node->inputs, [&](const GraphValue *v) { return v && !v->constant && !masks.contains(v); });
     bool looksUp = node->op().starts_with("Gather") && !node->inputs.empty() &&
                    node->inputs.front() && node->inputs.front()->constant;
-    if (!readsMask || readsOther || looksUp || node->work == Work::Products)
+    if (!readsMask || readsOther || looksUp || sumsProducts(*node))
       continue;
     masks.insert_range(
         llvm::make_filter_range(node->outputs, [](const GraphValue *v) { return v; }));
-    leaveToCpu(*node, "it prepares a mask from an int64 input");
+    leaveToCpu(*node, "it prepares a mask or a position from an int64 input");
   }
 }
 
