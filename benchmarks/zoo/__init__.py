@@ -76,16 +76,22 @@ class Zoo:
 
     def get(self, name: str) -> Model:
         """Returns a model of the catalog, which is exported first if the folder lacks it."""
-        entry = CATALOG[name]
-        path = self.folder.resolve() / f"{name}.onnx"
-        if not path.exists():
-            if entry.source in CATALOG:
-                self.get(entry.source)
+        self.export([name])
+        return Model(CATALOG[name], self._path(name))
+
+    def export(self, names: list[str]) -> None:
+        """Exports those that the folder lacks, in one process, because PyTorch is slow to load."""
+        needed = {*names, *(CATALOG[name].source for name in names)}
+        missing = [name for name in CATALOG if name in needed and not self._path(name).exists()]
+        if missing:
             self._install()
-            path.parent.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
             python = self.environment.resolve() / "bin" / "python"
-            subprocess.run([python, "-m", "zoo.export", name, path], check=True, cwd=_HERE.parent)
-        return Model(entry, path)
+            command: list[str | Path] = [python, "-m", "zoo.export", self.folder.resolve()]
+            subprocess.run([*command, *missing], check=True, cwd=_HERE.parent)
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.onnx"
 
     def _install(self) -> None:
         wanted = _HERE / "environment.yml"

@@ -1,12 +1,17 @@
-"""A YOLO-style detector and a U-Net, with seeded weights in place of trained ones."""
+"""MobileNetV2, a YOLO-style detector and a U-Net, with seeded weights in place of trained ones."""
 
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
 import torch
+import torchvision
 from torch import Tensor, nn
 from torch.nn import functional
+
+
+class MobileNet(torchvision.models.MobileNetV2):
+    output_names = ("logits",)
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> nn.Module:

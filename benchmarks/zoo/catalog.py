@@ -7,7 +7,7 @@ from typing import Literal
 @dataclass(frozen=True)
 class Entry:
     title: str
-    recipe: Literal["hub", "int8", "f16", "yolo", "yolo-nms", "unet", "decoder"]
+    recipe: Literal["hub", "int8", "f16", "mobilenet", "yolo", "yolo-nms", "unet", "decoder"]
     data: Literal["photographs", "sentences", "sound", "prompt"]
     source: str = ""
     """A repository on Hugging Face, or the name of the entry that this one is converted from."""
@@ -16,21 +16,32 @@ class Entry:
     size: int = 0
     """The side of a photograph, or a number of tokens. 0 leaves it to the model's preprocessor."""
 
+    @property
+    def answers(self) -> str:
+        """What a user reads from the outputs, if it is more than numbers."""
+        if self.recipe == "yolo-nms" or self.task == "object-detection":
+            return "detections"
+        if self.recipe == "decoder":
+            return "next tokens"
+        return "top classes" if self.task.endswith("classification") else ""
+
 
 _CLASSIFY = "image-classification"
 _FEATURES = "feature-extraction"
 
 CATALOG = {
-    "resnet18": Entry("ResNet-18", "hub", "photographs", "microsoft/resnet-18", _CLASSIFY),
+    "resnet18": Entry("ResNet-18", "hub", "photographs", "timm/resnet18.a1_in1k", _CLASSIFY),
     "resnet50": Entry("ResNet-50", "hub", "photographs", "microsoft/resnet-50", _CLASSIFY),
     "resnet50-int8": Entry("ResNet-50, int8", "int8", "photographs", "resnet50", _CLASSIFY),
-    "mobilenetv2": Entry(
-        "MobileNetV2", "hub", "photographs", "timm/mobilenetv2_100.ra_in1k", _CLASSIFY
-    ),
+    "mobilenetv2": Entry("MobileNetV2 (untrained)", "mobilenet", "photographs", size=224),
     "vit-b16": Entry("ViT-B/16", "hub", "photographs", "google/vit-base-patch16-224", _CLASSIFY),
     "dinov2-small": Entry("DINOv2-small", "hub", "photographs", "facebook/dinov2-small", _FEATURES),
     "whisper-tiny-encoder": Entry(
-        "Whisper-tiny encoder", "hub", "sound", "openai/whisper-tiny", _FEATURES
+        "Whisper-tiny encoder",
+        "hub",
+        "sound",
+        "openai/whisper-tiny",
+        "automatic-speech-recognition",
     ),
     "distilbert-sst2": Entry(
         "DistilBERT (SST-2)",

@@ -1,8 +1,8 @@
 """Exports one step of a language model, with a key-value cache of fixed capacity.
 
 The usual export appends to its cache, so each token has new shapes. Here the model's own code is
-given a cache that overwrites one slot, and a mask that hides the slots still to come. The inputs
-are `input_ids` and `position_ids`, both 1x1, and `past.*`; the outputs are `logits` and `present.*`.
+given a cache that overwrites one slot, and a mask that hides the slots still to come. It takes
+`input_ids` and `position_ids`, both 1x1, and `past.*`. It gives `logits` and `present.*`.
 """
 
 from pathlib import Path
@@ -46,7 +46,7 @@ class _Step(torch.nn.Module):
 
 def export(repository: str, capacity: int, path: Path, opset: int) -> None:
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        repository, attn_implementation="eager", torch_dtype=torch.float32
+        repository, attn_implementation="eager", dtype=torch.float32
     )
     config = model.config
     names = [f"{i}.{kind}" for i in range(config.num_hidden_layers) for kind in ("key", "value")]

@@ -1,6 +1,6 @@
-"""Exports one model of the catalog: `python -m zoo.export NAME PATH`, in the zoo's environment.
+"""Exports models of the catalog: `python -m zoo.export FOLDER NAME...`, in the zoo's environment.
 
-The model's samples go beside it, as an .npz file.
+Each becomes NAME.onnx, with its samples in NAME.npz.
 """
 
 import shutil
@@ -19,6 +19,12 @@ from . import Tensors, architectures, decoder, samples
 from .catalog import CATALOG, Entry
 
 _OPSET = 18
+_ARCHITECTURES = {
+    "mobilenet": architectures.MobileNet,
+    "unet": architectures.UNet,
+    "yolo": architectures.Yolo,
+    "yolo-nms": architectures.Yolo,
+}
 
 
 def from_hub(entry: Entry, path: Path) -> Tensors:
@@ -32,7 +38,7 @@ def from_hub(entry: Entry, path: Path) -> Tensors:
     return samples.for_hub_model(entry)
 
 
-class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+class _Calibration(quantization.CalibrationDataReader):
     def __init__(self, inputs: Tensors) -> None:
         self._rows = (
             {name: row[None] for name, row in zip(inputs, rows, strict=True)}
@@ -56,9 +62,7 @@ def convert(entry: Entry, source: Path, path: Path) -> Tensors:
 def from_architecture(entry: Entry, path: Path) -> Tensors:
     pixels = samples.pixels(entry.size)
     images = torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous() / 255
-    model = architectures.with_seeded_weights(
-        architectures.UNet if entry.recipe == "unet" else architectures.Yolo, images
-    )
+    model = architectures.with_seeded_weights(_ARCHITECTURES[entry.recipe], images)
     if entry.recipe == "yolo-nms":
         model, images = architectures.Detector(model, images), torch.from_numpy(pixels)
     torch.onnx.export(
@@ -66,7 +70,7 @@ def from_architecture(entry: Entry, path: Path) -> Tensors:
         (images[:1],),
         path,
         input_names=["images"],
-        output_names=model.output_names,
+        output_names=list(model.output_names),
         dynamic_axes={"images": {0: "batch_size"}},
         opset_version=_OPSET,
     )
@@ -78,8 +82,7 @@ def from_language_model(entry: Entry, path: Path) -> Tensors:
     return samples.for_decoder(entry)
 
 
-def main() -> None:
-    entry, target = CATALOG[sys.argv[1]], Path(sys.argv[2])
+def export(entry: Entry, target: Path) -> None:
     # The model takes its name last, so that an interrupted export leaves none behind.
     with tempfile.TemporaryDirectory(dir=target.parent) as folder, torch.no_grad():
         path = Path(folder, "exported.onnx")
@@ -97,4 +100,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[2:]:
+        export(CATALOG[name], Path(sys.argv[1], f"{name}.onnx"))
