@@ -76,7 +76,8 @@ static Results applyRule(Lowering &n, const Rule &rule) {
   n.replaceFirstInput(quantized->data);
   Results results = rule.lower(n);
   for (mlir::Value &result : results)
-    result = dequantize(n, quantized->withData(n, result));
+    if (result)
+      result = dequantize(n, quantized->withData(n, result));
   return results;
 }
 

@@ -102,6 +102,10 @@ static Value multiplyInputs(Lowering &n, bool transposesLhs = false, bool transp
   }
   Value a = n.withRank(transposeIf(n, transposesLhs, {n.input(0)}).data, 2);
   Value b = asRightMatrix(n, transposeIf(n, transposesRhs, {n.input(1)}).data);
+  // An outer product has no sums, and so needs no rounding to bfp16. Rotary embeddings get their
+  // angles from one, where that rounding would be a large part of a turn.
+  if (shapeOf(a).back() == 1 && shapeOf(b).take_back(2).front() == 1)
+    return n.multiply(a, b);
   return n.matmul(a, b);
 }
 

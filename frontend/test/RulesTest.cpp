@@ -151,6 +151,16 @@ TEST_F(Rules, PadAndSlice) {
   }
 }
 
+TEST_F(Rules, AnOuterProductIsElementwise) {
+  EXPECT_THAT(compare(13, "(float[2,1,3,1] x, float[4,1,5] z) => (float y) { y = MatMul(x, z) }"),
+              Not(HasSubstr("nn.matmul")));
+}
+
+TEST_F(Rules, AnEmptyPartOfAQuantisedTensorIsDropped) {
+  compare(13, R"((int8[4] x) => (float y) <float s = {0.5}, int64[2] sizes = {0, 4}> {
+      xf = DequantizeLinear(x, s)  none, y = Split(xf, sizes) })");
+}
+
 TEST_F(Rules, DequantisedConvolutionsMultiplyIntegers) {
   for (int i = 0; i < kCases; ++i) {
     std::string input = oneOf({"int8", "uint8"});

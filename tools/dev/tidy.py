@@ -18,7 +18,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "deploy-compile/tidy"
-MLIR_HEADER = ROOT / "cmake/Mlir.h"
+# The precompiled headers, by what a command line that uses one contains.
+HEADERS = {
+    "deploy-mlir-pch.dir/cmake_pch": ROOT / "cmake/Mlir.h",
+    "deploy-frontend.dir/cmake_pch": ROOT / "frontend/Precompiled.h",
+}
 SETTINGS = [ROOT / ".clang-tidy", ROOT / "environment.yml", ROOT / "tools/dev/tidy-environment.yml"]
 
 
@@ -26,7 +30,7 @@ SETTINGS = [ROOT / ".clang-tidy", ROOT / "environment.yml", ROOT / "tools/dev/ti
 class Source:
     path: Path
     flags: list[str]
-    uses_mlir: bool
+    precompiled: Path | None
 
     @functools.cached_property
     def stamp(self) -> Path:
@@ -57,7 +61,8 @@ def read_sources(toolchain: Path) -> dict[Path, Source]:
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         flags = [word for word in words if re.match("-(D|I|isystem|m)", word)]
         path = Path(entry["file"]).resolve()
-        sources[path] = Source(path, common + flags, "deploy-mlir-pch" in entry["command"])
+        header = next((HEADERS[mark] for mark in HEADERS if mark in entry["command"]), None)
+        sources[path] = Source(path, common + flags, header)
     return sources
 
 
@@ -68,14 +73,16 @@ def generate_headers() -> None:
     subprocess.run([*ninja, "--quiet", "build.ninja", *headers], check=True)
 
 
-def precompile_mlir(tidy_prefix: Path, flags: list[str]) -> Path:
+def precompile(tidy_prefix: Path, header: Path, flags: list[str]) -> Path:
     """clang-tidy cannot read the build's precompiled header, which another version wrote."""
-    key = hashlib.sha256(b"".join(path.read_bytes() for path in [*SETTINGS, MLIR_HEADER]))
+    key = hashlib.sha256(b"".join(path.read_bytes() for path in [*SETTINGS, header]))
     output = BUILD / f"tidy-{key.hexdigest()[:16]}.pch"
     if not output.exists():
-        command = [str(tidy_prefix / "bin/clang-22"), "-xc++-header", str(MLIR_HEADER)]
+        command = [str(tidy_prefix / "bin/clang-22"), "-xc++-header", str(header)]
         command += ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"]
-        command += [flag for flag in flags if not flag.startswith("-D")]
+        # Its users differ in their macros, and only ONNX's headers need any.
+        kept = ("-DONNX_ML", "-DONNX_NAMESPACE") if "onnx/" in header.read_text() else ()
+        command += [flag for flag in flags if not flag.startswith("-D") or flag.startswith(kept)]
         subprocess.run([*command, "-o", str(output)], check=True)
     return output
 
@@ -101,8 +108,9 @@ def main() -> int:
     pending = [known[file] for file in files if file in known and not known[file].stamp.exists()]
     print(f"clang-tidy: {len(pending)} of {len(files)} files need checking", flush=True)
     for source in pending:
-        if source.uses_mlir:
-            source.flags += ["-include-pch", str(precompile_mlir(tidy_prefix, source.flags))]
+        if source.precompiled:
+            header = precompile(tidy_prefix, source.precompiled, source.flags)
+            source.flags += ["-include-pch", str(header)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         verdicts = list(pool.map(functools.partial(check, tidy_prefix), pending))
     return 0 if all(verdicts) else 1
