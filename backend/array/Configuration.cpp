@@ -118,7 +118,7 @@ void loadCores(Cdo &cdo, const backend::CoreProgram &program) {
     setLock(cdo, core, kernel::kPageLock, 0);
     cdo.commands.emplace_back(BlockWrite{arrayAddress(core, kProgramMemoryOffset), words});
     for (auto [address, value] : backend::CoreProgram::initialData(core.column))
-      cdo.add({arrayAddress(core, address), value});
+      cdo.commands.emplace_back(BlockWrite{arrayAddress(core, address), {value}});
     cdo.add({control, 0, kCoreReset});
     cdo.add({arrayAddress(core, kProcessorBusOffset), kProcessorBusEnable, kProcessorBusEnable});
   });

@@ -151,7 +151,7 @@ void Reduction::end(Cursor result, Value lastLanes) {
             ? Vector{v.widenBf16(v.selectShorts(lastLanes, pending[0], v.shortConstant(0)))}
             : keep(lastLanes, pending);
     total = combine(total, last);
-    Value word = v.emit("vextract.32 r, x, #i, vaddsign0", {foldLanes(), 0});
+    Value word = v.emit("vextract.32 r, x, #i, vaddsign1", {foldLanes(), 0});
     v.emit("st r, [p, #i]", {word, result.pointer, 0});
   } else if (domain == Domain::FloatSum) {
     v.storeAccumulator(result, Storage::F32, total[0]);
