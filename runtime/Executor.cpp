@@ -45,13 +45,23 @@ const Tensor &valueNamed(const TensorMap &values, const std::string &name) {
   return value->second;
 }
 
+std::string describeLayer(const Layer &layer) {
+  return std::format("layer {} (ONNX nodes {})", quote(layer.name),
+                     joinWithCommas(layer.nodes, quote));
+}
+
+/// A layer's operations end where it is known to be over, so they also start the next one.
 std::string describeLayerAt(const Stream &stream, size_t operation) {
-  for (const Layer &layer : stream.layers)
-    if (operation >= layer.firstOperation &&
-        operation - layer.firstOperation < layer.operationCount)
-      return std::format("in layer {} (ONNX nodes {}): ", quote(layer.name),
-                         joinWithCommas(layer.nodes, quote));
-  return "";
+  auto layer = std::ranges::find_if(stream.layers, [&](const Layer &candidate) {
+    return operation >= candidate.firstOperation &&
+           operation - candidate.firstOperation < candidate.operationCount;
+  });
+  if (layer == stream.layers.end())
+    return "";
+  if (layer + 1 == stream.layers.end())
+    return std::format("in {}: ", describeLayer(*layer));
+  return std::format("in {} or at the start of {}: ", describeLayer(layer[0]),
+                     describeLayer(layer[1]));
 }
 
 } // namespace
