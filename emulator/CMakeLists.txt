@@ -1,4 +1,5 @@
 add_subdirectory(core)
+add_subdirectory(evidence)
 
 deploy_library(deploy-emulator
   SOURCES
@@ -22,4 +23,7 @@ deploy_unit_test(emulator-test
 
 deploy_unit_test(emulator-public-test
   SOURCES test/PublicBinariesTest.cpp
-  LINK deploy-emulator deploy-support)
+  LINK deploy-emulator deploy-evidence deploy-support)
+if(DEPLOY_BUILD_TESTS)
+  target_compile_definitions(emulator-public-test PRIVATE DEPLOY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()

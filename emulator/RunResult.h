@@ -45,8 +45,8 @@ struct RunResult {
   uint64_t dramWriteBytes = 0;
   /// The cores that are enabled.
   std::vector<CoreStatistics> cores;
-  /// The descriptor features and stream operations that were exercised, by names such as
-  /// "memory tile descriptor: iteration" and "shim stream operation: masked poll".
+  /// The features of DMA and of the processor bus that were exercised, by names such as
+  /// "memory tile descriptor: iteration" and "shim channel: token".
   std::set<std::string> features;
   /// One entry for each operation of the stream, if Options::recordTimeline is set.
   std::vector<TimelineEntry> timeline;

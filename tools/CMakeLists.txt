@@ -1,9 +1,13 @@
 add_subdirectory(deploy-run)
 if(DEPLOY_BUILD_COMPILER)
   deploy_library(deploy-compiler
-    SOURCES Compile.cpp Report.cpp State.cpp
-    LINK deploy-backend deploy-check deploy-frontend deploy-host)
+    SOURCES Audit.cpp Compile.cpp Report.cpp State.cpp
+    LINK deploy-backend deploy-check deploy-emulator deploy-evidence deploy-frontend deploy-host)
   deploy_use_frontend_header(deploy-compiler)
+  deploy_unit_test(evidence-page-test SOURCES test/EvidencePageTest.cpp LINK deploy-compiler)
+  if(DEPLOY_BUILD_TESTS)
+    target_compile_definitions(evidence-page-test PRIVATE DEPLOY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  endif()
   add_subdirectory(deploy-compile)
   add_subdirectory(deploy-opt)
 endif()

@@ -50,8 +50,7 @@ RunResult CommandProcessor::run(const xdna::InstructionStream &stream) {
   return result;
 }
 
-void CommandProcessor::spend(double microseconds, Feature feature, xdna::TileId tile) {
-  context.features.add(tile.kind(), feature);
+void CommandProcessor::spend(double microseconds) {
   context.scheduler.runUntil(context.scheduler.now() + toCycles(microseconds) + jitter.delay());
 }
 
@@ -75,23 +74,22 @@ void CommandProcessor::waitUntil(Done done, Cycle interval, FaultSite site, Desc
 }
 
 void CommandProcessor::execute(const xdna::Write &write) {
-  spend(kCosts.operationMicroseconds, Feature::Write, tileOf(write.address));
+  spend(kCosts.operationMicroseconds);
   array->apply(write);
 }
 
 void CommandProcessor::execute(const xdna::MaskWrite &write) {
-  spend(kCosts.operationMicroseconds, Feature::MaskWrite, tileOf(write.address));
+  spend(kCosts.operationMicroseconds);
   array->apply(write);
 }
 
 void CommandProcessor::execute(const xdna::BlockWrite &write) {
-  spend(kCosts.blockWriteMicroseconds(write.words.size()), Feature::BlockWrite,
-        tileOf(write.address));
+  spend(kCosts.blockWriteMicroseconds(write.words.size()));
   array->apply(write);
 }
 
 void CommandProcessor::execute(const xdna::MaskPoll &poll) {
-  spend(kCosts.operationMicroseconds, Feature::MaskPoll, tileOf(poll.address));
+  spend(kCosts.operationMicroseconds);
   uint32_t value = 0;
   waitUntil(
       [&] {
@@ -106,7 +104,7 @@ void CommandProcessor::execute(const xdna::MaskPoll &poll) {
 }
 
 void CommandProcessor::execute(const xdna::WaitToken &wait) {
-  spend(kCosts.operationMicroseconds, Feature::WaitToken, wait.tile);
+  spend(kCosts.operationMicroseconds);
   for (int column = 0; column < wait.columns; ++column)
     for (int row = 0; row < wait.rows; ++row)
       takeToken({wait.tile.column + column, wait.tile.row + row}, wait.channel);
@@ -130,7 +128,7 @@ void CommandProcessor::takeToken(xdna::TileId tile, xdna::Channel id) {
 }
 
 void CommandProcessor::execute(const xdna::AddressPatch &patch) {
-  spend(kCosts.operationMicroseconds, Feature::AddressPatch, tileOf(patch.address));
+  spend(kCosts.operationMicroseconds);
   Tile &tile = array->tileAt(patch.address);
   const uint32_t offset = xdna::offsetOf(patch.address);
   const FaultSite site = {tile.id, offset};
@@ -160,7 +158,7 @@ void CommandProcessor::execute(const xdna::AddressPatch &patch) {
 /// A bare stream brings no PDI with it. Those that have this operation load an empty PDI, for the
 /// reset that comes with it, and then configure the array themselves.
 void CommandProcessor::execute(const xdna::LoadPdi &) {
-  spend(kCosts.operationMicroseconds, Feature::LoadPdi, xdna::shimTile(0));
+  spend(kCosts.operationMicroseconds);
   checkNothingIsLeftRunning();
   array.reset();
   array = std::make_unique<Array>(context);

@@ -27,7 +27,7 @@ private:
   void execute(const xdna::LoadPdi &load);
 
   /// Lets the array run for as long as an operation takes, and records its use.
-  void spend(double microseconds, Feature feature, xdna::TileId tile);
+  void spend(double microseconds);
   /// Lets the array run until `done`, which is tried at most once in `interval`.
   template <typename Done, typename Describe>
   void waitUntil(Done done, Cycle interval, FaultSite site, Describe describe);

@@ -59,6 +59,8 @@ void DmaChannel::push(uint32_t queueWord) {
                   "a task is pushed on {}, but one is running and {} more fill its queue",
                   toString(channel), xdna::kTaskQueueDepth);
   const xdna::Task task = decodeTask(tile.kind, queueWord);
+  if (!tasks.empty())
+    context.features.add(tile.kind, Feature::Queued);
   if (task.runs > 1)
     context.features.add(tile.kind, Feature::Repeat);
   tasks.push_back({task, tile.descriptors.chain(task.firstDescriptor), context.operation});

@@ -1,4 +1,4 @@
-// A record of the DMA features and stream operations that a run has exercised.
+// A record of the features of DMA and of the processor bus that a run has exercised.
 #pragma once
 
 #include "xdna/array/Descriptor.h"
@@ -31,17 +31,11 @@ enum class Feature : uint8_t {
   ReleaseWithoutAcquire,
   Neighbour,
   // Of a channel.
+  Queued,
   Repeat,
   Token,
   Multicast,
-  // Of the instruction stream and of the cores.
-  Write,
-  MaskWrite,
-  BlockWrite,
-  MaskPoll,
-  WaitToken,
-  AddressPatch,
-  LoadPdi,
+  // Of a core.
   BusRead,
   BusWrite,
   Count

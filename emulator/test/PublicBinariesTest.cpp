@@ -1,8 +1,12 @@
 // Runs binaries that other people built with AMD's open toolchain, against plain references.
 //
 // They are read from $XDNA_BINARIES/<case>/<file>; docs/emulator.md says where each is published.
+// What each run exercises must be what evidence/PublicUses.tsv says. DEPLOY_UPDATE=1 writes it
+// there.
 #include "emulator/Emulator.h"
+#include "emulator/evidence/PublicUses.h"
 #include "support/File.h"
+#include "xdna/formats/Xclbin.h"
 
 #include <gtest/gtest.h>
 
@@ -17,6 +21,21 @@ namespace {
 template <typename T>
 std::span<uint8_t> bytesOf(std::vector<T> &values) {
   return {reinterpret_cast<uint8_t *>(values.data()), values.size() * sizeof(T)};
+}
+
+/// Only a run that gave the right answer may come here.
+void checkUseTable(const std::string &name, const Uses &uses) {
+  const auto file = std::filesystem::path(DEPLOY_SOURCE_DIR) / "emulator/evidence/PublicUses.tsv";
+  const std::string recorded(asText(readFile(file)));
+  UseTable table = parseUseTable(recorded);
+  for (auto &[use, cases] : table)
+    cases.erase(name);
+  for (const std::string &use : uses)
+    table[use].insert(name);
+  if (std::getenv("DEPLOY_UPDATE"))
+    writeFile(file, asBytes(toText(table)));
+  else
+    EXPECT_EQ(toText(table), recorded) << "run this test with DEPLOY_UPDATE=1";
 }
 
 /// How a design gets onto the array, and how the array's timing is disturbed.
@@ -34,19 +53,38 @@ protected:
     folder = root;
   }
 
+  void TearDown() override {
+    if (!uses.empty() && !HasFailure())
+      checkUseTable(caseName, uses);
+  }
+
   void load(const std::string &name, Variant variant = {}) {
     const std::filesystem::path xclbin = folder / name / "design.xclbin";
     emulator = Emulator({.jitterSeed = variant.jitterSeed});
-    emulator.load(readFile(variant.selfContained ? folder / name / "empty.pdi"
-                           : exists(xclbin)      ? xclbin
-                                                 : folder / name / "design.pdi"));
+    const auto design = readFile(variant.selfContained ? folder / name / "empty.pdi"
+                                 : exists(xclbin)      ? xclbin
+                                                       : folder / name / "design.pdi");
+    emulator.load(design);
     stream =
         readFile(folder / name / (variant.selfContained ? "selfcontained_insts.bin" : "insts.bin"));
+    caseName = name;
+    uses.merge(operationsOf(xdna::readConfiguration(design)));
+    uses.merge(operationsOf(xdna::readInstructionStream(stream)));
   }
 
   template <typename... Vectors>
   RunResult run(Vectors &...buffers) {
-    return emulator.run(stream, std::array{bytesOf(buffers)...});
+    RunResult result = emulator.run(stream, std::array{bytesOf(buffers)...});
+    uses.insert(result.features.begin(), result.features.end());
+    for (const std::string &form : emulator.executedForms())
+      uses.insert(instructionUse(form));
+    return result;
+  }
+
+  std::vector<int8_t> randomBytes(size_t count) {
+    std::vector<int8_t> values(count);
+    std::ranges::generate(values, [&] { return static_cast<int8_t>(random()); });
+    return values;
   }
 
   std::vector<float> uniform(size_t count, float least, float most) {
@@ -85,10 +123,8 @@ protected:
 
   /// A [m, k] times B [k, n], exactly.
   RunResult checkInt8Gemm(size_t m, size_t k, size_t n) {
-    std::vector<int8_t> a(m * k);
-    std::vector<int8_t> b(k * n);
-    std::ranges::generate(a, [&] { return static_cast<int8_t>(random()); });
-    std::ranges::generate(b, [&] { return static_cast<int8_t>(random()); });
+    auto a = randomBytes(m * k);
+    auto b = randomBytes(k * n);
     std::vector<int32_t> c(m * n, -1);
     const RunResult result = run(a, b, c);
 
@@ -106,6 +142,8 @@ protected:
   Emulator emulator;
   std::vector<uint8_t> stream;
   std::mt19937 random{1};
+  std::string caseName;
+  Uses uses;
 };
 
 TEST_F(PublicBinaries, AirReciprocal) {
@@ -131,6 +169,19 @@ TEST_F(PublicBinaries, TritonSquare) {
 
 TEST_F(PublicBinaries, TritonDiv) {
   checkElementwise("triton_div_f32", 2, 0.5, 1.5, 1e-5, std::divides<double>());
+}
+
+TEST_F(PublicBinaries, TritonSub) {
+  if (!exists(folder / "triton_sub_f32"))
+    GTEST_SKIP() << "XDNA_BINARIES has no triton_sub_f32";
+  // The ranges lie apart, so that no difference cancels what its operands lose in bf16.
+  load("triton_sub_f32");
+  auto x = uniform(32768, 1, 4);
+  auto y = uniform(x.size(), -4, -1);
+  std::vector<float> out(x.size(), NAN);
+  run(x, y, out);
+  for (size_t i = 0; i < x.size(); ++i)
+    ASSERT_NEAR(out[i], x[i] - y[i], kThroughBf16 * (x[i] - y[i])) << "element " << i;
 }
 
 TEST_F(PublicBinaries, Int8GemmOn8Cores) {
@@ -159,6 +210,63 @@ TEST_F(PublicBinaries, WideInt8GemmOn32Cores) {
 TEST_F(PublicBinaries, ScalarInt8Gemm) {
   load("i8gemm_scalar_128x1024x4096");
   checkInt8Gemm(128, 1024, 4096);
+}
+
+/// A vector times a matrix that is stored in tiles of 64x128, each of them in blocks of 8x8.
+std::vector<int32_t> timesTiles(std::span<const int8_t> x, std::span<const int8_t> tiles,
+                                size_t columns) {
+  std::vector<int32_t> sums(columns);
+  for (size_t k = 0; k < x.size(); ++k) {
+    for (size_t n = 0; n < columns; ++n) {
+      const size_t tile = k / 64 * (columns / 128) + n / 128;
+      const size_t block = k % 64 / 8 * 16 + n % 128 / 8;
+      sums[n] += x[k] * tiles[tile * 8192 + block * 64 + k % 8 * 8 + n % 8];
+    }
+  }
+  return sums;
+}
+
+/// SiLU with the sigmoid taken from 256 points between -4 and 4.
+double coarseSilu(double x) {
+  constexpr double kStep = 8.0 / 255;
+  const double point = std::round((std::clamp(x, -4.0, 4.0) + 4) / kStep) * kStep - 4;
+  return x / (1 + std::exp(-point));
+}
+
+// Two products with a gate between them, which the cores compute in scalar float code. The hidden
+// vector goes through DRAM within the dispatch, as our layers' results do.
+TEST_F(PublicBinaries, Int8GatedMlp) {
+  const std::string name = "i8mlp_8core_2048x4096x2048";
+  if (!exists(folder / name))
+    GTEST_SKIP() << "XDNA_BINARIES has no " << name;
+  constexpr size_t kRows = 8; // Only the first holds a token.
+  constexpr size_t kWidth = 2048;
+  constexpr size_t kHeaders = 32;
+  constexpr size_t kHeaderBytes = 32768;
+  constexpr float kGateScale = 0x1p-17F;
+  constexpr float kUpScale = 0x1p-13F;
+
+  auto x = randomBytes(kRows * kWidth);
+  auto gateAndUp = randomBytes(kWidth * 2 * kWidth);
+  auto down = randomBytes(kWidth * kWidth);
+  std::vector<float> header(kHeaderBytes / sizeof(float));
+  header[0] = kGateScale;
+  header[4] = kUpScale;
+  for (size_t index = 0; index < kHeaders; ++index)
+    std::ranges::copy(bytesOf(header), std::back_inserter(gateAndUp));
+  std::vector<int8_t> hidden(kRows * kWidth, -1);
+  std::vector<int32_t> out(kRows * kWidth, -1);
+  load(name);
+  run(x, gateAndUp, out, down, hidden);
+
+  const auto sums = timesTiles(std::span(x).first(kWidth), gateAndUp, 2 * kWidth);
+  for (size_t i = 0; i < kWidth; ++i) {
+    const double gated = coarseSilu(sums[2 * i] * double{kGateScale}) * sums[2 * i + 1] * kUpScale;
+    ASSERT_NEAR(hidden[i], std::clamp(gated, -127.0, 127.0), 0.501) << "element " << i;
+  }
+  auto expected = timesTiles(std::span(hidden).first(kWidth), down, kWidth);
+  expected.resize(out.size());
+  EXPECT_EQ(out, expected);
 }
 
 TEST_F(PublicBinaries, Bfp16Gemm) {

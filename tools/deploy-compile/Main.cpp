@@ -1,8 +1,10 @@
 // deploy-compile: compiles an ONNX model to a bundle for the NPU.
 
+#include "emulator/evidence/Report.h"
 #include "runtime/check/Check.h"
 #include "support/Error.h"
 #include "support/Text.h"
+#include "tools/Audit.h"
 #include "tools/Compile.h"
 #include "tools/deploy-compile/Summary.h"
 
@@ -29,6 +31,7 @@ struct Command {
   std::filesystem::path output;
   CompileOptions compile;
   std::optional<std::string> emit;
+  bool audit = false;
   bool check = false;
   runtime::CheckOptions checking;
   bool quiet = false;
@@ -136,6 +139,10 @@ void addPrintingOptions(CLI::App &app, Command &command) {
       ->group(group)
       ->option_text("STAGE")
       ->excludes("--check");
+  app.add_flag("--audit", command.audit,
+               "Print what the bundle asks of the hardware, and the evidence for each use")
+      ->group(group)
+      ->excludes("--emit");
   app.add_flag("--timing", command.compile.timing, "Print the time of each pass")->group(group);
   app.add_flag("-q,--quiet", command.quiet, "Print no summary")->group(group);
   app.add_flag("--list-operators", "Print which ops run on the NPU")->group(group);
@@ -166,6 +173,8 @@ ExitStatus execute(Command &command) {
   CompileResult result = compile({command.model}, command.output, command.compile);
   if (!command.quiet)
     printSummary(std::cout, result, command.output);
+  if (command.audit)
+    std::cout << emulator::describeEvidence(audit(bundle::Bundle(command.output)));
   if (!command.check)
     return kSuccess;
   if (command.checking.inputs.empty())

@@ -77,11 +77,13 @@ bool shimHasPath(Port slave, Port master) {
 
 } // namespace
 
-std::string toString(Port port) {
+std::string_view toString(PortKind kind) {
   constexpr std::array<std::string_view, kPortKinds> kNames = {
       "core", "DMA", "control", "FIFO", "south", "west", "north", "east", "trace"};
-  return std::format("{} {}", kNames[static_cast<int>(port.kind)], port.index);
+  return kNames[static_cast<int>(kind)];
 }
+
+std::string toString(Port port) { return std::format("{} {}", toString(port.kind), port.index); }
 
 int portCount(TileKind tile, PortRole role, PortKind kind) {
   return countsOf(tile, role)[static_cast<int>(kind)];

@@ -21,6 +21,7 @@ struct Port {
   auto operator<=>(const Port &) const = default;
 };
 
+std::string_view toString(PortKind kind);
 std::string toString(Port port);
 
 /// How many ports of this kind a tile has. Memory tiles have none to the west or east.
