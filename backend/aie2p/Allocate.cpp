@@ -37,7 +37,7 @@ private:
   std::vector<std::vector<Conflict>> conflicts;
   std::vector<int> price;
   Assignment assignment;
-  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed): the output must be repeatable.
+  std::minstd_rand random; ///< With its default seed, so that the output is repeatable.
   std::span<const isa::Register> registers = isa::registers();
 };
 

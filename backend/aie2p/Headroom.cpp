@@ -13,7 +13,7 @@ using namespace mlir;
 namespace deploy::aie2p {
 namespace {
 
-constexpr File kScarceFiles[] = {File::Accumulator, File::Vector};
+constexpr File kScarceFiles[] = {File::Accumulator, File::Vector, File::Scalar};
 
 bool isPipelined(LoopOp loop) { return isHardwareLoop(loop) && loop.getMaxStages() > 1; }
 
@@ -93,7 +93,8 @@ LogicalResult makeHeadroom(FuncOp function, int stackBytes) {
           continue;
         evict(victim, eviction);
         simplify(*trial);
-        if (failed(coalescing = coalesce(*trial)))
+        coalescing = coalesce(*trial);
+        if (failed(coalescing))
           return failure();
         Outlook outlook = assess(*trial, *coalescing);
         if (outlook.interval < current.interval && spilledBytes(*trial) <= constantBytes) {

@@ -21,12 +21,16 @@ int portBound(llvm::ArrayRef<Instr> instrs) {
 
 /// Everything is as early as it can be, except what would only hold a register for longer.
 static std::vector<int> scheduleIdeally(llvm::ArrayRef<Instr> instrs, const LoopGraph &graph) {
-  PathMatrix paths(graph, 0);
   int count = int(instrs.size());
+  // Within an iteration, every edge leads to a later instruction.
+  std::vector<llvm::SmallVector<LoopEdge>> edgesFrom(count);
+  for (const LoopEdge &edge : graph.edges)
+    if (edge.iterations == 0 && edge.from < edge.to)
+      edgesFrom[edge.from].push_back(edge);
   std::vector<int> cycles(count + 1);
-  for (int node = 0; node <= count; ++node)
-    for (int earlier = 0; earlier < node; ++earlier)
-      cycles[node] = std::max(cycles[node], cycles[earlier] + paths(earlier, node));
+  for (const auto &edges : edgesFrom)
+    for (const LoopEdge &edge : edges)
+      cycles[edge.to] = std::max(cycles[edge.to], cycles[edge.from] + edge.latency);
 
   std::vector<bool> hasProducer(count), hasConsumer(count);
   for (const LoopValue &value : graph.values)
@@ -36,8 +40,8 @@ static std::vector<int> scheduleIdeally(llvm::ArrayRef<Instr> instrs, const Loop
     if (!hasConsumer[node] || (hasProducer[node] && !instrs[node].raisesPressure()))
       continue;
     cycles[node] = cycles[count];
-    for (int later = node + 1; later < count; ++later)
-      cycles[node] = std::min(cycles[node], cycles[later] - paths(node, later));
+    for (const LoopEdge &edge : edgesFrom[node])
+      cycles[node] = std::min(cycles[node], cycles[edge.to] - edge.latency);
   }
   return cycles;
 }

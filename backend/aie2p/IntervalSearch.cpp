@@ -22,7 +22,7 @@ public:
   IntervalSearch(std::vector<Instr> &instrs, ArrayRef<Web> webs, const LoopGraph &graph,
                  const PathMatrix &paths, const PerFile<int> &withheld, int interval);
 
-  std::optional<Assignment> run(int placements);
+  std::optional<Assignment> run();
 
 private:
   std::vector<int> makeOrder(int round);
@@ -56,9 +56,10 @@ private:
   std::vector<bool> waitsForUser;
 
   std::vector<int> cycles, earliest, latest;
+  int64_t work = 0; ///< Roughly, the turns of all inner loops.
   PortTable ports;
   KernelPressure pressure;
-  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed): the output must be repeatable.
+  std::minstd_rand random; ///< With its default seed, so that the output is repeatable.
 };
 
 IntervalSearch::IntervalSearch(std::vector<Instr> &instrs, ArrayRef<Web> webs,
@@ -139,6 +140,7 @@ void IntervalSearch::setCycle(int node, int cycle) {
 
 void IntervalSearch::commit(int node) {
   ports.reserve(instrs[node].claims(), cycles[node]);
+  work += count;
   for (int other = 0, cycle = cycles[node]; other < count; ++other) {
     earliest[other] = std::max(earliest[other], cycle + paths(node, other));
     latest[other] = std::min(latest[other], cycle - paths(other, node));
@@ -211,6 +213,7 @@ void IntervalSearch::force(int node) {
 /// Takes away the writer or a reader of a value that is in excess, until none is.
 void IntervalSearch::relievePressure(int spared) {
   while (!pressure.isWithinLimits()) {
+    work += int64_t(count) * interval;
     llvm::SmallVector<int> culprits;
     for (auto [index, value] : llvm::enumerate(graph.values)) {
       if (!pressure.isInExcess(int(index)))
@@ -237,15 +240,21 @@ Occupancy IntervalSearch::occupancy() const {
   return result;
 }
 
-std::optional<Assignment> IntervalSearch::run(int placements) {
-  const int placementsPerRound = 8 * count, placementsPerColouring = 10 * count;
-  for (int round = 0; placements > 0; ++round) {
+std::optional<Assignment> IntervalSearch::run() {
+  // A few milliseconds. Counting steps instead of time keeps the result repeatable.
+  constexpr int64_t kMaxWork = 4'000'000;
+  constexpr int kPlacementsPerInstr = 8, kLeastRounds = 4, kWorkPerColouredPair = 40;
+  auto spent = [&] { return work + pressure.work(); };
+  for (int round = 0; spent() < kMaxWork; ++round) {
+    const int64_t limit = spent() + kMaxWork / kLeastRounds;
     for (int node = 0; node < count; ++node)
       setCycle(node, kUnplaced);
     recomputeWindowsAndPorts();
     std::vector<int> order = makeOrder(round);
     auto next = order.begin();
-    for (int step = 0; step < placementsPerRound && next != order.end(); ++step, --placements) {
+    for (int left = kPlacementsPerInstr * count; left > 0 && next != order.end() && spent() < limit;
+         --left) {
+      work += 8 * count + 4 * interval;
       if (!tryWindow(*next))
         force(*next);
       next = llvm::find_if_not(order, [&](int node) { return isPlaced(node); });
@@ -259,7 +268,7 @@ std::optional<Assignment> IntervalSearch::run(int placements) {
         instr.cycle = cycle;
       return std::move(*assignment);
     }
-    placements -= placementsPerColouring;
+    work += kWorkPerColouredPair * count * count;
   }
   return std::nullopt;
 }
@@ -268,9 +277,8 @@ std::optional<Assignment> IntervalSearch::run(int placements) {
 
 std::optional<Assignment> searchInterval(std::vector<Instr> &instrs, ArrayRef<Web> webs,
                                          const LoopGraph &graph, const PathMatrix &paths,
-                                         const PerFile<int> &withheld, int interval,
-                                         int placements) {
-  return IntervalSearch(instrs, webs, graph, paths, withheld, interval).run(placements);
+                                         const PerFile<int> &withheld, int interval) {
+  return IntervalSearch(instrs, webs, graph, paths, withheld, interval).run();
 }
 
 } // namespace deploy::aie2p

@@ -35,6 +35,7 @@ void KernelPressure::add(int value, int sign) {
   Span span = spans[value];
   int start = floorMod(span.first, period);
   for (auto [set, units] : weights[value]) {
+    updates += span.last - span.first + 1;
     int *row = &room[size_t(set) * period];
     for (int step = span.first, index = start; step <= span.last; ++step) {
       overfull -= row[index] < 0;

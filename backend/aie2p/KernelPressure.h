@@ -24,11 +24,14 @@ public:
   bool isWithinLimits() const { return overfull == 0; }
   /// Whether the value holds a register at a time when there are too few.
   bool isInExcess(int value) const;
+  /// How many entries have been updated so far.
+  int64_t work() const { return updates; }
 
 private:
   void add(int value, int sign);
 
   int period;
+  int64_t updates = 0;
   int overfull = 0;      ///< How many entries of `room` are negative.
   std::vector<int> room; ///< By pressure set and half cycle.
   std::vector<Span> spans;

@@ -105,8 +105,7 @@ PathMatrix::PathMatrix(const LoopGraph &graph, int interval)
     lengths[node * size + node] = 0;
   for (const LoopEdge &edge : graph.edges) {
     int &length = lengths[edge.from * size + edge.to];
-    if (interval > 0 || edge.iterations == 0)
-      length = std::max(length, edge.latency - edge.iterations * interval);
+    length = std::max(length, edge.latency - edge.iterations * interval);
   }
   for (size_t via = 0; via < size && feasible; ++via) {
     const int *onward = &lengths[via * size];

@@ -46,13 +46,11 @@ class PathMatrix {
 public:
   static constexpr int kNoPath = -(1 << 28);
 
-  /// An interval of 0 asks for the paths within one iteration.
   PathMatrix(const LoopGraph &graph, int interval);
 
   /// False if a recurrence takes longer than the interval allows.
   bool isFeasible() const { return feasible; }
   int operator()(int from, int to) const { return lengths[size_t(from) * size + to]; }
-  bool hasPath(int from, int to) const { return (*this)(from, to) > kNoPath / 2; }
 
 private:
   size_t size;

@@ -30,16 +30,15 @@ void expand(MachineBlock &block, ArrayRef<Instr> instrs, int interval) {
 
 std::optional<Assignment> pipeline(MachineBlock &block, std::vector<Web> &webs,
                                    const PerFile<int> &withheld) {
-  constexpr int kPlacementsPerTry = 3000;
-  int count = int(block.instrs.size());
-  if (count == 0 || block.instrs.size() > kMaxPipelinedInstrs)
+  if (block.instrs.empty() || block.instrs.size() > kMaxPipelinedInstrs)
     return std::nullopt;
   IntervalBounds bounds(block, webs);
   int least = std::max({bounds.ports, bounds.stages, int(std::ranges::max(bounds.registers))});
   int most = 2 * std::max(bounds.ports, bounds.criticalPath) + isa::kPipelineCycles;
-  // The steps grow, so that a hopeless loop does not take long.
-  for (int interval = least; interval <= most;
-       interval += 1 + interval / 24 + std::max(0, interval - 2 * least) / 4) {
+  // The steps grow with each search that fails, so that a hard loop gets only about ten intervals.
+  constexpr int kFailuresToDouble = 64;
+  for (int interval = least, failures = 0; interval <= most;
+       interval += 1 + interval * (2 + failures) / kFailuresToDouble) {
     size_t triedSize = 0;
     for (int margin : {0, 2, 2 + interval / 3}) {
       std::vector<Instr> instrs = block.instrs;
@@ -51,12 +50,12 @@ std::optional<Assignment> pipeline(MachineBlock &block, std::vector<Web> &webs,
       PathMatrix paths(graph, interval);
       if (!paths.isFeasible())
         continue;
-      if (auto assignment = searchInterval(instrs, extended, graph, paths, withheld, interval,
-                                           std::max(kPlacementsPerTry, 16 * count))) {
+      if (auto assignment = searchInterval(instrs, extended, graph, paths, withheld, interval)) {
         expand(block, instrs, interval);
         webs = std::move(extended);
         return assignment;
       }
+      ++failures;
     }
   }
   return std::nullopt;

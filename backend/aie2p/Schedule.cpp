@@ -81,7 +81,8 @@ FailureOr<Scheduled> scheduleFunction(FuncOp function, int stackBytes) {
     Attempt result = attempt(*copy, stackBytes, pipelines);
     if (auto *scheduled = std::get_if<Scheduled>(&result))
       return std::move(*scheduled);
-    if ((reason = std::get<std::string>(result)).empty())
+    reason = std::get<std::string>(result);
+    if (reason.empty())
       return failure();
   }
   return function.emitOpError(reason);

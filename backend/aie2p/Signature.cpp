@@ -81,7 +81,9 @@ std::optional<Signature> deriveSignature(StringRef pattern) {
   for (auto [position, operand] : llvm::enumerate(form->operands)) {
     int index = int(position);
     const isa::RegisterClass *registers = operand.registerClass;
-    if (registers && index < form->explicitCount && !(registers = classNamed(words[index])))
+    if (registers && index < form->explicitCount)
+      registers = classNamed(words[index]);
+    if (operand.isRegister() && !registers)
       return std::nullopt;
     signature.classes.push_back(registers);
 

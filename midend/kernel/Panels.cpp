@@ -51,7 +51,7 @@ int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_
     int64_t call, group;
   };
   constexpr Cycles kCycles[2][2][2] = {{{{30, 16}, {38, 20}}, {{30, 25}, {54, 29}}},
-                                       {{{30, 32}, {40, 32}}, {{27, 77}, {75, 85}}}};
+                                       {{{30, 32}, {40, 32}}, {{27, 77}, {24, 89}}}};
   Cycles cycles = kCycles[source == Storage::F32][transposed][part == PanelPart::Low];
   return cycles.call + rows * k / kGroupBlocks * cycles.group;
 }

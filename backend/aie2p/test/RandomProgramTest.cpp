@@ -55,7 +55,7 @@ private:
   void vectorStatement();
   void accumulatorStatement();
   void load(int to);
-  void store(Value value, std::function<Vector(Model &)> meaning);
+  void store(Value value, const std::function<Vector(Model &)> &meaning);
   void region(int depth);
   void statements(int count, int depth);
 
@@ -90,7 +90,7 @@ void RandomProgram::load(int to) {
   actions.push_back([=](Model &m) { m.x[to] = m.input.at(m.nextInput++); });
 }
 
-void RandomProgram::store(Value value, std::function<Vector(Model &)> meaning) {
+void RandomProgram::store(Value value, const std::function<Vector(Model &)> &meaning) {
   b.emit(("vst " + typeOf(value).getName() + ", [p], #i").str(), {value, &result, kVectorBytes});
   actions.push_back([=](Model &m) { m.output.push_back(meaning(m)); });
 }

@@ -14,7 +14,7 @@ using kernel::kBlockSide;
 constexpr int64_t kBlockValues = kBlockSide * kBlockSide;
 constexpr int64_t kBankBytes = 0x4000;
 
-std::mt19937 generator(1); // NOLINT(bugprone-random-generator-seed)
+std::mt19937 generator(1);
 
 int64_t draw(int64_t least, int64_t most) {
   return least + int64_t(generator() % (most - least + 1));
