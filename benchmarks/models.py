@@ -23,7 +23,7 @@ Results = dict[str, Measurement | str]
 
 
 def run(model: Model, batch: int) -> Results:
-    """Measures the default precision, and the high one too if the default misses the bound."""
+    """Measures the default precision, and the high one too if the default falls short."""
     results: Results = {}
     for precision in ("default", "high"):
         try:
@@ -31,7 +31,7 @@ def run(model: Model, batch: int) -> Results:
         except (dc.InputError, RuntimeError) as error:
             results[precision] = str(error).replace(f"{model.path.parent}/", "").splitlines()[0]
             break
-        if result.is_within_bound:
+        if result.is_within_bound and not result.answers_differ:
             break
     return results
 
@@ -76,8 +76,10 @@ def results_table(zoo: Zoo, batch: int) -> list[str]:
         "| compile time, s | same as the reference |",
         "|---|--:|--:|--:|--:|--:|--:|---|",
     ]
-    for name in CATALOG:
-        lines += rows(name, load(results_path(zoo, name, batch)))
+    for name, entry in CATALOG.items():
+        if batch == 1 or entry.recipe != "decoder":
+            measured = rows(name, load(results_path(zoo, name, batch)))
+            lines += measured or [f"| {entry.title} |{' |' * 6} not measured |"]
     return lines
 
 
@@ -123,7 +125,7 @@ def main() -> int:
     for batch in [options.batch] if options.batch else [1, 4]:
         for name in names:
             model = zoo.get(name)
-            if batch > 1 and not model.dims():
+            if batch > 1 and model.entry.recipe == "decoder":
                 continue
             results = run(model, batch)
             print(*rows(name, results), sep="\n", flush=True)

@@ -29,6 +29,7 @@ class Measurement:
     compile_s: float
     answers: str
     """How the classes, detections or tokens agree with the reference's."""
+    answers_differ: bool = False
 
     @property
     def is_within_bound(self) -> bool:
@@ -55,6 +56,7 @@ def measure(model: Model, batch: int, precision: str) -> Measurement:
             a, b = (_joined(runs, name) for runs in (actual, expected))
             errors.append(np.linalg.norm(a - b) / np.linalg.norm(b))
             cosines.append(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
+    answers, differ = _compare_answers(model, actual, expected) if batch == 1 else ("", False)
     placement = [node for node in bundle.manifest["placement"] if node["device"] != "folded"]
     return Measurement(
         nodes=len(placement),
@@ -65,7 +67,8 @@ def measure(model: Model, batch: int, precision: str) -> Measurement:
         time_ms=session.statistics.time_us / 1000,
         time_is_estimate=session.statistics.time_is_estimate,
         compile_s=compile_s,
-        answers=_compare_answers(model, actual, expected) if batch == 1 else "",
+        answers=answers,
+        answers_differ=differ,
     )
 
 
@@ -87,7 +90,8 @@ def _reference(model: Model, feeds: list[Tensors]) -> list[Tensors]:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model.path, options)
+    in_float32 = model.entry.source if model.entry.recipe == "f16" else model.path.stem
+    session = onnxruntime.InferenceSession(model.path.with_stem(in_float32), options)
     names = [output.name for output in session.get_outputs()]
     shapes = {value.name: value.shape for value in session.get_inputs()}
     state: Tensors = {past: np.zeros(shapes[past], np.float32) for past in model.state}
@@ -103,7 +107,10 @@ def _joined(runs: Iterable[Tensors], name: str) -> np.typing.NDArray[np.float64]
     return np.concatenate([run[name].ravel() for run in runs], dtype=np.float64)
 
 
-def _compare_answers(model: Model, actual: list[Tensors], expected: list[Tensors]) -> str:
+def _compare_answers(
+    model: Model, actual: list[Tensors], expected: list[Tensors]
+) -> tuple[str, bool]:
+    """Returns a summary, and whether any answer differs."""
     pairs = list(zip(actual, expected, strict=True))
     if model.entry.answers == "detections":
         lists = [(detections(a), detections(b)) for a, b in pairs]
@@ -111,8 +118,9 @@ def _compare_answers(model: Model, actual: list[Tensors], expected: list[Tensors
         counts = [len(wanted) for _, wanted in lists]
         others = sum(len(found) for found, _ in lists) - matches
         spread = f"{min(counts)} to {max(counts)} an image"
-        return f"{matches} of {sum(counts)} detections ({spread}), and {others} more"
+        summary = f"{matches} of {sum(counts)} detections ({spread}), and {others} more"
+        return summary, matches < sum(counts) or others > 0
     if model.entry.answers:
         same = sum(a["logits"].argmax() == b["logits"].argmax() for a, b in pairs)
-        return f"{same} of {len(pairs)} {model.entry.answers}"
-    return ""
+        return f"{same} of {len(pairs)} {model.entry.answers}", bool(same < len(pairs))
+    return "", False
