@@ -91,8 +91,9 @@ LogicalResult LoadOp::verify() {
 }
 
 LogicalResult ContractOp::verify() {
-  if (!getLhs().getDefiningOp<LoadOp>() || !getRhs().getDefiningOp<LoadOp>())
-    return emitOpError("expected both operands to be loads");
+  for (Value factor : {getLhs(), getRhs()})
+    if (!factor.getDefiningOp<LoadOp>() || !factor.hasOneUse())
+      return emitOpError("expected each operand to be a load that has no other use");
   return verifyReducedDims(*this, getOver());
 }
 

@@ -92,6 +92,9 @@ bool canJoin(LayerOp layer, ArrayRef<int64_t> sizes, int64_t outer, int64_t inne
   });
 }
 
+/// Each factor of a product has a form of its own in core memory, so its load has no other user.
+bool isFactor(Operation &op) { return any_of(op.getUsers(), IsaPred<ContractOp>); }
+
 void removeRedundantOps(Block &body) {
   for (auto op = body.begin(); op != body.end(); ++op) {
     if (auto reduce = dyn_cast<ReduceOp>(*op); reduce && reduce.getOver().empty())
@@ -99,7 +102,8 @@ void removeRedundantOps(Block &body) {
     auto twin = std::find_if(body.begin(), op, [&](Operation &earlier) {
       return OperationEquivalence::isEquivalentTo(&earlier, &*op,
                                                   OperationEquivalence::exactValueMatch, nullptr,
-                                                  OperationEquivalence::IgnoreLocations);
+                                                  OperationEquivalence::IgnoreLocations) &&
+             !isFactor(earlier) && !isFactor(*op);
     });
     if (twin != op)
       op->replaceAllUsesWith(&*twin);

@@ -68,13 +68,9 @@ std::optional<Roles> productRoles(LayerOp layer, ContractOp contract) {
 
   // Only a constant can be broadcast within a block, and only if the DMA need not gather.
   for (LoadOp load : layer.getOps<LoadOp>()) {
-    if (load == roles.a || load == roles.b) {
-      if (!all_of(load->getUsers(), IsaPred<ContractOp>))
-        return std::nullopt;
-    } else if (tensorOf(load) && (!includes(accessDims(load), roles.m.dimSet()) ||
-                                  !isContiguousAlong(load, roles.n))) {
+    if (load != roles.a && load != roles.b && tensorOf(load) &&
+        (!includes(accessDims(load), roles.m.dimSet()) || !isContiguousAlong(load, roles.n)))
       return std::nullopt;
-    }
   }
   return roles;
 }
