@@ -81,4 +81,13 @@ int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes) {
   return kCallCycles + loops * perLoop + d0 * d1 * vectors * perVector;
 }
 
+int64_t estimateMapBytes(ArrayRef<Operation *> ops) {
+  // The loops alone, and about the steepest ratio in docs/functions.md.
+  constexpr int64_t kFrameBytes = 400, kBytesPerCycle = 30;
+  int64_t bytes = kFrameBytes;
+  for (Operation *op : ops)
+    bytes += kBytesPerCycle * cyclesPerVector(op).value_or(0);
+  return bytes;
+}
+
 } // namespace deploy::kernel

@@ -16,4 +16,7 @@ std::optional<std::string> whyUnsupported(mlir::Block &body);
 /// A rough count of the cycles of one call over (d0, d1, lanes), for choosing tile sizes.
 int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes);
 
+/// A generous guess at the program memory that a map of these scalar ops takes, in any precision.
+int64_t estimateMapBytes(llvm::ArrayRef<mlir::Operation *> ops);
+
 } // namespace deploy::kernel

@@ -1,6 +1,7 @@
 // Merges layers, so that what passes between them stays in the cores.
 
 #include "midend/Passes.h"
+#include "midend/kernel/Body.h"
 #include "midend/layers/Cuts.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -19,6 +20,8 @@ namespace {
 /// A core has descriptors for this many loads, and a kernel of this many ops still schedules well.
 constexpr size_t kMaxLoads = 6;
 constexpr size_t kMaxOpsInKernel = 48;
+/// All of a layer's maps share one program with the interpreter, and with a product's kernels.
+constexpr int64_t kMaxMapCodeBytes = 10 * 1024;
 /// What a fused layer's smallest tile may take of a core's memory.
 constexpr int64_t kMaxSmallestTileBytes = 48 * 1024;
 
@@ -112,6 +115,11 @@ bool fitsCores(LayerOp layer) {
   if (any_of(cuts, [](const Cut &cut) {
         return cut.inputs.size() > kernel::kMaxMapInputs || cut.ops.size() > kMaxOpsInKernel;
       }))
+    return false;
+  int64_t codeBytes = 0;
+  for (const Cut &cut : cuts)
+    codeBytes += kernel::estimateMapBytes(cut.ops);
+  if (codeBytes > kMaxMapCodeBytes)
     return false;
   if (roles->whole == 0)
     return true;
