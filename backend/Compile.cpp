@@ -157,7 +157,11 @@ FailureOr<Design> Pipeline::run() {
     passes.addPass(array::createOutlineKernels());
     passes.addPass(array::createPlanDram());
   };
-  auto schedule = [](OpPassManager &passes) { passes.addPass(array::createScheduleLayers()); };
+  auto schedule = [&](OpPassManager &passes) {
+    array::ScheduleLayersOptions limits;
+    limits.longestDispatchUs = options.longestDispatchUs.value_or(limits.longestDispatchUs);
+    passes.addPass(array::createScheduleLayers(limits));
+  };
   auto sequence = [&](OpPassManager &passes) {
     passes.addPass(array::createSequenceTasks({.reloadPrograms = programs.size() > 1}));
   };

@@ -16,6 +16,8 @@ struct CompileOptions {
   std::string emit;
   /// Runs the verifiers after every pass.
   bool verify = true;
+  /// Replaces the default of array-schedule-layers.
+  std::optional<double> longestDispatchUs;
 };
 
 /// The stages after `nn` that can be printed, in order.

@@ -197,7 +197,8 @@ void Pipeline::simplify() {
 
 backend::Design Pipeline::lower(const std::string &emit) {
   backend::CompileOptions lowering{.highPrecision = options.precision == Precision::High,
-                                   .emit = emit};
+                                   .emit = emit,
+                                   .longestDispatchUs = options.longestDispatchUs};
   mlir::FailureOr<backend::Design> design = backend::compile(*imported.module, lowering, timing);
   if (mlir::failed(design))
     throwDiagnostics();

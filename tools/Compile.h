@@ -27,6 +27,8 @@ struct CompileOptions {
   /// bundle.
   std::map<std::string, std::string> state;
   bool npuOnly = false;
+  /// Another dispatch begins where the estimate would pass this. The default is a second.
+  std::optional<double> longestDispatchUs;
   /// Prints the time of each stage and pass to the standard error.
   bool timing = false;
 };

@@ -63,6 +63,7 @@ def compile(
     precision: str = "default",
     npu_only: bool = False,
     state: Mapping[str, str] | None = None,
+    longest_dispatch_us: float | None = None,
 ) -> Bundle:
     """Compiles a model, as the command deploy-compile does. Raises InputError.
 
@@ -76,6 +77,8 @@ def compile(
     for name, shape in (shapes or {}).items():
         flags.append(f"--shape={name}={'x'.join(map(str, shape))}")
     flags += [f"--state={source}={target}" for source, target in (state or {}).items()]
+    if longest_dispatch_us is not None:
+        flags.append(f"--longest-dispatch-us={longest_dispatch_us}")
 
     bundle = Bundle(tempfile.mkdtemp(suffix=".npu") if output is None else output)
     if output is None:

@@ -101,6 +101,10 @@ void addCompileOptions(CLI::App &app, Command &command) {
                                    quote(text));
               });
   app.add_flag("--npu-only", options.npuOnly, "Refuse the model instead of using the CPU");
+  app.add_option("--longest-dispatch-us", options.longestDispatchUs,
+                 "Split work that is estimated to take longer (default: a second)")
+      ->option_text("TIME")
+      ->check(CLI::PositiveNumber);
 }
 
 void addCheckOptions(CLI::App &app, Command &command) {
