@@ -16,3 +16,9 @@ deploy_library(deploy-midend MLIR
     tiling/Sweeps.cpp tiling/Plan.cpp tiling/Search.cpp tiling/Tiling.cpp
   LINK deploy-array deploy-nn MLIRPass
   DEPENDS deploy-midend-generated)
+
+deploy_unit_test(midend-test MLIR
+  SOURCES
+    layers/test/ViewTest.cpp schedule/test/ShimTasksTest.cpp tiling/test/ArenaTest.cpp
+    tiling/test/SweepTest.cpp
+  LINK deploy-midend)
