@@ -1,0 +1,1 @@
+"""Seeded random ONNX graphs, compared between the emulator and ONNX Runtime."""
