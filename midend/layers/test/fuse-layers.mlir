@@ -58,3 +58,16 @@ func.func @wrapping(%x: tensor<64xui8>) -> tensor<64xf32> {
   }
   return %y : tensor<64xf32>
 }
+
+// Together these would need more code than a core holds.
+// CHECK-LABEL: @much_code
+// CHECK-COUNT-2: array.layer
+func.func @much_code(%v0: tensor<4x100xf32>) -> tensor<4x100xf32> {
+  %v1 = nn.softmax %v0 axis 1 : tensor<4x100xf32>
+  %v2 = nn.softmax %v1 axis 1 : tensor<4x100xf32>
+  %v3 = nn.softmax %v2 axis 1 : tensor<4x100xf32>
+  %v4 = nn.softmax %v3 axis 1 : tensor<4x100xf32>
+  %v5 = nn.softmax %v4 axis 1 : tensor<4x100xf32>
+  %v6 = nn.softmax %v5 axis 1 : tensor<4x100xf32>
+  return %v6 : tensor<4x100xf32>
+}
