@@ -57,11 +57,13 @@ private:
     int64_t buffer = -1;
     /// For each buffer, the number of calls up to and including the last that used it.
     std::array<int64_t, 2> busyUntil = {0, 0};
+    /// For each buffer, its latest transfer.
+    std::array<size_t, 2> transfer = {0, 0};
   };
 
   /// Changes whenever the step along one of `dims` does.
   int64_t tileNumber(DimSet dims) const;
-  void acquire(int slot);
+  void acquire(int slot, bool resumes);
   void runStage(int index, bool isFirst);
   bool advance();
 
@@ -77,24 +79,27 @@ private:
 int64_t StepWalker::tileNumber(DimSet dims) const {
   int64_t number = 0, upToInnermost = 0;
   for (int64_t dim : layer.tiling.order) {
-    number = number * layer.steps[dim] + step[dim];
+    if (layer.isInLoop(dims, dim))
+      number = number * layer.steps[dim] + step[dim];
     if (contains(dims, dim) && layer.steps[dim] > 1)
       upToInnermost = number;
   }
   return upToInnermost;
 }
 
-/// Moves on to the slot's next buffer if this step has another tile of it.
-void StepWalker::acquire(int index) {
+/// Moves on to the slot's next buffer if this step has another tile of it. Sums that the
+/// stage `resumes` are there already.
+void StepWalker::acquire(int index, bool resumes) {
   const Slot &slot = plan.slots[index];
   SlotState &state = slots[index];
   int64_t tile = tileNumber(layer.reloadDims(slot));
   if (std::exchange(state.tile, tile) == tile)
     return;
   state.buffer = (state.buffer + 1) % layer.depthOf(index);
-  if (slot.kind == Slot::Kind::Temporary)
+  if (slot.kind == Slot::Kind::Temporary || resumes)
     return;
   auto port = static_cast<int>(layer.portOf(slot));
+  state.transfer[state.buffer] = schedule.transfers[port].size();
   schedule.transfers[port].push_back({index, step, std::ssize(calls)});
   occupations[port].push_back(
       {state.buffer, slot.isLoaded() ? state.busyUntil[state.buffer] : std::ssize(calls)});
@@ -109,7 +114,7 @@ void StepWalker::runStage(int index, bool isFirst) {
   Shape extent = layer.extentAt(step), key = extent;
   key.append({index, accumulate});
   for (int slot : operands) {
-    acquire(slot);
+    acquire(slot, accumulate && slot == stage.output);
     key.push_back(slots[slot].buffer);
   }
 
@@ -126,8 +131,9 @@ void StepWalker::runStage(int index, bool isFirst) {
   append_range(calls, known->second);
   for (int slot : operands)
     slots[slot].busyUntil[slots[slot].buffer] = std::ssize(calls);
-  if (stage.output == plan.result)
-    schedule.transfers[static_cast<int>(Port::Output)].back().position = std::ssize(calls) - 1;
+  if (const SlotState &result = slots[plan.result]; stage.output == plan.result)
+    schedule.transfers[static_cast<int>(Port::Output)][result.transfer[result.buffer]].position =
+        std::ssize(calls) - 1;
 }
 
 bool StepWalker::advance() {
@@ -222,6 +228,7 @@ std::vector<int> Lineariser::run() {
   const std::vector<Transfer> &results = schedule.on(Port::Output);
   Progress &sent = progressOn(Port::Output);
   auto depth = size_t(layer.depthOf(layer.plan.result));
+  size_t begun = 0;
   for (auto [index, call] : enumerate(walker.calls)) {
     auto position = int64_t(index);
     for (Port port : {Port::Row, Port::Column})
@@ -231,8 +238,8 @@ std::vector<int> Lineariser::run() {
       while (state.awaited < state.started && schedule.on(port)[state.awaited].position <= position)
         wait(port);
     }
-    if (occupation(Port::Output, sent.started).earliest == position &&
-        sent.started - sent.awaited == depth)
+    if (begun < results.size() && occupation(Port::Output, begun).earliest == position &&
+        begun++ - sent.awaited == depth)
       wait(Port::Output);
     script.push_back(intern({Command::Kind::Run, call}));
     if (results[sent.started].position == position)

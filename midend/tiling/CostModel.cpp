@@ -2,6 +2,7 @@
 
 #include "midend/tiling/CostModel.h"
 
+#include "midend/array/Fabric.h"
 #include "midend/tiling/Sweeps.h"
 #include "xdna/array/Costs.h"
 
@@ -79,13 +80,17 @@ double Estimator::countShimTasks(const Slot &slot, Sweep sweep) {
   bool moves = false;
   for (int64_t dim : reverse(tiling.order)) {
     moves |= contains(slot.dims, dim) && layer.steps[dim] > 1;
-    if (!moves || layer.steps[dim] == 1 ||
+    if (!moves || layer.steps[dim] == 1 || !layer.isInLoop(slot.dims, dim) ||
         (replaysOn(port) > 1 && contains(layer.repeatingDims(), dim)))
       continue;
     int64_t step = stepOf(dim, (dim == tiling.rowDim ? tiling.rows : 1) *
                                    (dim == tiling.columnDim ? tiling.columns : 1));
     bool takesTurns = loadOn(port).sources() > 1 &&
                       (loadOn(port).tensors > 1 || !contains(plan.roles.streamed, dim));
+    // A short loop whose step is too long for a dimension becomes the links of a chain.
+    if (!takesTurns && step != 0 && !fitsStep(xdna::TileKind::Shim, step) &&
+        layer.steps[dim] <= fabric::kMaxShimChain)
+      continue;
     if (takesTurns || !fitsStep(xdna::TileKind::Shim, step)) {
       sweep.walks.push_back({layer.steps[dim], -1});
       room = std::min(room, sweep.walks.size());

@@ -143,6 +143,13 @@ SmallVector<Shape, 2> loopOrders(const Plan &plan) {
       });
   for (Shape &outer : orders)
     outer.append(inner);
+  for (int64_t held :
+       toDims(plan.roles.k.dims.empty() ? 0 : plan.roles.m.dimSet() | plan.roles.n.dimSet())) {
+    Shape holding = orders.front();
+    erase(holding, held);
+    holding.push_back(held);
+    orders.push_back(holding);
+  }
   return orders;
 }
 
@@ -175,6 +182,8 @@ double Search::costOf(Tiling &tiling, double toBeat) const {
         return kUnfit * double(2 + excess);
       continue;
     }
+    if (layer.heldDim >= 0 && layer.stepsOf(plan.roles.streamed) == 1)
+      return kUnfit;
     double cost = estimateCost(layer).total();
     if (layer.repeatingDims() != 0) {
       tiling.resident = true;
@@ -197,12 +206,22 @@ void Search::descend(Tiling tiling) {
   std::optional<WeightTiling> own = WeightTiling::of(plan, tiling);
   if (weights && (own->rows != weights->rows || own->columns != weights->columns))
     return;
+  int64_t heldDim = TiledLayer(plan, tiling).heldDim;
   SmallVector<Shape> choices;
   Shape position;
   for (const Knob &knob : knobs) {
     int64_t spread = (knob.dim == tiling.rowDim ? tiling.rows : 1) *
                      (knob.dim == tiling.columnDim ? tiling.columns : 1);
     Shape &sizes = choices.emplace_back(sizesFor(knob, plan.sizes[knob.dim], spread));
+    if (knob.dim == heldDim) {
+      erase_if(sizes, [&](int64_t tile) {
+        return divideUp(plan.sizes[heldDim], tile * spread) != TiledLayer::kHeldSteps;
+      });
+      // Only a tile that memory limits has anything to gain.
+      if (sizes.empty() || sizes.front() < 2 * knob.roomGranule ||
+          (weights && !contains(plan.roles.m.dimSet(), heldDim)))
+        return;
+    }
     if (weights && !contains(plan.roles.m.dimSet(), knob.dim))
       sizes = {contains(plan.roles.n.dimSet(), knob.dim) ? weights->n : weights->k};
     position.push_back(std::max<int64_t>(0, upper_bound(sizes, knob.start) - sizes.begin() - 1));

@@ -32,6 +32,8 @@ TiledLayer::TiledLayer(const Plan &plan, Tiling chosen) : plan(plan), tiling(std
         (dim == tiling.rowDim ? tiling.rows : 1) * (dim == tiling.columnDim ? tiling.columns : 1);
     steps.push_back(divideUp(plan.sizes[dim], tiling.tile[dim] * spread));
   }
+  if (plan.roles.streamed != 0 && !contains(plan.roles.streamed, tiling.order.back()))
+    heldDim = tiling.order.back();
 }
 
 Shape TiledLayer::origin(ArrayRef<int64_t> step, int64_t row, int64_t column) const {
@@ -57,6 +59,10 @@ int64_t TiledLayer::slicesOf(const Slot &slot) const {
 
 int64_t TiledLayer::depthOf(int index) const {
   const Slot &slot = plan.slots[index];
+  if (heldDim >= 0 && any_of(plan.stages, [&](const Stage &stage) {
+        return stage.gathers && stage.output == index;
+      }))
+    return kHeldSteps;
   if (slot.kind == Slot::Kind::Temporary || tiling.buffering == Tiling::kSingle ||
       timesFor(slot.dims) == 1)
     return 1;
@@ -85,7 +91,7 @@ DimSet TiledLayer::redoDims(const Stage &stage) const {
 int64_t TiledLayer::timesFor(DimSet dims) const {
   int64_t outer = 1, times = 1;
   for (int64_t dim : tiling.order) {
-    outer *= steps[dim];
+    outer *= isInLoop(dims, dim) ? steps[dim] : 1;
     if (contains(dims, dim) && steps[dim] > 1)
       times = outer;
   }
@@ -95,6 +101,8 @@ int64_t TiledLayer::timesFor(DimSet dims) const {
 int64_t TiledLayer::timesRun(const Stage &stage) const { return timesFor(redoDims(stage)); }
 
 DimSet TiledLayer::repeatingDims() const {
+  if (heldDim >= 0)
+    return 0;
   DimSet carried = 0, repeating = 0;
   for (const Slot &slot : plan.slots)
     if (slot.isLoaded() && portOf(slot) == Port::Column)

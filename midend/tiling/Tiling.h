@@ -18,7 +18,8 @@ struct Tiling {
   };
 
   Shape tile;
-  /// The loops over the steps, outermost first. Those of reduced dimensions are last.
+  /// The loops over the steps, outermost first. Those of reduced dimensions are last, but
+  /// for TiledLayer::heldDim.
   Shape order;
   /// The dimensions are negative if the layer has none to spread.
   int64_t rowDim = -1, rows = 1;
@@ -42,6 +43,18 @@ public:
   const Tiling tiling;
   /// The trip count of each dimension's loop.
   Shape steps;
+
+  /// A product may run the two steps of one dimension inside its reduction, and hold the sums of
+  /// both. That doubles its tile without doubling the buffers in which its operands land. Negative
+  /// if not.
+  int64_t heldDim = -1;
+  static constexpr int64_t kHeldSteps = 2;
+
+  /// Whether something that varies along `dims` takes part in the loop of `dim`. What does not vary
+  /// along the reduction is used before it or after it.
+  bool isInLoop(DimSet dims, int64_t dim) const {
+    return (dims & plan.roles.streamed) != 0 || !contains(plan.roles.streamed, dim);
+  }
 
   /// The first index along each dimension of the tile that a core has at a step.
   Shape origin(ArrayRef<int64_t> step, int64_t row, int64_t column) const;
