@@ -83,3 +83,17 @@ def test_gemm_with_every_attribute(check):
         y = Gemm<transA = 1, transB = 1, alpha = 0.5, beta = 2.0>(a, b, c)
     }"""
     check(model_from(text))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "constant"),
+    [((500, 2100, 490), False), ((2050, 700, 1100), True)],
+    ids=["held sums", "resident weights"],
+)
+def test_products_that_take_many_steps_on_all_cores(execute, sizes, constant):
+    m, k, n = sizes
+    a, b = normal(m, k), normal(k, n, seed=1)
+    (y,) = execute(*product("MatMul", a, b, "float", constant))
+    # Row by row, so that one wrong tile cannot hide.
+    exact = a @ b
+    assert max(relative_l2(row, wanted) for row, wanted in zip(y, exact, strict=True)) < 0.015
