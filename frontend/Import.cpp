@@ -37,6 +37,7 @@ static bundle::TensorInfo infoOf(const GraphValue &value, const onnx::TypeProto 
 
 static std::vector<std::string> namesOf(llvm::ArrayRef<const GraphValue *> values) {
   std::vector<std::string> names;
+  names.reserve(values.size());
   for (const GraphValue *value : values)
     names.push_back(value->name);
   return names;

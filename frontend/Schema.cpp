@@ -107,6 +107,7 @@ std::optional<onnx::FunctionProto> standardFunction(const Node &node,
   onnx::FunctionProto function;
   if (schema.HasContextDependentFunction()) {
     std::vector<onnx::TypeProto> types;
+    types.reserve(node.inputs.size());
     for (const GraphValue *input : node.inputs)
       types.push_back(input ? input->type : onnx::TypeProto());
     try {

@@ -57,6 +57,7 @@ readSamples(const frontend::Model &model, std::span<const std::filesystem::path>
 static std::vector<std::string>
 toArguments(const std::map<std::string, std::vector<int64_t>> &lists, llvm::StringRef separator) {
   std::vector<std::string> arguments;
+  arguments.reserve(lists.size());
   for (const auto &[name, values] : lists)
     arguments.push_back(name + "=" + llvm::join(llvm::map_range(values, llvm::itostr), separator));
   return arguments;

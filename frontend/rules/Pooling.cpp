@@ -51,6 +51,7 @@ static std::vector<float> shares(const Lowering &n, const Window &window, int ax
   int64_t begin = countsPadding ? 0 : window.padLow[axis];
   int64_t end = window.padLow[axis] + size + (countsPadding ? window.padHigh[axis] : 0);
   std::vector<float> result;
+  result.reserve(count);
   for (int64_t index = 0; index < count; ++index) {
     auto tapsBefore = [&](int64_t position) {
       int64_t taps =
