@@ -14,10 +14,13 @@ using kernel::kBlockSide;
 constexpr int64_t kBlockValues = kBlockSide * kBlockSide;
 constexpr int64_t kBankBytes = 0x4000;
 
-std::mt19937 generator(1);
+std::mt19937 &generator() {
+  static std::mt19937 seeded(1);
+  return seeded;
+}
 
 int64_t draw(int64_t least, int64_t most) {
-  return least + int64_t(generator() % (most - least + 1));
+  return least + int64_t(generator()() % (most - least + 1));
 }
 
 /// Blocks that fill the end of a bank, by rows or by columns. The last bank ends the memory, so
@@ -56,7 +59,7 @@ struct Matrix {
 
 /// Draws sizes, and a different bank for each operand.
 struct Shape {
-  Shape() { std::shuffle(banks.begin(), banks.end(), generator); }
+  Shape() { std::shuffle(banks.begin(), banks.end(), generator()); }
 
   int64_t m = 2 * draw(1, 4), n = 2 * draw(1, 4), k = kernel::kMatmulKGranule * draw(1, 5);
   std::array<int, 3> banks = {1, 2, 3};
@@ -140,7 +143,7 @@ void checkPack(bool transposed, kernel::PanelPart part = kernel::PanelPart::High
     for (int64_t row = 0; row < rows * kBlockSide; ++row) {
       for (int64_t column = 0; column < k * kBlockSide; ++column) {
         T bits =
-            std::bit_cast<uint32_t>(std::normal_distribution<float>()(generator)) >> kDroppedBits;
+            std::bit_cast<uint32_t>(std::normal_distribution<float>()(generator())) >> kDroppedBits;
         int64_t swap = transposed ? column % kBlockSide - row % kBlockSide : 0;
         source.at(row + swap, column - swap) = bits;
         expected.at(row, column) = std::bit_cast<float>(uint32_t(bits) << kDroppedBits);
