@@ -1,0 +1,28 @@
+"""A bundle of each released format, as its compiler wrote it, still runs to the same outputs.
+
+Never regenerate an archive: a new format version gets a new one. Each holds `bundle/`, with a CPU
+step, an NPU step, borders and two shapes, and `inputs.npz` with ONNX Runtime's `outputs.npz`.
+"""
+
+import tarfile
+from pathlib import Path
+
+import deploy_compile as dc
+import pytest
+from harness import model_from, run
+
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.mark.parametrize("archive", sorted(RELEASED.glob("*.tar.xz")), ids=lambda path: path.name)
+def test_a_released_bundle_runs(archive, tmp_path):
+    with tarfile.open(archive) as files:
+        files.extractall(tmp_path, filter="data")
+    arguments = ["--inputs", tmp_path / "inputs.npz", "--expect", tmp_path / "outputs.npz"]
+    printed = run("deploy-run", tmp_path / "bundle", *arguments, "--tolerance", 0.02)
+    assert printed.count("PASS") == 2
+
+
+def test_the_current_format_has_an_archive():
+    bundle = dc.compile(model_from("(float[4] x) => (float[4] y) { y = Relu(x) }"))
+    assert (RELEASED / f"format-{bundle.manifest['format_version']}.tar.xz").exists()
