@@ -106,7 +106,7 @@ def Array_RepeatOp : Array_ListOp<"repeat", [ParentOneOf<["ScriptOp", "RepeatOp"
   let assemblyFormat = "$times attr-dict-with-keyword $bodyRegion";
 }
 
-def Array_IfColumnOp : Array_Op<"if_column", [NoTerminator, HasParent<"ScriptOp">]> {
+def Array_IfColumnOp : Array_ListOp<"if_column", [HasParent<"ScriptOp">]> {
   let summary = "Cores in the first columns run one list of commands, and the rest another";
   let arguments = (ins I64Attr:$below);
   let regions = (region SizedRegion<1>:$active, SizedRegion<1>:$idle);

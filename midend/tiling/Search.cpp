@@ -292,6 +292,12 @@ std::optional<Tiling> Search::run(int64_t scriptBytes) {
     if (parallel.empty())
       descend(tiling);
     for (int64_t rows : {4, 3, 2, 1}) {
+      // Weights that were packed for the row streams must come that way, if only to one column.
+      if (weights && weights->columns == 0 && !plan.roles.n.dims.empty()) {
+        std::tie(tiling.rowDim, tiling.rows) = std::pair(plan.roles.n.dims.front(), rows);
+        std::tie(tiling.columnDim, tiling.columns) = std::pair(-1, 1);
+        descend(tiling);
+      }
       for (int64_t columns : reverse(seq_inclusive<int64_t>(1, xdna::kColumns))) {
         for (int64_t columnDim : parallel) {
           for (int64_t rowDim : ArrayRef(parallel).take_front(rows == 1 ? 1 : parallel.size())) {
@@ -325,7 +331,7 @@ std::optional<WeightTiling> WeightTiling::of(const Plan &plan, const Tiling &til
   const Roles &roles = plan.roles;
   return WeightTiling{roles.n.extent(tiling.tile), roles.k.extent(tiling.tile),
                       is_contained(roles.n.dims, tiling.rowDim) ? tiling.rows : 1,
-                      is_contained(roles.n.dims, tiling.columnDim) ? tiling.columns : 1};
+                      is_contained(roles.n.dims, tiling.columnDim) ? tiling.columns : 0};
 }
 
 std::optional<Tiling> array::findTiling(const Plan &plan, int64_t scriptBytes,

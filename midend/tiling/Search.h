@@ -9,7 +9,8 @@ namespace deploy::array {
 /// to the same bytes.
 struct WeightTiling {
   int64_t n = 1, k = 1;
-  /// The rows and the columns of cores that n is spread over.
+  /// The rows and the columns of cores that n is spread over. With no columns, the row streams
+  /// carry the weights.
   int64_t rows = 1, columns = 1;
 
   /// Nothing unless the layer is a product with a constant B.
