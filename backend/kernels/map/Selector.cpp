@@ -17,21 +17,21 @@ static Value skipBitcasts(Value value) {
 
 /// The form for an op on integer lanes of `bits` bits in x registers.
 static std::string integerForm(Operation *op, int bits) {
-  StringRef pattern = TypeSwitch<Operation *, StringRef>(op)
-                          .Case([](AddIOp) { return "vadd.{0} x, x, x"; })
-                          .Case([](SubIOp) { return "vsub.{0} x, x, x"; })
-                          .Case([](AndIOp) { return "vband x, x, x"; })
-                          .Case([](OrIOp) { return "vbor x, x, x"; })
-                          .Case([](MaxSIOp) { return "vmax_lt.{0} x, r16, x, x, vaddsign1"; })
-                          .Case([](MaxUIOp) { return "vmax_lt.{0} x, r16, x, x, vaddsign0"; })
-                          .Case([](MinSIOp) { return "vmin_ge.{0} x, r16, x, x, vaddsign1"; })
-                          .Case([](MinUIOp) { return "vmin_ge.{0} x, r16, x, x, vaddsign0"; })
-                          .Case([](CmpIOp comparison) {
-                            return comparison.getPredicate() == CmpIPredicate::slt
-                                       ? "vlt.{0} rh, x, x, vaddsign1"
-                                       : "vlt.{0} rh, x, x, vaddsign0";
-                          });
-  return llvm::formatv(/*Validate=*/false, pattern.data(), bits);
+  const char *pattern = TypeSwitch<Operation *, const char *>(op)
+                            .Case([](AddIOp) { return "vadd.{0} x, x, x"; })
+                            .Case([](SubIOp) { return "vsub.{0} x, x, x"; })
+                            .Case([](AndIOp) { return "vband x, x, x"; })
+                            .Case([](OrIOp) { return "vbor x, x, x"; })
+                            .Case([](MaxSIOp) { return "vmax_lt.{0} x, r16, x, x, vaddsign1"; })
+                            .Case([](MaxUIOp) { return "vmax_lt.{0} x, r16, x, x, vaddsign0"; })
+                            .Case([](MinSIOp) { return "vmin_ge.{0} x, r16, x, x, vaddsign1"; })
+                            .Case([](MinUIOp) { return "vmin_ge.{0} x, r16, x, x, vaddsign0"; })
+                            .Case([](CmpIOp comparison) {
+                              return comparison.getPredicate() == CmpIPredicate::slt
+                                         ? "vlt.{0} rh, x, x, vaddsign1"
+                                         : "vlt.{0} rh, x, x, vaddsign0";
+                            });
+  return llvm::formatv(/*Validate=*/false, pattern, bits);
 }
 
 Value Selector::emitOnShorts(const Twine &form, Operation *op) {

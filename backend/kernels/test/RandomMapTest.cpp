@@ -28,7 +28,7 @@ double wrap(int64_t value) { return static_cast<int32_t>(value); }
 int64_t integer(double value) { return static_cast<int64_t>(value); }
 
 // Each is monotonic in both operands, or nearly so over an error's width, and keeps values small.
-const Op kFloatOps[] = {
+constexpr Op kFloatOps[] = {
     {"{0} = arith.addf {1}, {2} : f32", [](double a, double b) { return a + b; }},
     {"{0} = arith.subf {1}, {2} : f32", [](double a, double b) { return a - b; }},
     {"{0} = arith.mulf {1}, {2} : f32", [](double a, double b) { return a * b; }},
@@ -49,7 +49,7 @@ const Op kFloatOps[] = {
     {"{0} = math.tanh {1} : f32", [](double a, double) { return std::tanh(a); }},
 };
 
-const Op kIntegerOps[] = {
+constexpr Op kIntegerOps[] = {
     {"{0} = arith.addi {1}, {2} : i32", [](double a, double b) { return wrap(integer(a + b)); }},
     {"{0} = arith.subi {1}, {2} : i32", [](double a, double b) { return wrap(integer(a - b)); }},
     {"{0} = arith.muli {1}, {2} : i32",
@@ -154,6 +154,7 @@ Number RandomMap::evaluate(const std::vector<Elements> &inputs, size_t index) co
   // A step has up to three ops, and each may round.
   double rounding = !isFloat ? 0 : spec.high ? 0x1p-14 : 0x1p-7;
   std::vector<Number> numbers;
+  numbers.reserve(names.size());
   for (const Elements &input : inputs)
     numbers.push_back({input[index]});
   numbers.push_back({isFloat ? 0.3F : -77.0});
@@ -182,6 +183,7 @@ Number RandomMap::combine(Number total, Number next) const {
 void RandomMap::check(MapRunner &runner) {
   MapRunner::Sizes sizes = {1 + below(3), 1 + below(5), 1 + below(100)};
   std::vector<Elements> inputs;
+  inputs.reserve(spec.inputs.size());
   for (kernel::MapInput input : spec.inputs)
     inputs.push_back(makeInput(input, sizes));
 
