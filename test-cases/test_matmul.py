@@ -97,3 +97,10 @@ def test_products_that_take_many_steps_on_all_cores(execute, sizes, constant):
     # Row by row, so that one wrong tile cannot hide.
     exact = a @ b
     assert max(relative_l2(row, wanted) for row, wanted in zip(y, exact, strict=True)) < 0.015
+
+
+def test_requantised_outputs_are_exact(check):
+    text = """(int8[256,256] a) => (int8[256,512] y) {
+        y = QLinearMatMul(a, unit, zero, b, unit, zero, scale, zero) }"""
+    b = np.random.default_rng(0).integers(-127, 128, (256, 512), np.int8)
+    check(model_from(text, b=b, unit=np.float32(1), zero=np.int8(0), scale=np.float32(2400)))

@@ -293,9 +293,13 @@ void Planner::addMap(const Cut &cut, int output) {
   auto kind = !reduce                                  ? kernel::MapKind::Elementwise
               : contains(reducedDims(reduce), walk[2]) ? kernel::MapKind::ReduceLanes
                                                        : kernel::MapKind::ReduceD1;
+  // Integers that the user gets are compared exactly, so their ties must fall the right way.
+  TensorOp result = tensorOf(layer.getStore());
+  bool isHigh = layer.getPrecise() ||
+                (result.getBuffer() == Buffer::Outputs && !isFloat(result.getStorage()));
   auto map = kernel::MapOp::create(builder, kUnnamed, operands, plan.slots[output].storage, kind,
                                    reduce ? std::optional(convert(reduce.getKind())) : std::nullopt,
-                                   layer.getPrecise());
+                                   isHigh);
   IRMapping values;
   values.map(cut.inputs, map.getBody().getArguments());
   auto body = OpBuilder::atBlockEnd(&map.getBody());
