@@ -1,18 +1,24 @@
 """Models that outgrow one core program, or one dispatch."""
 
+import itertools
+
 import harness
 import onnx
 import pytest
 
-BRANCHES = 48
+FUNCTIONS = ["Tanh", "Sigmoid", "Erf", "Exp", "Gelu"]
+ENDINGS = ["Neg", "Abs", "Relu", "Softsign"]
+CHAINS = list(itertools.product(FUNCTIONS, ENDINGS))
+BRANCHES = len(CHAINS)
 
 
 @pytest.fixture(scope="module")
 def many_kernels():
-    """Each branch is one layer, and its slope gives it a kernel of its own."""
+    """Each branch is one layer, and its ops give it a kernel of its own."""
     outputs = ", ".join(f"float[4,64] y{i}" for i in range(BRANCHES))
-    nodes = " ".join(f"y{i} = LeakyRelu <alpha = 0.{i + 10}> (x)" for i in range(BRANCHES))
-    return harness.model_from(f"(float[4,64] x) => ({outputs}) {{ {nodes} }}")
+    nodes = " ".join(f"t{i} = {f} (x{i}) y{i} = {g} (t{i})" for i, (f, g) in enumerate(CHAINS))
+    inputs = ", ".join(f"float[4,64] x{i}" for i in range(BRANCHES))
+    return harness.model_from(f"({inputs}) => ({outputs}) {{ {nodes} }}")
 
 
 @harness.once
