@@ -44,3 +44,4 @@ dependencies:
   - mypy
   - huggingface_hub
   - tokenizers
+  - pillow
