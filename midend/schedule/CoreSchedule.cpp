@@ -238,9 +238,11 @@ std::vector<int> Lineariser::run() {
       while (state.awaited < state.started && schedule.on(port)[state.awaited].position <= position)
         wait(port);
     }
-    if (begun < results.size() && occupation(Port::Output, begun).earliest == position &&
-        begun++ - sent.awaited == depth)
-      wait(Port::Output);
+    if (begun < results.size() && occupation(Port::Output, begun).earliest == position) {
+      if (begun - sent.awaited == depth)
+        wait(Port::Output);
+      ++begun;
+    }
     script.push_back(intern({Command::Kind::Run, call}));
     if (results[sent.started].position == position)
       start(Port::Output);

@@ -100,7 +100,7 @@ TEST_F(ShimTasks, VisitExactlyTheWordsOfTheMoves) {
 
 TEST_F(ShimTasks, OneTakesAllTilesOfAMatrix) {
   // 8 x 4 tiles of 8 rows and 16 words, from a matrix with 64 words in a row.
-  std::vector<Move> moves;
+  llvm::SmallVector<Move> moves;
   for (int64_t tile = 0; tile < 32; ++tile)
     moves.push_back({Buffer::Inputs, {tile / 4 * 512 + tile % 4 * 16, {{16, 1}, {8, 64}}}});
   EXPECT_EQ(checkCover(moves), 1U);
