@@ -1,13 +1,13 @@
-// Chooses inputs, runs the bundle and the reference on them, and prints the comparison.
+// Chooses inputs, runs the bundle and the reference on them, and compares the two.
 #include "runtime/check/Check.h"
 
+#include "runtime/Executor.h"
 #include "runtime/check/Reference.h"
 #include "runtime/check/TensorFiles.h"
 #include "support/Text.h"
 
 #include <algorithm>
 #include <cmath>
-#include <ostream>
 
 namespace deploy::runtime {
 namespace {
@@ -20,11 +20,6 @@ constexpr size_t kEnoughElements = 64;
 constexpr size_t kMaxSamples = 16;
 constexpr double kQuickRunUs = 1000;
 
-struct Sample {
-  TensorMap inputs;
-  TensorMap expected;
-};
-
 /// Whether the outputs can tell a right result from a wrong one: none has NaN or is all zeros.
 bool isInformative(const TensorMap &outputs) {
   return std::ranges::all_of(outputs, [](const auto &output) {
@@ -33,13 +28,6 @@ bool isInformative(const TensorMap &outputs) {
     return std::ranges::none_of(values, [](double value) { return std::isnan(value); }) &&
            (values.empty() || std::ranges::any_of(values, [](double value) { return value != 0; }));
   });
-}
-
-/// To the reference, what the device keeps between runs is an input like any other.
-TensorMap withInitialState(TensorMap inputs, const Variant &variant) {
-  for (const bundle::Binding &state : variant.state)
-    inputs[state.tensor.name] = Tensor(state.tensor.type, state.tensor.shape);
-  return inputs;
 }
 
 Sample makeSample(Reference &reference, const Variant &variant, uint64_t seed) {
@@ -75,10 +63,10 @@ bool isQuickNpuModel(const Variant &variant) {
   return estimateUs > 0 && estimateUs < kQuickRunUs;
 }
 
-size_t samplesNeeded(const Variant &variant, const RunResult &first) {
+size_t samplesNeeded(const Variant &variant, const Sample &first) {
   size_t needed = 1;
   for (const TensorInfo &output : variant.outputs) {
-    const Tensor &tensor = first.outputs.at(output.name);
+    const Tensor &tensor = first.expected.at(output.name);
     if (tensor.shape() != output.shape)
       return 1;
     if (bundle::isFloat(output.type) && tensor.size() != 0)
@@ -88,14 +76,15 @@ size_t samplesNeeded(const Variant &variant, const RunResult &first) {
 }
 
 /// Joins the runs' outputs along a new first axis.
-TensorMap stack(std::span<const TensorMap> runs) {
-  TensorMap stacked = runs.front();
+template <typename Run>
+TensorMap stack(std::span<const Run> runs, TensorMap Run::*outputs) {
+  TensorMap stacked = runs.front().*outputs;
   if (runs.size() == 1)
     return stacked;
   for (auto &[name, tensor] : stacked) {
     std::vector<std::byte> bytes;
-    for (const TensorMap &run : runs)
-      std::ranges::copy(run.at(name).bytes(), std::back_inserter(bytes));
+    for (const Run &run : runs)
+      std::ranges::copy((run.*outputs).at(name).bytes(), std::back_inserter(bytes));
     Shape shape = tensor.shape();
     shape.insert(shape.begin(), std::ssize(runs));
     tensor = Tensor(tensor.type(), shape, bytes);
@@ -103,92 +92,93 @@ TensorMap stack(std::span<const TensorMap> runs) {
   return stacked;
 }
 
-class Checker {
-public:
-  Checker(const std::filesystem::path &bundle, const std::filesystem::path &model,
-          const CheckOptions &options, std::ostream &out)
-      : options(options), out(out), session(bundle, Device::open(options.device)),
-        reference(model) {}
-
-  std::vector<Comparison> run() {
-    out << "device: " << session.device().name() << "\n";
-    if (!options.inputs.empty())
-      checkGivenInputs();
-    else
-      for (const Variant &variant : session.manifest().variants)
-        checkSamples(variant);
-    return comparisons;
-  }
-
-private:
-  void checkGivenInputs() {
-    TensorMap inputs = matchTensors(readTensorFiles(options.inputs), session.inputs(), "input");
-    RunResult result = session.run(inputs);
-    // The reference computes in float32, but starts from what the model's own types can hold.
-    for (const TensorInfo &input : session.inputs())
+SampleSet givenSamples(const bundle::Manifest &manifest, Reference &reference, TensorMap inputs) {
+  const Variant &variant = selectVariant(manifest, inputs);
+  // The reference computes in float32, but starts from what the model's own types can hold.
+  for (const TensorInfo &input : variant.inputs) {
+    try {
       inputs[input.name] = inputs[input.name].convert(input.type);
-    report("the given inputs", result.statistics, result.outputs,
-           reference.run(withInitialState(inputs, session.manifest().variants.front())));
-  }
-
-  void checkSamples(const Variant &variant) {
-    std::vector<TensorMap> actual, expected;
-    RunStatistics statistics;
-    for (size_t needed = 1; actual.size() < needed;) {
-      Sample sample = makeSample(reference, variant, options.seed + actual.size());
-      session.resetState();
-      RunResult result = session.run(sample.inputs);
-      if (actual.empty())
-        needed = samplesNeeded(variant, result);
-      statistics = result.statistics;
-      actual.push_back(result.outputs);
-      expected.push_back(sample.expected);
+    } catch (const InputError &error) {
+      throw InputError("the input {}: {}", quote(input.name), error.what());
     }
-    std::string what = actual.size() == 1
-                           ? "generated inputs"
-                           : std::format("{} sets of generated inputs", actual.size());
-    if (session.manifest().variants.size() > 1)
-      what += " with " + joinWithCommas(variant.dims, [](const auto &dim) {
-                return std::format("{}={}", printable(dim.first), dim.second);
-              });
-    TensorMap allExpected = stack(expected);
-    report(what, statistics, stack(actual), allExpected);
-    if (!isInformative(allExpected))
-      out << "note: on these inputs an output of the reference has NaN or is all zeros, so this "
-             "check shows little; give real inputs with --inputs\n";
   }
+  return {"the given inputs",
+          size_t(&variant - manifest.variants.data()),
+          {{inputs, reference.run(withInitialState(inputs, variant))}}};
+}
 
-  void report(const std::string &inputs, const RunStatistics &statistics, const TensorMap &actual,
-              const TensorMap &expected) {
-    std::vector<Comparison> results =
-        compareOutputs(session.outputs(), actual, expected, options.tolerance);
-    out << describeRun(statistics) << "\nagainst ONNX Runtime, on " << inputs << ":\n";
-    printComparisons(out, results);
-    comparisons.insert(comparisons.end(), results.begin(), results.end());
-  }
-
-  const CheckOptions &options;
-  std::ostream &out;
-  Session session;
-  Reference reference;
-  std::vector<Comparison> comparisons;
-};
+SampleSet generatedSamples(const bundle::Manifest &manifest, size_t index, Reference &reference,
+                           uint64_t seed) {
+  const Variant &variant = manifest.variants[index];
+  SampleSet set = {"generated inputs", index, {makeSample(reference, variant, seed)}};
+  size_t needed = samplesNeeded(variant, set.samples.front());
+  while (set.samples.size() < needed)
+    set.samples.push_back(makeSample(reference, variant, seed + set.samples.size()));
+  if (needed > 1)
+    set.description = std::format("{} sets of {}", needed, set.description);
+  if (manifest.variants.size() > 1)
+    set.description += " with " + joinWithCommas(variant.dims, [](const auto &dim) {
+                         return std::format("{}={}", printable(dim.first), dim.second);
+                       });
+  set.isInformative = isInformative(stack<Sample>(set.samples, &Sample::expected));
+  return set;
+}
 
 } // namespace
+
+TensorMap withInitialState(TensorMap inputs, const Variant &variant) {
+  for (const bundle::Binding &state : variant.state)
+    inputs[state.tensor.name] = Tensor(state.tensor.type, state.tensor.shape);
+  return inputs;
+}
+
+std::vector<SampleSet> makeSamples(const bundle::Manifest &manifest, Reference &reference,
+                                   const CheckOptions &options) {
+  if (options.tensors)
+    return {givenSamples(manifest, reference, *options.tensors)};
+  if (!options.inputs.empty())
+    return {givenSamples(
+        manifest, reference,
+        matchTensors(readTensorFiles(options.inputs), manifest.variants.front().inputs, "input"))};
+  std::vector<SampleSet> sets;
+  sets.reserve(manifest.variants.size());
+  for (size_t index = 0; index < manifest.variants.size(); ++index)
+    sets.push_back(generatedSamples(manifest, index, reference, options.seed));
+  return sets;
+}
+
+std::vector<RunResult> runSamples(Session &session, const SampleSet &set) {
+  std::vector<RunResult> results;
+  for (const Sample &sample : set.samples) {
+    session.resetState();
+    results.push_back(session.run(sample.inputs));
+  }
+  return results;
+}
+
+OutputErrors judgeSamples(const bundle::Manifest &manifest, const SampleSet &set,
+                          std::span<const RunResult> results, const Tolerance &tolerance) {
+  return {set.description, results.back().statistics,
+          compareOutputs(manifest.variants[set.variant].outputs,
+                         stack(results, &RunResult::outputs),
+                         stack<Sample>(set.samples, &Sample::expected), tolerance),
+          set.isInformative};
+}
 
 std::vector<Comparison> checkBundle(const std::filesystem::path &bundle,
                                     const std::filesystem::path &model, const CheckOptions &options,
                                     std::ostream &out) {
-  return Checker(bundle, model, options, out).run();
-}
-
-std::string describeRun(const RunStatistics &statistics) {
-  if (statistics.dispatches == 0)
-    return "no dispatch: nothing ran on the device";
-  return std::format("{} {}, {:.3f} ms on the device ({})", statistics.dispatches,
-                     statistics.dispatches == 1 ? "dispatch" : "dispatches",
-                     statistics.deviceUs / 1000,
-                     statistics.isEstimate ? "the emulator's estimate" : "measured");
+  Session session(bundle, options.chosenDevice());
+  Reference reference(model);
+  CheckResult result = {session.device().name(), options.tolerance};
+  std::vector<Comparison> comparisons;
+  for (const SampleSet &set : makeSamples(session.manifest(), reference, options)) {
+    result.runs.push_back(
+        judgeSamples(session.manifest(), set, runSamples(session, set), options.tolerance));
+    std::ranges::copy(result.runs.back().outputs, std::back_inserter(comparisons));
+  }
+  printCheck(out, result);
+  return comparisons;
 }
 
 } // namespace deploy::runtime

@@ -1,10 +1,11 @@
 // Runs a bundle and compares it with ONNX Runtime on the model that it came from.
 #pragma once
 
-#include "runtime/Session.h"
-#include "runtime/check/Compare.h"
+#include "runtime/check/CheckResult.h"
 
 namespace deploy::runtime {
+
+class Reference;
 
 struct CheckOptions {
   std::string device; ///< As for Device::open.
@@ -12,15 +13,47 @@ struct CheckOptions {
   std::vector<std::filesystem::path> inputs;
   uint64_t seed = 0;
   Tolerance tolerance;
+  /// In place of `device`.
+  std::optional<Device> openDevice;
+  /// In place of `inputs`.
+  std::optional<TensorMap> tensors;
+  /// Asks deploy::check, which has the compiler that this needs, for each layer's error too.
+  bool layers = false;
+
+  Device chosenDevice() const { return openDevice ? *openDevice : Device::open(device); }
 };
 
-/// Prints the device, its time and each output's errors to `out`, and returns the errors.
-/// Throws InputError or DeviceError.
+struct Sample {
+  TensorMap inputs;
+  TensorMap expected;
+};
+
+/// Samples for one variant, which are judged together.
+struct SampleSet {
+  std::string description;
+  size_t variant = 0;
+  std::vector<Sample> samples;
+  bool isInformative = true;
+};
+
+/// One set for the given inputs, or else one for each variant. Throws InputError.
+std::vector<SampleSet> makeSamples(const bundle::Manifest &manifest, Reference &reference,
+                                   const CheckOptions &options);
+
+/// To the reference, what the device keeps between runs is an input like any other.
+TensorMap withInitialState(TensorMap inputs, const bundle::Variant &variant);
+
+/// The outputs for each sample. Throws InputError or DeviceError.
+std::vector<RunResult> runSamples(Session &session, const SampleSet &set);
+
+/// Compares the results of `runSamples`.
+OutputErrors judgeSamples(const bundle::Manifest &manifest, const SampleSet &set,
+                          std::span<const RunResult> results, const Tolerance &tolerance);
+
+/// All of the above. Prints the device, its time and each output's errors to `out`, and returns the
+/// errors. Throws InputError or DeviceError.
 std::vector<Comparison> checkBundle(const std::filesystem::path &bundle,
                                     const std::filesystem::path &model, const CheckOptions &options,
                                     std::ostream &out);
-
-/// One line: the dispatches and the device's time, marked if it is an estimate.
-std::string describeRun(const RunStatistics &statistics);
 
 } // namespace deploy::runtime

@@ -1,4 +1,4 @@
-// The rules of the numerics check. Each returns why the tensor fails, or nothing.
+// The rules of the numerics check. Each adds what it finds to a verdict.
 #include "runtime/check/Compare.h"
 
 #include "support/Error.h"
@@ -62,7 +62,23 @@ struct Pair {
   Sums whole;
 };
 
-std::string percent(double share) { return std::format("{:.3g}%", 100 * share); }
+/// The first reason why a tensor fails, and how near the worst rule comes to failing.
+struct Verdict {
+  void fail(std::string reason) {
+    weigh(INFINITY, [&] { return std::move(reason); });
+  }
+  /// `multiple` is an error over its limit.
+  void weigh(double multiple, auto reason) {
+    severity = std::max(severity, multiple);
+    if (multiple > 1 && failure.empty())
+      failure = reason();
+  }
+
+  std::string failure;
+  double severity = 0;
+};
+
+double multipleOf(double error, double limit) { return error == 0 ? 0 : error / limit; }
 
 bool specialValuesAgree(double actual, double expected, const Tolerance &tolerance) {
   if (std::isnan(expected))
@@ -72,23 +88,22 @@ bool specialValuesAgree(double actual, double expected, const Tolerance &toleran
   return actual == expected || std::abs(actual / expected - 1) <= tolerance.relativeL2;
 }
 
-std::string checkSpecialValues(const Pair &pair, const Tolerance &tolerance) {
+void checkSpecialValues(const Pair &pair, const Tolerance &tolerance, Verdict &verdict) {
   for (size_t index = 0; index < pair.actual.size(); ++index)
     if (!specialValuesAgree(pair.actual[index], pair.expected[index], tolerance))
-      return std::format("element {} is {:g}, and the reference has {:g}", index,
-                         pair.actual[index], pair.expected[index]);
+      return verdict.fail(std::format("element {} is {:g}, and the reference has {:g}", index,
+                                      pair.actual[index], pair.expected[index]));
   auto isNan = [](double value) { return std::isnan(value); };
   if (!pair.expected.empty() && std::ranges::all_of(pair.expected, isNan))
-    return "the reference is all NaN, which proves nothing";
-  return "";
+    verdict.fail("the reference is all NaN, which proves nothing");
 }
 
-std::string checkWhole(const Pair &pair, const Tolerance &tolerance) {
+void checkWhole(const Pair &pair, const Tolerance &tolerance, Verdict &verdict) {
   if (pair.whole.nonzeroActual == 0 && pair.whole.nonzeroExpected != 0)
-    return "it is all zeros";
-  if (pair.whole.relativeL2() > tolerance.relativeL2)
-    return std::format("the relative L2 error is above {}", percent(tolerance.relativeL2));
-  return "";
+    verdict.fail("it is all zeros");
+  verdict.weigh(multipleOf(pair.whole.relativeL2(), tolerance.relativeL2), [&] {
+    return std::format("the relative L2 error is above {}", formatShare(tolerance.relativeL2));
+  });
 }
 
 std::vector<Sums> sumChannels(const Pair &pair, size_t axis) {
@@ -113,9 +128,9 @@ double smallestScale(std::span<const Sums> channels) {
   return scales.empty() ? 0 : scales[size_t(scales.size() * kSmallChannelShare)];
 }
 
-std::string checkChannels(const Pair &pair, size_t axis, const Tolerance &tolerance) {
+void checkChannels(const Pair &pair, size_t axis, const Tolerance &tolerance, Verdict &verdict) {
   if (pair.shape[axis] < 2 || pair.actual.size() < kMinChannelValues * pair.shape[axis])
-    return "";
+    return;
   std::vector<Sums> channels = sumChannels(pair, axis);
   double floor = smallestScale(channels);
   double unit = std::min(1.0, pair.whole.expectedRms());
@@ -127,20 +142,15 @@ std::string checkChannels(const Pair &pair, size_t axis, const Tolerance &tolera
                    std::sqrt(std::max(1.0, kFullChannelValues / channel.nonzeroExpected));
     bool zeroed = channel.nonzeroActual == 0 && channel.nonzeroExpected == channel.count;
     if (zeroed && limit < 1 && channel.largestError > kFlushedShare * unit)
-      return std::format("index {} of axis {} is all zeros", index, axis);
-    if (channel.errorRms() > limit * std::max(channel.expectedRms(), floor) &&
-        channel.largestError > tolerance.relativeL2 * unit)
-      return std::format("index {} of axis {} is off by {} at its own scale", index, axis,
-                         percent(channel.relativeL2()));
+      verdict.fail(std::format("index {} of axis {} is all zeros", index, axis));
+    double scale = std::max(channel.expectedRms(), floor);
+    verdict.weigh(std::min(multipleOf(channel.errorRms(), limit * scale),
+                           multipleOf(channel.largestError, tolerance.relativeL2 * unit)),
+                  [&] {
+                    return std::format("index {} of axis {} is off by {} at its own scale", index,
+                                       axis, formatShare(channel.relativeL2()));
+                  });
   }
-  return "";
-}
-
-std::string checkFloats(const Pair &pair, const Tolerance &tolerance) {
-  std::string failure = checkWhole(pair, tolerance);
-  for (size_t axis = 0; failure.empty() && axis < pair.shape.size(); ++axis)
-    failure = checkChannels(pair, axis, tolerance);
-  return failure;
 }
 
 size_t countBeyondUlps(const Tensor &actual, const Tensor &expected, int ulps) {
@@ -172,25 +182,46 @@ size_t countUnequal(const Tensor &actual, const Tensor &expected, const Pair &pa
   return count;
 }
 
-std::string findFailure(const Tensor &actual, const Tensor &expected, const Pair &pair,
-                        const Tolerance &tolerance) {
-  if (std::string failure = checkSpecialValues(pair, tolerance); !failure.empty())
-    return failure;
-  if (!bundle::isFloat(actual.type())) {
-    size_t count = countUnequal(actual, expected, pair);
-    bool passes = count <= tolerance.integerMismatch * actual.size();
-    return passes ? "" : std::format("{} of {} integers differ", count, actual.size());
+/// Halfway between the most that pass and the fewest that fail, so that 0 allowed is no limit of 0.
+double countLimit(double allowed) { return std::floor(allowed) + 0.5; }
+
+void checkFloats(const Tensor &actual, const Tensor &expected, const Pair &pair,
+                 const Tolerance &tolerance, Verdict &verdict) {
+  if (tolerance.bf16Ulps) {
+    size_t count = countBeyondUlps(actual, expected, *tolerance.bf16Ulps);
+    verdict.weigh(count / countLimit(0), [&] {
+      return std::format("{} of {} elements are off by more than {} bf16 ULP", count, actual.size(),
+                         *tolerance.bf16Ulps);
+    });
+  } else {
+    checkWhole(pair, tolerance, verdict);
+    for (size_t axis = 0; axis < pair.shape.size(); ++axis)
+      checkChannels(pair, axis, tolerance, verdict);
   }
-  if (!tolerance.bf16Ulps)
-    return checkFloats(pair, tolerance);
-  size_t count = countBeyondUlps(actual, expected, *tolerance.bf16Ulps);
-  return count == 0 ? ""
-                    : std::format("{} of {} elements are off by more than {} bf16 ULP", count,
-                                  actual.size(), *tolerance.bf16Ulps);
+  if (tolerance.largestError)
+    verdict.weigh(multipleOf(pair.whole.largestError, *tolerance.largestError), [&] {
+      return std::format("the largest error is above {:g}", *tolerance.largestError);
+    });
+}
+
+Verdict judge(const Tensor &actual, const Tensor &expected, const Pair &pair,
+              const Tolerance &tolerance) {
+  Verdict verdict;
+  checkSpecialValues(pair, tolerance, verdict);
+  if (!verdict.failure.empty())
+    return verdict;
+  if (bundle::isFloat(actual.type())) {
+    checkFloats(actual, expected, pair, tolerance, verdict);
+  } else {
+    size_t count = countUnequal(actual, expected, pair);
+    verdict.weigh(count / countLimit(tolerance.integerMismatch * actual.size()),
+                  [&] { return std::format("{} of {} integers differ", count, actual.size()); });
+  }
+  return verdict;
 }
 
 Comparison incomparable(std::string name, std::string failure) {
-  return {std::move(name), NAN, NAN, NAN, std::move(failure)};
+  return {std::move(name), NAN, NAN, NAN, std::move(failure), INFINITY};
 }
 
 } // namespace
@@ -207,8 +238,9 @@ Comparison compare(std::string name, const Tensor &actual, const Tensor &expecte
   for (size_t index = 0; index < pair.actual.size(); ++index)
     pair.whole.add(pair.actual[index], pair.expected[index]);
 
-  return {std::move(name), pair.whole.relativeL2(), pair.whole.largestError, pair.whole.cosine(),
-          findFailure(actual, expected, pair, tolerance)};
+  auto [failure, severity] = judge(actual, expected, pair, tolerance);
+  return {std::move(name),     pair.whole.relativeL2(), pair.whole.largestError,
+          pair.whole.cosine(), std::move(failure),      severity};
 }
 
 std::vector<Comparison> compareOutputs(std::span<const bundle::TensorInfo> outputs,
@@ -230,13 +262,15 @@ bool allPassed(std::span<const Comparison> comparisons) {
   return std::ranges::all_of(comparisons, &Comparison::passed);
 }
 
+std::string formatShare(double share) { return std::format("{:.3g}%", 100 * share); }
+
 void printComparisons(std::ostream &out, std::span<const Comparison> comparisons) {
   size_t width = 0;
   for (const Comparison &comparison : comparisons)
     width = std::max(width, printable(comparison.name).size());
   for (const Comparison &c : comparisons)
     out << std::format("  {:{}}  relative L2 {:<8}  largest error {:<9.3g}  cosine {:.6f}  {}\n",
-                       printable(c.name), std::max<size_t>(width, 1), percent(c.relativeL2),
+                       printable(c.name), std::max<size_t>(width, 1), formatShare(c.relativeL2),
                        c.largestError, c.cosine, c.passed() ? "PASS" : "FAIL: " + c.failure);
 }
 

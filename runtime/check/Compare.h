@@ -20,6 +20,8 @@ struct Tolerance {
   /// If set, replaces the two L2 limits: every float lies within this many bf16 steps of the
   /// reference.
   std::optional<int> bf16Ulps;
+  /// If set, no float may be off by more, in the tensor's own unit.
+  std::optional<double> largestError;
 };
 
 struct Comparison {
@@ -28,6 +30,9 @@ struct Comparison {
   double largestError = 0;
   double cosine = 1;
   std::string failure; ///< Why it failed, or empty.
+  /// The error as a multiple of its limit, by the rule that comes nearest to failing. It is above 1
+  /// for a failure, and infinite for one that no limit would excuse.
+  double severity = 0;
 
   bool passed() const { return failure.empty(); }
 };
@@ -41,6 +46,9 @@ std::vector<Comparison> compareOutputs(std::span<const bundle::TensorInfo> outpu
                                        const Tolerance &tolerance = {});
 
 bool allPassed(std::span<const Comparison> comparisons);
+
+/// 0.045 as "4.5%".
+std::string formatShare(double share);
 
 /// One line an output: relative L2 error, largest error, cosine and verdict.
 void printComparisons(std::ostream &out, std::span<const Comparison> comparisons);

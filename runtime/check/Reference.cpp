@@ -108,6 +108,38 @@ void prepare(onnx::ModelProto &model) {
   }
 }
 
+void expose(onnx::GraphProto &graph, std::span<const std::string> names) {
+  std::set<std::string> outputs;
+  for (const onnx::ValueInfoProto &output : graph.output())
+    outputs.insert(output.name());
+  for (const std::string &name : names)
+    if (outputs.insert(name).second)
+      graph.add_output()->set_name(name);
+}
+
+std::string errorInputOf(const std::string &value) { return value + " (its error)"; }
+
+/// Makes each value the sum of what its node gives and of a new input.
+void disturb(onnx::GraphProto &graph, const std::set<std::string> &names) {
+  Repeated<onnx::NodeProto> nodes;
+  for (onnx::NodeProto &original : *graph.mutable_node()) {
+    onnx::NodeProto &node = *nodes.Add() = std::move(original);
+    for (std::string &output : *node.mutable_output()) {
+      if (!names.contains(output))
+        continue;
+      onnx::ValueInfoProto &error = *graph.add_input();
+      error.set_name(errorInputOf(output));
+      error.mutable_type()->mutable_tensor_type()->set_elem_type(TensorProto::FLOAT);
+      onnx::NodeProto &add = *nodes.Add();
+      add.set_op_type("Add");
+      add.add_output(output);
+      add.add_input(output.append(" (without its error)"));
+      add.add_input(error.name());
+    }
+  }
+  graph.mutable_node()->Swap(&nodes);
+}
+
 int64_t axisOf(const onnx::NodeProto &node) {
   auto axis = std::ranges::find(node.attribute(), "axis", [](auto &a) { return a.name(); });
   return axis == node.attribute().end() ? 0 : axis->i();
@@ -115,9 +147,10 @@ int64_t axisOf(const onnx::NodeProto &node) {
 
 } // namespace
 
-Reference::Reference(const std::filesystem::path &path) {
+Reference::Reference(const std::filesystem::path &path, const ReferenceOptions &options)
+    : disturbed(options.disturbed) {
   onnx::ModelProto model;
-  if (!model.ParseFromString(asText(readFile(path))))
+  if (!model.ParseFromString(options.bytes ? *options.bytes : asText(readFile(path))))
     throw InputError("{} is not an ONNX model", path.string());
 
   for (const TensorProto &initializer : model.graph().initializer())
@@ -141,12 +174,24 @@ Reference::Reference(const std::filesystem::path &path) {
 
   try {
     prepare(model);
+    expose(*model.mutable_graph(), options.exposed);
+    disturb(*model.mutable_graph(), {disturbed.begin(), disturbed.end()});
     session.emplace(
         asBytes(model.SerializeAsString()),
         OnnxSession::Options{.optimize = false, .dataFolder = absolute(path).parent_path()});
   } catch (const InputError &error) {
     throw InputError("{}: there is no reference to check against. {}", path.string(), error.what());
   }
+}
+
+TensorMap Reference::run(const TensorMap &inputs, const TensorMap &errors) {
+  TensorMap values = inputs;
+  for (const std::string &name : disturbed) {
+    auto error = errors.find(name);
+    values[errorInputOf(name)] =
+        error == errors.end() ? Tensor(ElementType::Float32, {}) : error->second;
+  }
+  return session->run(values);
 }
 
 IndexBounds Reference::indexBounds(std::span<const bundle::TensorInfo> inputs) const {

@@ -6,13 +6,23 @@
 
 namespace deploy::runtime {
 
+struct ReferenceOptions {
+  /// The serialised model. Its path then only names it, and the folder of its external data.
+  std::optional<std::string_view> bytes;
+  /// Values of the main graph to give as further outputs.
+  std::vector<std::string> exposed;
+  /// Float results of nodes, to which a run can add an error.
+  std::vector<std::string> disturbed;
+};
+
 class Reference {
 public:
   /// Throws InputError.
-  explicit Reference(const std::filesystem::path &model);
+  explicit Reference(const std::filesystem::path &model, const ReferenceOptions &options = {});
 
-  /// Outputs that the model declares as f16 or bf16 come as float32. Throws InputError.
-  TensorMap run(const TensorMap &inputs) { return session->run(inputs); }
+  /// Outputs that the model declares as f16 or bf16 come as float32. `errors` are added to those of
+  /// the disturbed values that they are named after. Throws InputError.
+  TensorMap run(const TensorMap &inputs, const TensorMap &errors = {});
 
   /// For each of `inputs` that the graph uses as an index, the size that it indexes.
   IndexBounds indexBounds(std::span<const bundle::TensorInfo> inputs) const;
@@ -25,6 +35,7 @@ private:
   };
 
   std::optional<OnnxSession> session;
+  std::vector<std::string> disturbed;
   std::multimap<std::string, Lookup> lookups;
   std::map<std::string, Shape> tableShapes;
 };

@@ -64,6 +64,24 @@ TEST(CompareTest, IntegersAreExact) {
   EXPECT_TRUE(compare("t", big, near, {.integerMismatch = 0.5}).passed());
 }
 
+TEST(CompareTest, TheLargestErrorCanBeLimited) {
+  EXPECT_EQ(failureOf({602, 300}, {600, 300}), "");
+  EXPECT_EQ(failureOf({602, 300}, {600, 300}, {.largestError = 2}), "");
+  EXPECT_THAT(failureOf({602, 300}, {600, 300}, {.largestError = 0.5}), HasSubstr("above 0.5"));
+}
+
+TEST(CompareTest, SeverityIsTheWorstErrorOverItsLimit) {
+  auto severity = [](float actual, const Tolerance &tolerance) {
+    return compare("t", Tensor::of({1}, std::vector{actual}), Tensor::of({1}, std::vector{100.0F}),
+                   tolerance)
+        .severity;
+  };
+  EXPECT_EQ(severity(100, {.relativeL2 = 0}), 0);
+  EXPECT_DOUBLE_EQ(severity(101, {.relativeL2 = 0.02}), 0.5);
+  EXPECT_DOUBLE_EQ(severity(101, {.relativeL2 = 0.02, .largestError = 0.25}), 4);
+  EXPECT_EQ(severity(NAN, {}), INFINITY);
+}
+
 TEST(CompareTest, CountsBf16Steps) {
   EXPECT_EQ(failureOf({258, -0.0F}, {256, 0}, {.bf16Ulps = 1}), "");
   EXPECT_THAT(failureOf({260, 1}, {256, 1}, {.bf16Ulps = 1}), HasSubstr("1 of 2"));
