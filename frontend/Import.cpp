@@ -8,6 +8,7 @@
 #include "frontend/OnnxRuntime.h"
 #include "frontend/Partition.h"
 #include "support/Error.h"
+#include "support/Suggest.h"
 
 namespace deploy::frontend {
 
@@ -92,6 +93,11 @@ std::string Importer::addFile(std::string_view stem, std::string_view extension,
   return name;
 }
 
+static std::string suggestNode(llvm::ArrayRef<bundle::Placement> nodes, std::string_view typed) {
+  std::string op = didYouMean(typed, nodes, &bundle::Placement::op);
+  return op.empty() ? didYouMean(typed, nodes, &bundle::Placement::name) : op;
+}
+
 std::vector<size_t> selectNodes(llvm::ArrayRef<bundle::Placement> nodes, std::string_view flag,
                                 std::string_view choice) {
   std::vector<size_t> indices;
@@ -99,8 +105,8 @@ std::vector<size_t> selectNodes(llvm::ArrayRef<bundle::Placement> nodes, std::st
     if (node.name == choice || node.op == choice)
       indices.push_back(index);
   if (indices.empty())
-    throw InputError("{} names {}, which is no node and no op type of the model", flag,
-                     quote(choice));
+    throw InputError("{} names {}, which is no node and no op type of the model{}", flag,
+                     quote(choice), suggestNode(nodes, choice));
   return indices;
 }
 

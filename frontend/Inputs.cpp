@@ -7,7 +7,7 @@
 #include "frontend/Protos.h"
 #include "frontend/rules/Rule.h"
 #include "support/Error.h"
-#include "support/Text.h"
+#include "support/Suggest.h"
 
 namespace deploy::frontend {
 
@@ -35,8 +35,9 @@ static void checkNameIsKnown(const char *flag, const char *kind, const std::stri
                              const std::set<std::string> &known) {
   if (known.contains(name))
     return;
-  throw InputError("{} names {}, but the model has no such {}; {}", flag, quote(name), kind,
-                   known.empty() ? "it has none" : "it has " + joinWithCommas(known, quote));
+  throw InputError("{} names {}, but the model has no such {}; {}{}", flag, quote(name), kind,
+                   known.empty() ? "it has none" : "it has " + joinWithCommas(known, quote),
+                   didYouMean(name, known));
 }
 
 static void checkNames(const onnx::GraphProto &graph, const ImportOptions &options) {

@@ -4,7 +4,7 @@
 #include "runtime/Convert.h"
 #include "runtime/Drivers.h"
 #include "runtime/Stopwatch.h"
-#include "support/Text.h"
+#include "support/Suggest.h"
 
 #include <algorithm>
 #include <functional>
@@ -31,7 +31,8 @@ void checkInputNames(const std::vector<TensorInfo> &wanted, const TensorMap &inp
   auto names = [&] { return joinWithCommas(wanted, [](auto &info) { return quote(info.name); }); };
   for (const auto &[name, tensor] : inputs)
     if (std::ranges::find(wanted, name, &TensorInfo::name) == wanted.end())
-      throw InputError("the model has no input {}; its inputs are {}", quote(name), names());
+      throw InputError("the model has no input {}; its inputs are {}{}", quote(name), names(),
+                       didYouMean(name, wanted, &TensorInfo::name));
   for (const TensorInfo &info : wanted)
     if (!inputs.contains(info.name))
       throw InputError("the input {} is missing; the model's inputs are {}", quote(info.name),

@@ -1,3 +1,4 @@
+add_subdirectory(cli)
 add_subdirectory(deploy-run)
 if(DEPLOY_BUILD_COMPILER)
   deploy_library(deploy-compiler

@@ -4,7 +4,7 @@
 
 #include "midend/Passes.h"
 #include "support/Error.h"
-#include "support/Text.h"
+#include "support/Suggest.h"
 
 using namespace deploy;
 using namespace deploy::bundle;
@@ -30,9 +30,9 @@ const TensorInfo &find(const std::vector<TensorInfo> &tensors, std::string_view 
                        const std::string &name) {
   if (std::optional<size_t> index = indexOf(tensors, name))
     return tensors[*index];
-  throw InputError(
-      "--state names the {0} {1}, but the model's {0}s are {2}", kind, quote(name),
-      joinWithCommas(tensors, [](const TensorInfo &info) { return quote(info.name); }));
+  throw InputError("--state names the {0} {1}, but the model's {0}s are {2}{3}", kind, quote(name),
+                   joinWithCommas(tensors, [](const TensorInfo &info) { return quote(info.name); }),
+                   didYouMean(name, tensors, &TensorInfo::name));
 }
 
 void checkTypes(const std::vector<Variant> &variants, const std::string &input,

@@ -5,7 +5,7 @@
 #include "runtime/check/OnnxTensor.h"
 #include "support/Error.h"
 #include "support/File.h"
-#include "support/Text.h"
+#include "support/Suggest.h"
 
 #include <zip.h>
 
@@ -102,6 +102,15 @@ std::string listNames(const auto &items) {
                        : joinWithCommas(items, [](const auto &item) { return quote(item.name); });
 }
 
+/// For the first array that seems to have a mistyped name.
+std::string suggestName(std::span<const NamedTensor> arrays, std::span<const TensorInfo> wanted) {
+  for (const NamedTensor &array : arrays)
+    if (auto name = nearestName(array.name, wanted, &TensorInfo::name);
+        name && std::ranges::count(arrays, *name, &NamedTensor::name) == 0)
+      return std::format("; did you mean {} by {}?", quote(*name), quote(array.name));
+  return "";
+}
+
 /// Spare arrays, such as weights after the inputs, leave no doubt if they could not be wanted.
 bool spareArrayFits(std::span<const NamedTensor> arrays, std::span<const TensorInfo> wanted) {
   return std::ranges::any_of(arrays.subspan(wanted.size()), [&](const NamedTensor &spare) {
@@ -149,8 +158,8 @@ void writeNpz(const fs::path &path, std::span<const NamedTensor> tensors) try {
 TensorMap matchTensors(std::span<const NamedTensor> arrays, std::span<const TensorInfo> wanted,
                        std::string_view role, Matching matching) {
   auto refuse = [&](const std::string &cause) {
-    return InputError("{}. The arrays are {}; the model's {}s are {}", cause, listNames(arrays),
-                      role, listNames(wanted));
+    return InputError("{}. The arrays are {}; the model's {}s are {}{}", cause, listNames(arrays),
+                      role, listNames(wanted), suggestName(arrays, wanted));
   };
   bool strict = matching == Matching::Strict;
   TensorMap matched;

@@ -6,25 +6,21 @@
 #include "support/Text.h"
 #include "tools/Audit.h"
 #include "tools/Compile.h"
+#include "tools/cli/CommandLine.h"
 #include "tools/deploy-compile/Summary.h"
 
 #include "llvm/ADT/StringExtras.h"
-
-#include <CLI/CLI.hpp>
 
 #include <iostream>
 
 namespace deploy {
 namespace {
 
-constexpr const char *kFooter = R"(Examples:
-  deploy-compile model.onnx --check
+constexpr const char *kUsage = "usage: deploy-compile MODEL.onnx [-o DIR] [OPTIONS]";
+
+constexpr const char *kExamples = R"(  deploy-compile model.onnx --check
   deploy-compile model.onnx -o model.npu --dim batch=1 --dim sequence=32,128
-  deploy-compile model.onnx --shape input=1x3x224x224 --npu-only --emit nn
-
-Exit status: 0 success, 1 outputs differ, 2 bad usage or input, 3 device or emulator fault.)";
-
-constexpr unsigned kMaxTypoDistance = 2;
+  deploy-compile model.onnx --shape input=1x3x224x224 --npu-only --emit nn)";
 
 struct Command {
   std::filesystem::path model;
@@ -119,20 +115,13 @@ void addCheckOptions(CLI::App &app, Command &command) {
         ->option_text(value)
         ->allow_extra_args(false);
   };
-  auto addLimit = [&](const char *flag, double &limit, const char *help) {
-    add(flag, limit, "X", std::format("{} (default {})", help, limit))
-        ->check(CLI::NonNegativeNumber);
-  };
   runtime::CheckOptions &options = command.checking;
   add("--inputs", options.inputs, "FILE",
       "An .npz, .npy or .pb file; repeats. Without it, inputs are generated");
   add("--seed", options.seed, "N", "The seed of generated inputs");
   add("--device", options.device, "auto|npu[:N]|emulator", "Default: $DEPLOY_DEVICE, else auto");
-  addLimit("--tolerance", options.tolerance.relativeL2, "The relative L2 error of an output");
-  addLimit("--channel-tolerance", options.tolerance.channelL2,
-           "The error of a channel at its own scale");
-  addLimit("--integer-tolerance", options.tolerance.integerMismatch,
-           "The share of integers that differ");
+  for (CLI::Option *limit : cli::addToleranceOptions(app, options.tolerance))
+    limit->needs(check);
 }
 
 void addPrintingOptions(CLI::App &app, Command &command) {
@@ -150,21 +139,6 @@ void addPrintingOptions(CLI::App &app, Command &command) {
   app.add_flag("--timing", command.compile.timing, "Print the time of each pass")->group(group);
   app.add_flag("-q,--quiet", command.quiet, "Print no summary")->group(group);
   app.add_flag("--list-operators", "Print which ops run on the NPU")->group(group);
-}
-
-[[noreturn]] void refuseArgument(const CLI::App &app, llvm::StringRef argument) {
-  if (!argument.starts_with("-"))
-    throw InputError("{} is one argument too many; name the bundle with -o", quote(argument));
-  llvm::StringRef typed = argument.split('=').first.ltrim('-');
-  std::string nearest;
-  unsigned best = kMaxTypoDistance + 1;
-  for (const CLI::Option *option : app.get_options())
-    for (const std::string &name : option->get_lnames())
-      if (unsigned distance = typed.edit_distance(name); distance < best)
-        std::tie(best, nearest) = std::pair(distance, name);
-  throw InputError("there is no option {}; {}", quote(argument),
-                   nearest.empty() ? "see deploy-compile --help"
-                                   : "did you mean --" + nearest + "?");
 }
 
 ExitStatus execute(Command &command) {
@@ -191,22 +165,12 @@ ExitStatus execute(Command &command) {
 ExitStatus runCommand(int argc, char **argv) {
   Command command;
   CLI::App app("Compiles an ONNX model for AMD's XDNA2 NPU.", "deploy-compile");
-  app.usage("usage: deploy-compile MODEL.onnx [-o DIR] [OPTIONS]")->footer(kFooter)->allow_extras();
-  app.set_version_flag("--version", "deploy-compile " DEPLOY_VERSION);
-  app.get_formatter()->enable_footer_formatting(false);
+  cli::describeCommand(app, kUsage, kExamples);
   addCompileOptions(app, command);
   addCheckOptions(app, command);
   addPrintingOptions(app, command);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success &request) {
-    return static_cast<ExitStatus>(app.exit(request));
-  } catch (const CLI::ParseError &error) {
-    throw InputError("{}; see deploy-compile --help", printable(error.what()));
-  }
-  for (const std::string &argument : app.remaining())
-    if (argument != "--")
-      refuseArgument(app, argument);
+  if (!cli::parseArguments(app, argc, argv, "name the bundle with -o"))
+    return kSuccess;
   if (app.count("--list-operators") != 0) {
     std::cout << describeOperators();
     return kSuccess;
@@ -220,17 +184,5 @@ ExitStatus runCommand(int argc, char **argv) {
 } // namespace deploy
 
 int main(int argc, char **argv) {
-  auto fail = [](std::string_view message, deploy::ExitStatus status) {
-    std::cerr << "deploy-compile: error: " << message << "\n";
-    return status;
-  };
-  try {
-    return deploy::runCommand(argc, argv);
-  } catch (const deploy::Error &error) {
-    return fail(error.what(), error.exitStatus());
-  } catch (const std::bad_alloc &) {
-    return fail("there is not enough memory", deploy::kBadInput);
-  } catch (const std::exception &error) {
-    return fail(error.what(), deploy::kBadInput);
-  }
+  return deploy::cli::runMain("deploy-compile", [&] { return deploy::runCommand(argc, argv); });
 }

@@ -20,6 +20,7 @@ struct Options {
   fs::path json;
   runtime::Tolerance tolerance;
   bool toleranceGiven = false;
+  bool quiet = false;
 
   fs::path bundle;
   std::vector<fs::path> inputs;

@@ -1,11 +1,9 @@
 // deploy-run: runs a bundle, a test folder or a raw design on an NPU or the emulator.
 #include "support/Text.h"
+#include "tools/cli/CommandLine.h"
 #include "tools/deploy-run/Commands.h"
 
-#include <CLI/CLI.hpp>
-
 #include <charconv>
-#include <iostream>
 
 namespace deploy::run {
 namespace {
@@ -16,12 +14,11 @@ constexpr const char *kUsage = R"(usage:
   deploy-run --raw DESIGN STREAM (--in FILE | --out FILE:BYTES)...
   deploy-run --doctor)";
 
-constexpr const char *kFooter = R"(Examples:
-  deploy-run model.npu --inputs in.npz --outputs out.npz
+constexpr const char *kExamples = R"(  deploy-run model.npu --inputs in.npz --outputs out.npz
+  deploy-run model.npu --inputs in.npz --expect reference.npz --tolerance 0.02
+  deploy-run model.npu --profile
   deploy-run model.npu --device npu --against emulator
-  deploy-run --raw design.xclbin insts.bin --in a.bin --in b.bin --out c.bin:524288
-
-Exit status: 0 success, 1 outputs differ, 2 bad usage or input, 3 device or emulator fault.)";
+  deploy-run --raw design.xclbin insts.bin --in a.bin --in b.bin --out c.bin:524288)";
 
 RawBuffer parseRawOutput(std::string_view text) {
   size_t colon = text.rfind(':'), bytes = 0;
@@ -34,6 +31,7 @@ RawBuffer parseRawOutput(std::string_view text) {
 CLI::Option *addBundleOptions(CLI::App &app, Options &options) {
   const char *group = "Running a bundle";
   CLI::Option *bundle = app.add_option("BUNDLE", options.bundle, "A folder from deploy-compile");
+  bundle->option_text(" ");
   auto add = [&](CLI::Option *option, const char *value) {
     option->group(group)->needs(bundle)->option_text(value)->allow_extra_args(false);
   };
@@ -52,7 +50,8 @@ CLI::Option *addBundleOptions(CLI::App &app, Options &options) {
   app.add_flag("--profile", options.profile,
                "Print each layer's estimated time, and what bounds it")
       ->group(group)
-      ->needs(bundle);
+      ->needs(bundle)
+      ->option_text(" ");
   add(app.add_option("--trace", options.trace,
                      "Where --profile writes its trace for Perfetto (default: NAME.trace.json)")
           ->needs("--profile"),
@@ -69,7 +68,8 @@ CLI::Option *addTestOptions(CLI::App &app, Options &options) {
          "--npu-only", [&] { options.compilerFlags.emplace_back("--npu-only"); },
          "Refuse a model instead of using the CPU")
       ->group(group)
-      ->needs(test);
+      ->needs(test)
+      ->option_text(" ");
   app.add_option_function<std::string>(
          "--precision",
          [&](const std::string &value) { options.compilerFlags.push_back("--precision=" + value); },
@@ -112,36 +112,22 @@ void addCommonOptions(CLI::App &app, Options &options) {
                  "Make the emulator delay its parts at random; results must not change")
       ->option_text("SEED");
   app.add_option("--json", options.json, "Write the device, times and errors")->option_text("FILE");
-  auto addLimit = [&](const char *flag, double &limit, const char *help) {
-    app.add_option(flag, limit, std::format("{} (default {})", help, limit))
-        ->check(CLI::NonNegativeNumber)
-        ->group("Tolerances")
-        ->option_text("X");
-  };
-  runtime::Tolerance &tolerance = options.tolerance;
-  addLimit("--tolerance", tolerance.relativeL2, "The relative L2 error of an output");
-  addLimit("--channel-tolerance", tolerance.channelL2, "The error of a channel at its own scale");
-  addLimit("--integer-tolerance", tolerance.integerMismatch, "The share of integers that differ");
+  app.add_flag("-q,--quiet", options.quiet, "Print no progress and no summary of a run");
+  cli::addToleranceOptions(app, options.tolerance);
 }
 
 ExitStatus runCommand(int argc, char **argv) {
   Options options;
   CLI::App app("Runs compiled models on an AMD XDNA2 NPU or on its emulator.", "deploy-run");
-  app.usage(kUsage)->footer(kFooter)->set_version_flag("--version", "deploy-run " DEPLOY_VERSION);
-  app.get_formatter()->enable_footer_formatting(false);
+  cli::describeCommand(app, kUsage, kExamples);
   addCommonOptions(app, options);
   CLI::Option *bundle = addBundleOptions(app, options);
   CLI::Option *test = addTestOptions(app, options)->excludes(bundle);
   CLI::Option *raw = addRawOptions(app, options)->excludes(bundle, test);
   CLI::Option *doctor = app.add_flag("--doctor", "Check that this machine can use its NPU");
-  doctor->excludes(bundle, test, raw);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success &request) {
-    return ExitStatus(app.exit(request));
-  } catch (const CLI::ParseError &error) {
-    throw InputError("{}; see deploy-run --help", printable(error.what()));
-  }
+  doctor->excludes(bundle, test, raw)->option_text(" ");
+  if (!cli::parseArguments(app, argc, argv, "name a tensor file with --inputs"))
+    return kSuccess;
   options.toleranceGiven = app.count("--tolerance") != 0;
 
   if (*bundle)
@@ -159,17 +145,5 @@ ExitStatus runCommand(int argc, char **argv) {
 } // namespace deploy::run
 
 int main(int argc, char **argv) {
-  auto fail = [](std::string_view message, deploy::ExitStatus status) {
-    std::cerr << "deploy-run: error: " << message << "\n";
-    return status;
-  };
-  try {
-    return deploy::run::runCommand(argc, argv);
-  } catch (const deploy::Error &error) {
-    return fail(error.what(), error.exitStatus());
-  } catch (const std::bad_alloc &) {
-    return fail("there is not enough memory", deploy::kBadInput);
-  } catch (const std::exception &error) {
-    return fail(error.what(), deploy::kBadInput);
-  }
+  return deploy::cli::runMain("deploy-run", [&] { return deploy::run::runCommand(argc, argv); });
 }

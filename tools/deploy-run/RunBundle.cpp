@@ -3,6 +3,7 @@
 #include "runtime/check/SampleInputs.h"
 #include "runtime/check/TensorFiles.h"
 #include "support/Text.h"
+#include "tools/cli/StatusLine.h"
 #include "tools/deploy-run/Report.h"
 
 #include <iostream>
@@ -18,22 +19,32 @@ static TensorMap gatherInputs(const Options &options, const Session &session) {
     return {};
   if (!options.expected.empty())
     throw InputError("--expect needs the --inputs that the expected outputs come from");
-  std::cout << "inputs: generated, since there is no --inputs\n";
+  if (!options.quiet)
+    std::cout << "inputs: generated, since there is no --inputs\n";
   // Without the graph, nothing says how large an index may be.
   return sampleInputs(session.inputs(), {}, SampleStyle::Cautious, options.seed);
+}
+
+static void printOutputs(std::span<const NamedTensor> outputs) {
+  for (const auto &[name, tensor] : outputs)
+    std::cout << std::format("  {}  {} {}\n", printable(name), bundle::typeName(tensor.type()),
+                             bundle::formatShape(tensor.shape()));
 }
 
 ExitStatus runBundle(const Options &options) {
   Device device = Device::open(options.device, options.deviceOptions);
   printDevice(device.name());
-  Session session(options.bundle, device);
+  Session session = cli::whileShowing("loading the bundle", !options.quiet,
+                                      [&] { return Session(options.bundle, device); });
   TensorMap inputs = gatherInputs(options, session);
   TensorMap expected;
   if (!options.expected.empty())
     expected = matchTensors(readTensorFiles(options.expected), session.outputs(), "output");
 
-  RunResult result = session.run(inputs);
-  std::cout << describeRun(result.statistics) << "\n";
+  RunResult result = cli::whileShowing("running on " + device.name(), !options.quiet,
+                                       [&] { return session.run(inputs); });
+  if (!options.quiet)
+    std::cout << describeRun(result.statistics) << "\n";
   std::vector<NamedTensor> outputs;
   for (const TensorInfo &output : session.outputs())
     outputs.push_back({output.name, result.outputs.at(output.name)});
@@ -41,13 +52,11 @@ ExitStatus runBundle(const Options &options) {
     writeNpz(options.outputs, outputs);
 
   std::vector<Comparison> comparisons;
-  if (options.expected.empty()) {
-    for (const auto &[name, tensor] : outputs)
-      std::cout << std::format("  {}  {} {}\n", printable(name), bundle::typeName(tensor.type()),
-                               bundle::formatShape(tensor.shape()));
-  } else {
+  if (!options.expected.empty()) {
     comparisons = compareOutputs(session.outputs(), result.outputs, expected, options.tolerance);
     printComparisons(std::cout, comparisons);
+  } else if (!options.quiet) {
+    printOutputs(outputs);
   }
   writeJson(options, device.name(), result.statistics, comparisons);
   if (options.profile)

@@ -3,6 +3,7 @@
 #include "runtime/Stopwatch.h"
 #include "runtime/check/Check.h"
 #include "support/File.h"
+#include "tools/cli/StatusLine.h"
 #include "tools/deploy-run/Report.h"
 #include "xdna/formats/Xclbin.h"
 
@@ -43,8 +44,9 @@ ExitStatus runRaw(const Options &options) {
     arguments.push_back(buffers.emplace_back(makeBuffer(*driver, argument)).get());
 
   Stopwatch wall;
-  RunStatistics statistics = {
-      .dispatches = 1, .deviceUs = design->dispatch(0, arguments), .isEstimate = emulated};
+  double deviceUs = cli::whileShowing("running on " + driver->name, !options.quiet,
+                                      [&] { return design->dispatch(0, arguments); });
+  RunStatistics statistics = {.dispatches = 1, .deviceUs = deviceUs, .isEstimate = emulated};
   statistics.wallUs = wall.microseconds();
 
   for (size_t index = 0; index < buffers.size(); ++index) {
@@ -53,7 +55,8 @@ ExitStatus runRaw(const Options &options) {
       writeFile(options.rawBuffers[index].file, buffers[index]->bytes());
     }
   }
-  std::cout << describeRun(statistics) << "\n";
+  if (!options.quiet)
+    std::cout << describeRun(statistics) << "\n";
   writeJson(options, driver->name, statistics);
   return kSuccess;
 }
