@@ -8,8 +8,13 @@
 
 namespace deploy::array {
 
-/// A unit attribute for an nn op that is to be computed with high precision.
+/// An attribute for a function: the names of the nodes to compute with high precision. Locations
+/// say which ops come from those, since they outlive every rewrite.
 constexpr llvm::StringLiteral kPreciseAttribute = "array.precise";
+
+/// A unit attribute for a function's result that is only looked at. It is bound wherever it lies,
+/// in the storage that it would have anyway, and the layers after it read it from there.
+constexpr llvm::StringLiteral kProbeAttribute = "array.probe";
 
 /// A unit attribute for a function's f32 result that the model declares as a 16-bit float. Such a
 /// result is stored as bf16, and any other as f32.

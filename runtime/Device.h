@@ -33,6 +33,7 @@ public:
   Tensor upload(const Tensor &tensor) const;
 
 private:
+  friend class Executor;
   friend class Session;
   explicit Device(std::shared_ptr<Driver> driver) : driver(std::move(driver)) {}
 

@@ -15,6 +15,7 @@ const bundle::Variant &selectVariant(const bundle::Manifest &manifest, const Ten
 class Executor {
 public:
   Executor(const bundle::Bundle &bundle, std::shared_ptr<Driver> driver);
+  Executor(const bundle::Bundle &bundle, const Device &device) : Executor(bundle, device.driver) {}
 
   /// `variant` is the one that `selectVariant` gives for `inputs`.
   RunResult run(const bundle::Variant &variant, const TensorMap &inputs);

@@ -100,8 +100,8 @@ public:
 
 private:
   void import(const ModelSource &source);
-  void markNarrowResults();
-  void markPreciseOps();
+  void markResults();
+  void markPreciseNodes();
   void record(mlir::Diagnostic &diagnostic);
   [[noreturn]] void throwDiagnostics() const;
 
@@ -128,7 +128,7 @@ Pipeline::Pipeline(const ModelSource &source, const CompileOptions &options) : o
   manifest.name = source.path.stem().string();
   manifest.options = describe(options);
   import(source);
-  markNarrowResults();
+  markResults();
   markState(*imported.module, imported.variants, options.state);
 }
 
@@ -153,6 +153,8 @@ void Pipeline::import(const ModelSource &source) {
       source.bytes ? frontend::parseModel(*source.bytes,
                                           std::filesystem::absolute(source.path).parent_path())
                    : frontend::loadModel(source.path);
+  for (const std::string &name : options.probes)
+    model.proto.mutable_graph()->add_output()->set_name(name);
   scope = timing.nest("import");
   imported =
       frontend::importModel(model,
@@ -166,25 +168,28 @@ void Pipeline::import(const ModelSource &source) {
   manifest.options["frozen"] = imported.frozen;
 }
 
-void Pipeline::markNarrowResults() {
+void Pipeline::markResults() {
+  llvm::StringSet<> probes(llvm::from_range, options.probes);
+  auto mark = mlir::UnitAttr::get(&context);
   auto functions = imported.module->getOps<mlir::func::FuncOp>();
   for (auto [function, step] : llvm::zip_equal(functions, npuStepsOf(imported.variants)))
-    for (auto [index, output] : llvm::enumerate(step->outputs))
+    for (auto [index, output] : llvm::enumerate(step->outputs)) {
       if (bundle::isFloat(output.tensor.type) && bundle::elementBytes(output.tensor.type) == 2)
-        function.setResultAttr(index, backend::kNarrowResultAttribute,
-                               mlir::UnitAttr::get(&context));
+        function.setResultAttr(index, backend::kNarrowResultAttribute, mark);
+      if (probes.contains(output.tensor.name))
+        function.setResultAttr(index, array::kProbeAttribute, mark);
+    }
 }
 
-void Pipeline::markPreciseOps() {
-  llvm::StringSet<> names;
+void Pipeline::markPreciseNodes() {
+  llvm::SmallVector<llvm::StringRef> names;
   for (const std::string &choice : options.precise)
     for (size_t index : frontend::selectNodes(imported.placement, "--precision", choice))
-      names.insert(imported.placement[index].name);
+      names.push_back(imported.placement[index].name);
+  if (names.empty())
+    return;
   for (auto function : imported.module->getOps<mlir::func::FuncOp>())
-    for (mlir::Operation &op : function.getOps())
-      if (auto node = mlir::dyn_cast<mlir::NameLoc>(op.getLoc());
-          node && names.contains(node.getName()))
-        op.setAttr(array::kPreciseAttribute, mlir::UnitAttr::get(&context));
+    function->setAttr(array::kPreciseAttribute, mlir::Builder(&context).getStrArrayAttr(names));
 }
 
 void Pipeline::simplify() {
@@ -193,7 +198,7 @@ void Pipeline::simplify() {
   nn::addSimplification(passes.nest<mlir::func::FuncOp>());
   if (mlir::failed(passes.run(*imported.module)))
     throwDiagnostics();
-  markPreciseOps();
+  markPreciseNodes();
 }
 
 backend::Design Pipeline::lower(const std::string &emit) {

@@ -26,6 +26,9 @@ struct CompileOptions {
   /// pair stays on the device, starts as zeros, and is neither an input nor an output of the
   /// bundle.
   std::map<std::string, std::string> state;
+  /// Inner values of the graph to give as further outputs, wherever and however they are stored. A
+  /// value that the layers store in any case is computed as it would be without.
+  std::vector<std::string> probes;
   bool npuOnly = false;
   /// Another dispatch begins where the estimate would pass this. The default is a second.
   std::optional<double> longestDispatchUs;

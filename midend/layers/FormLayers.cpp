@@ -77,7 +77,10 @@ Value gatherConstant(OpBuilder &builder, const View &view) {
 class Lowering {
 public:
   Lowering(func::FuncOp function, bool precise)
-      : function(function), layouts(OpBuilder::atBlockBegin(&function.front())), precise(precise) {}
+      : function(function), layouts(OpBuilder::atBlockBegin(&function.front())), precise(precise) {
+    if (auto names = function->getAttrOfType<ArrayAttr>(kPreciseAttribute))
+      preciseNodes.insert_range(names);
+  }
 
   LogicalResult run();
 
@@ -93,8 +96,9 @@ private:
   void lower(func::ReturnOp results);
 
   LayerBuilder beginLayer(Operation *op, ArrayRef<int64_t> sizes) {
-    return {op->getLoc(), op, sizes, precise || op->hasAttr(kPreciseAttribute)};
+    return {op->getLoc(), op, sizes, isPrecise(op->getLoc())};
   }
+  bool isPrecise(Location location) const;
   void finishLayer(LayerBuilder &builder, Value value, const View &result, Shape strides);
   void copy(Operation *before, Value value, const View &to);
   View copyInOrder(Operation *before, Value value, ArrayRef<int64_t> order);
@@ -110,8 +114,18 @@ private:
   func::FuncOp function;
   Layouts layouts;
   bool precise;
+  DenseSet<Attribute> preciseNodes;
   DenseMap<Attribute, View> states;
 };
+
+bool Lowering::isPrecise(Location location) const {
+  auto stopAtPrecise = [&](Location part) {
+    auto node = dyn_cast<NameLoc>(part);
+    return node && preciseNodes.contains(node.getName()) ? WalkResult::interrupt()
+                                                         : WalkResult::advance();
+  };
+  return precise || location->walk(stopAtPrecise).wasInterrupted();
+}
 
 void Lowering::finishLayer(LayerBuilder &builder, Value value, const View &result, Shape strides) {
   builder.store(value, result, std::move(strides), layouts.spill(result));
@@ -120,7 +134,7 @@ void Lowering::finishLayer(LayerBuilder &builder, Value value, const View &resul
 void Lowering::copy(Operation *before, Value value, const View &to) {
   View from = layouts[value];
   Location location = isa<func::ReturnOp>(before) ? value.getLoc() : before->getLoc();
-  LayerBuilder builder(location, before, from.shape, precise);
+  LayerBuilder builder(location, before, from.shape, isPrecise(location));
   finishLayer(builder, builder.load(from, steps(from)), to, steps(to));
 }
 
@@ -256,6 +270,12 @@ View Lowering::placeResult(OpOperand &result) {
   Value value = result.get();
   View view = layouts[value];
   auto tensor = view.source.getDefiningOp<TensorOp>();
+  if (function.getResultAttr(result.getOperandNumber(), kProbeAttribute) && tensor) {
+    // Scratch memory would be fused away or used again.
+    if (tensor.getBuffer() == Buffer::Scratch)
+      tensor.setBuffer(Buffer::State);
+    return view;
+  }
   Operation *producer = value.getDefiningOp();
   bool inPlace = tensor && tensor.getBuffer() != Buffer::Inputs && !tensor.getState() &&
                  !isa<nn::PadOp>(producer);
@@ -320,6 +340,7 @@ LogicalResult Lowering::run() {
   function.setType(FunctionType::get(function.getContext(), {}, {}));
   function.removeArgAttrsAttr();
   function.removeResAttrsAttr();
+  function->removeAttr(kPreciseAttribute);
   return success();
 }
 

@@ -261,7 +261,7 @@ static LogicalResult recognizeAttention(MatmulOp op, PatternRewriter &rewriter) 
     MatmulOp scores = asScores(scaled, scale);
     if (!scores || scores.getType() != softmax.getType() || (mask && !isTensor(mask)))
       continue;
-    Builder b(softmax.getLoc(), rewriter);
+    Builder b(rewriter.getFusedLoc({softmax.getLoc(), scores.getLoc(), op.getLoc()}), rewriter);
     Value query = unscaleTensor(scores.getLhs(), scale);
     Value key = b.transposeMatrices(unscaleTensor(scores.getRhs(), scale));
     rewriter.replaceOp(op, b.create<AttentionOp>(op.getType(), query, key, op.getRhs(), mask,

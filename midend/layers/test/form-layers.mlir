@@ -75,3 +75,37 @@ func.func @not_decomposed(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
   %y = nn.softmax %x axis 1 : tensor<4x8xf32>
   return %y : tensor<4x8xf32>
 }
+
+// -----
+
+// A probe is bound within the tensor that it is a part of, which stays narrow and keeps its memory.
+// CHECK-LABEL: @probe()
+// CHECK: %[[INNER:.+]] = array.tensor state : memref<24xf32>
+// CHECK: array.layer
+// CHECK-NOT: array.layer
+// CHECK: array.bind {{.*}}%[[INNER]] offset 2 shape [4, 4] strides [6, 1]
+func.func @probe(%x: tensor<4x6xf32>) -> (tensor<4x4xf32> {array.probe}) {
+  %n = nn.map %x : (tensor<4x6xf32>) -> tensor<4x6xf32> {
+  ^bb0(%a: f32):
+    %b = arith.negf %a : f32
+    nn.yield %b : f32
+  }
+  %s = nn.slice %n offsets [0, 2] steps [1, 1] : tensor<4x6xf32> -> tensor<4x4xf32>
+  return %s : tensor<4x4xf32>
+}
+
+// -----
+
+// A layer is precise if any part of its location names a chosen node. That holds for a copy too.
+// CHECK-LABEL: @precise_nodes()
+// CHECK: array.layer sizes [4, 4, 4] {
+// CHECK: array.layer sizes [4, 4, 4] precise
+// CHECK: array.layer sizes [4, 2] precise
+func.func @precise_nodes(%x: tensor<4x4xf32>) -> tensor<4x2xf32>
+    attributes {array.precise = ["second", "part"]} {
+  %a = nn.matmul %x, %x : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32> loc("first")
+  %b = nn.matmul %a, %x : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+      loc(fused["other", "second"])
+  %s = nn.slice %b offsets [0, 0] steps [1, 1] : tensor<4x4xf32> -> tensor<4x2xf32> loc("part")
+  return %s : tensor<4x2xf32>
+}
