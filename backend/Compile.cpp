@@ -8,6 +8,7 @@
 #include "backend/array/Streams.h"
 #include "midend/nn/NnOps.h"
 #include "midend/nn/Passes.h"
+#include "support/Interrupt.h"
 #include "xdna/formats/InstructionStream.h"
 #include "xdna/formats/Xclbin.h"
 #include "xdna/numbers/Bf16.h"
@@ -78,6 +79,7 @@ private:
   bool runPasses(StringRef stage, function_ref<void(OpPassManager &)> add);
   bool generateCode();
   bool writeBinaries();
+  FailureOr<Design> finish();
 
   ModuleOp module;
   const CompileOptions &options;
@@ -88,13 +90,14 @@ private:
 };
 
 bool Pipeline::runPasses(StringRef stage, function_ref<void(OpPassManager &)> add) {
+  options.beginStage(stage);
   PassManager passes(module.getContext(), ModuleOp::getOperationName(),
                      PassManager::Nesting::Implicit);
   passes.enableVerifier(options.verify);
   TimingScope scope = timing.nest(stage);
   passes.enableTiming(scope);
   add(passes);
-  hasFailed = failed(passes.run(module));
+  hasFailed = failed(passes.run(module)) || isInterrupted();
   if (hasFailed || options.emit != stage)
     return !hasFailed;
   llvm::raw_string_ostream text(design.listing);
@@ -103,6 +106,7 @@ bool Pipeline::runPasses(StringRef stage, function_ref<void(OpPassManager &)> ad
 }
 
 bool Pipeline::generateCode() {
+  options.beginStage("asm");
   TimingScope scope = timing.nest("asm");
   FailureOr<std::vector<CoreProgram>> built = buildPrograms(module);
   hasFailed = failed(built);
@@ -119,6 +123,7 @@ bool Pipeline::generateCode() {
 }
 
 bool Pipeline::writeBinaries() {
+  options.beginStage("stream");
   TimingScope scope = timing.nest("stream");
   array::BuffersOp buffers = *module.getOps<array::BuffersOp>().begin();
   for (auto [buffer, bytes] : zip_equal(design.buffers, buffers.getBytes()))
@@ -127,11 +132,10 @@ bool Pipeline::writeBinaries() {
   design.constants.assign(constants.begin(), constants.end());
   design.xclbin = writeXclbin(configureArray(programs.front()));
 
-  for (auto function : module.getOps<func::FuncOp>()) {
+  for (auto [function, segment] : zip_equal(module.getOps<func::FuncOp>(), design.segments)) {
     hasFailed = failed(writePages(function, programs, design.constants));
     if (hasFailed)
       return false;
-    Segment &segment = design.segments.emplace_back();
     segment.dispatches = writeStreams(function, programs);
     describeTensors(function, segment, design);
     if (options.emit == "stream")
@@ -165,9 +169,20 @@ FailureOr<Design> Pipeline::run() {
   auto sequence = [&](OpPassManager &passes) {
     passes.addPass(array::createSequenceTasks({.reloadPrograms = programs.size() > 1}));
   };
-  if (runPasses("layers", formLayers) && runPasses("tiles", tile) && generateCode() &&
-      runPasses("phases", schedule) && runPasses("steps", sequence))
+  if (!runPasses("layers", formLayers) || !runPasses("tiles", tile))
+    return finish();
+  for (auto function : module.getOps<func::FuncOp>())
+    design.segments.push_back({.usage = readLayers(function)});
+  if (!generateCode() || !runPasses("phases", schedule))
+    return finish();
+  for (auto [function, segment] : zip_equal(module.getOps<func::FuncOp>(), design.segments))
+    readPhases(function, segment.usage);
+  if (runPasses("steps", sequence))
     writeBinaries();
+  return finish();
+}
+
+FailureOr<Design> Pipeline::finish() {
   if (hasFailed)
     return failure();
   return std::move(design);

@@ -1,6 +1,7 @@
 // Compiles NPU segments, given as functions of nn ops, to the bytes that the NPU gets.
 #pragma once
 
+#include "backend/Usage.h"
 #include "bundle/Manifest.h"
 #include "midend/Passes.h"
 
@@ -18,6 +19,8 @@ struct CompileOptions {
   bool verify = true;
   /// Replaces the default of array-schedule-layers.
   std::optional<double> longestDispatchUs;
+  /// Called with each of `stageNames` as it begins. It may throw.
+  std::function<void(llvm::StringRef)> beginStage = [](llvm::StringRef) {};
 };
 
 /// The stages after `nn` that can be printed, in order.
@@ -35,6 +38,7 @@ struct Segment {
   /// One for each argument and each result of the function. Of `tensor`, only the shape is set.
   std::vector<bundle::Binding> inputs;
   std::vector<bundle::Binding> outputs;
+  SegmentUsage usage;
 };
 
 struct Design {
@@ -55,7 +59,7 @@ struct Design {
 void registerDialects(mlir::DialectRegistry &registry);
 
 /// Lowers `module` in place; it may still hold nn.softmax, nn.layer_norm and nn.attention.
-/// A failure has been reported as a diagnostic.
+/// A failure has been reported as a diagnostic, unless the work is interrupted.
 mlir::FailureOr<Design> compile(mlir::ModuleOp module, const CompileOptions &options,
                                 mlir::TimingScope &timing);
 

@@ -15,7 +15,7 @@ deploy_library(deploy-emulator
     array/MemoryView.cpp
     array/Switches.cpp
     array/Tile.cpp
-  LINK deploy-emulator-core deploy-xdna-formats)
+  LINK deploy-emulator-core deploy-support deploy-xdna-formats)
 
 deploy_unit_test(emulator-test
   SOURCES test/AddressWalkerTest.cpp test/CoreDriverTest.cpp test/DmaTest.cpp test/FaultTest.cpp

@@ -14,7 +14,7 @@ deploy_library(deploy-midend MLIR
     tiling/Arena.cpp tiling/CoreMemory.cpp tiling/CostModel.cpp tiling/MemoryTile.cpp
     tiling/OutlineKernels.cpp
     tiling/Sweeps.cpp tiling/Plan.cpp tiling/Search.cpp tiling/Tiling.cpp
-  LINK deploy-array deploy-nn MLIRPass
+  LINK deploy-array deploy-nn deploy-support MLIRPass
   DEPENDS deploy-midend-generated)
 
 deploy_unit_test(midend-test MLIR

@@ -4,6 +4,7 @@
 #include "runtime/Convert.h"
 #include "runtime/Drivers.h"
 #include "runtime/Stopwatch.h"
+#include "support/Interrupt.h"
 #include "support/Suggest.h"
 
 #include <algorithm>
@@ -191,6 +192,7 @@ RunResult Executor::run(const Variant &variant, const TensorMap &inputs) {
 }
 
 void Executor::runStep(const Step &step, TensorMap &values, RunStatistics &statistics) {
+  throwIfInterrupted();
   if (const auto *npuStep = std::get_if<NpuStep>(&step))
     return runOnNpu(*npuStep, values, statistics);
   Stopwatch stopwatch;
@@ -206,6 +208,7 @@ void Executor::runOnNpu(const NpuStep &step, TensorMap &values, RunStatistics &s
   statistics.hostUs += writing.microseconds();
 
   for (const Stream &stream : step.streams) {
+    throwIfInterrupted();
     statistics.deviceUs += dispatch(stream);
     ++statistics.dispatches;
   }

@@ -1,1 +1,1 @@
-deploy_library(deploy-support SOURCES File.cpp)
+deploy_library(deploy-support SOURCES File.cpp Interrupt.cpp)

@@ -24,6 +24,19 @@ constexpr const char *kNnStage = "nn";
 constexpr const char *kConstantsFile = "constants.bin";
 constexpr int64_t kMaxPrintedElements = 64;
 
+/// What is reported as each stage begins. The fractions suit a model of some tens of megabytes.
+static const std::map<std::string_view, Progress> kProgressAt = {
+    {"load", {"reading the model", 0}},
+    {"import", {"placing nodes", 0.05}},
+    {kNnStage, {"simplifying the graph", 0.1}},
+    {"layers", {"fusing layers", 0.15}},
+    {"tiles", {"choosing tiles", 0.2}},
+    {"asm", {"generating code", 0.4}},
+    {"phases", {"scheduling and packing weights", 0.6}},
+    {"steps", {"sequencing transfers", 0.85}},
+    {"stream", {"writing the instruction stream", 0.9}},
+    {"write", {"writing the bundle", 0.95}}};
+
 //===----------------------------------------------------------------------===//
 // Options
 //===----------------------------------------------------------------------===//
@@ -99,6 +112,8 @@ public:
   std::string printModule(bool withNodeNames);
 
 private:
+  void begin(std::string_view stage);
+  bool isCancelled() const { return options.progress && !options.progress(progress); }
   void import(const ModelSource &source);
   void markResults();
   void markPreciseNodes();
@@ -106,6 +121,8 @@ private:
   [[noreturn]] void throwDiagnostics() const;
 
   const CompileOptions &options;
+  Progress progress;
+  InterruptScope cancellation{[this] { return isCancelled(); }};
   // Threads gain little on passes this short, and would reorder diagnostics.
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
   mlir::DefaultTimingManager timers;
@@ -125,11 +142,25 @@ Pipeline::Pipeline(const ModelSource &source, const CompileOptions &options) : o
   context.printOpOnDiagnostic(false);
   context.getDiagEngine().registerHandler(
       [this](mlir::Diagnostic &diagnostic) { record(diagnostic); });
+  // No exception may pass through MLIR, so the passes that are left are skipped instead.
+  context.registerActionHandler(
+      [](llvm::function_ref<void()> act, const mlir::tracing::Action &action) {
+        if (action.getTag() != mlir::PassExecutionAction::tag || !isInterrupted())
+          act();
+      });
   manifest.name = source.path.stem().string();
   manifest.options = describe(options);
   import(source);
   markResults();
   markState(*imported.module, imported.variants, options.state);
+}
+
+void Pipeline::begin(std::string_view stage) {
+  throwIfInterrupted();
+  if (auto known = kProgressAt.find(stage); known != kProgressAt.end())
+    progress = known->second;
+  if (isCancelled())
+    throw Interrupted();
 }
 
 void Pipeline::record(mlir::Diagnostic &diagnostic) {
@@ -143,11 +174,13 @@ void Pipeline::record(mlir::Diagnostic &diagnostic) {
 }
 
 void Pipeline::throwDiagnostics() const {
+  throwIfInterrupted();
   throw InputError("{}", errors.empty() ? "a pass failed without saying why" : errors);
 }
 
 /// The model is freed on return, but for the weights that the module refers to.
 void Pipeline::import(const ModelSource &source) {
+  begin("load");
   mlir::TimingScope scope = timing.nest("load");
   frontend::Model model =
       source.bytes ? frontend::parseModel(*source.bytes,
@@ -155,6 +188,7 @@ void Pipeline::import(const ModelSource &source) {
                    : frontend::loadModel(source.path);
   for (const std::string &name : options.probes)
     model.proto.mutable_graph()->add_output()->set_name(name);
+  begin("import");
   scope = timing.nest("import");
   imported =
       frontend::importModel(model,
@@ -193,10 +227,11 @@ void Pipeline::markPreciseNodes() {
 }
 
 void Pipeline::simplify() {
+  begin(kNnStage);
   mlir::PassManager passes(&context);
   passes.enableTiming(timing);
   nn::addSimplification(passes.nest<mlir::func::FuncOp>());
-  if (mlir::failed(passes.run(*imported.module)))
+  if (mlir::failed(passes.run(*imported.module)) || isInterrupted())
     throwDiagnostics();
   markPreciseNodes();
 }
@@ -204,7 +239,8 @@ void Pipeline::simplify() {
 backend::Design Pipeline::lower(const std::string &emit) {
   backend::CompileOptions lowering{.highPrecision = options.precision == Precision::High,
                                    .emit = emit,
-                                   .longestDispatchUs = options.longestDispatchUs};
+                                   .longestDispatchUs = options.longestDispatchUs,
+                                   .beginStage = [this](llvm::StringRef stage) { begin(stage); }};
   mlir::FailureOr<backend::Design> design = backend::compile(*imported.module, lowering, timing);
   if (mlir::failed(design))
     throwDiagnostics();
@@ -219,6 +255,7 @@ static void place(std::vector<bundle::Binding> &bindings, std::vector<bundle::Bi
 }
 
 CompileResult Pipeline::write(backend::Design design, const std::filesystem::path &output) {
+  begin("write");
   mlir::TimingScope scope = timing.nest("write");
   bundle::Files &files = imported.files;
   manifest.variants = std::move(imported.variants);
@@ -243,6 +280,7 @@ CompileResult Pipeline::write(backend::Design design, const std::filesystem::pat
   backend::addHostCode(manifest, files);
   std::string report = writeReport(manifest);
   files[kReportFile].assign(report.begin(), report.end());
+  throwIfInterrupted();
   bundle::writeBundle(output, manifest, files);
   return {std::move(manifest), design.programBytes, design.programCount};
 }

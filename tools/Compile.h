@@ -2,12 +2,20 @@
 #pragma once
 
 #include "bundle/Manifest.h"
+#include "support/Interrupt.h"
 
 #include <filesystem>
 
 namespace deploy {
 
 enum class Precision : uint8_t { Default, High };
+
+struct Progress {
+  /// What the compiler is doing, in a few words.
+  std::string_view stage;
+  /// A rough share of the work that is done. It never falls.
+  double fraction = 0;
+};
 
 struct CompileOptions {
   /// The values of symbolic sizes. The bundle holds a variant for each combination.
@@ -34,6 +42,9 @@ struct CompileOptions {
   std::optional<double> longestDispatchUs;
   /// Prints the time of each stage and pass to the standard error.
   bool timing = false;
+  /// Called on the compiling thread as each stage begins, and now and then within one. It must not
+  /// throw. If it returns false, the compile throws Interrupted and writes nothing.
+  std::function<bool(const Progress &)> progress;
 };
 
 struct ModelSource {
@@ -49,7 +60,7 @@ struct CompileResult {
   uint32_t programCount = 0;
 };
 
-/// Writes a bundle to `output`, whole or not at all. Throws InputError.
+/// Writes a bundle to `output`, whole or not at all. Throws InputError or Interrupted.
 CompileResult compile(const ModelSource &source, const std::filesystem::path &output,
                       const CompileOptions &options = {});
 
@@ -59,7 +70,7 @@ std::string describeOperators();
 /// The stages that `emitStage` takes, in the order in which they run.
 std::vector<std::string> stageNames();
 
-/// Compiles as far as a stage, and returns its IR or assembly. Throws InputError.
+/// Compiles as far as a stage, and returns its IR or assembly. Throws as `compile` does.
 std::string emitStage(const ModelSource &source, const std::string &stage,
                       const CompileOptions &options = {});
 

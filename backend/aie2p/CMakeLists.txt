@@ -11,7 +11,7 @@ deploy_library(deploy-aie2p MLIR
     IntervalBounds.cpp IntervalSearch.cpp KernelPressure.cpp Link.cpp ListScheduler.cpp
     Liveness.cpp LongLifetimes.cpp LoopGraph.cpp Machine.cpp ModuloScheduler.cpp Occupancy.cpp
     Passes.cpp Prepare.cpp Registers.cpp Schedule.cpp Signature.cpp Spill.cpp
-  LINK deploy-isa MLIRIR MLIRPass MLIRSideEffectInterfaces
+  LINK deploy-isa deploy-support MLIRIR MLIRPass MLIRSideEffectInterfaces
   DEPENDS deploy-aie2p-generated deploy-aie2p-passes-generated)
 
 # These search, use nothing of MLIR's, and repay a higher optimisation level than the passes have.

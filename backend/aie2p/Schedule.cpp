@@ -9,6 +9,7 @@
 #include "backend/aie2p/ModuloScheduler.h"
 #include "backend/aie2p/Prepare.h"
 #include "backend/aie2p/Spill.h"
+#include "support/Interrupt.h"
 #include "xdna/isa/Assembly.h"
 
 #include "mlir/IR/Threading.h"
@@ -136,6 +137,8 @@ LogicalResult schedule(ModuleOp module, int stackBytes) {
   SmallVector<FuncOp> functions(module.getOps<FuncOp>());
   std::vector<Scheduled> results(functions.size());
   auto scheduleOne = [&](size_t index) -> LogicalResult {
+    if (isInterrupted())
+      return failure();
     FailureOr<Scheduled> scheduled = scheduleFunction(functions[index], stackBytes);
     if (succeeded(scheduled))
       results[index] = std::move(*scheduled);

@@ -1,6 +1,7 @@
 // An operation takes effect at the end of the time that it costs.
 #include "emulator/array/CommandProcessor.h"
 
+#include "support/Interrupt.h"
 #include "xdna/array/Costs.h"
 
 namespace deploy::emulator {
@@ -61,6 +62,7 @@ void CommandProcessor::waitUntil(Done done, Cycle interval, FaultSite site, Desc
       kCosts.toCycles(options.timeoutMicroseconds) * (jitter.enabled() ? kJitterTimeoutFactor : 1);
   const Cycle waitStart = scheduler.now();
   while (!done()) {
+    throwIfInterrupted();
     if (scheduler.idle())
       context.fault(FaultKind::Deadlock, site, "deadlock: the stream waits for {}{}", describe(),
                     array->describeWaits());

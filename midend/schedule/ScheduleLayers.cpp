@@ -5,6 +5,7 @@
 #include "midend/schedule/Scripts.h"
 #include "midend/schedule/Streams.h"
 #include "midend/tiling/CostModel.h"
+#include "support/Interrupt.h"
 #include "xdna/array/Costs.h"
 
 #include "mlir/IR/AsmState.h"
@@ -181,12 +182,17 @@ void Scheduler::addTasks(Phase &phase, Value fresh) {
 }
 
 void Scheduler::run() {
-  for (LayerOp layer : function.getOps<LayerOp>())
+  for (LayerOp layer : function.getOps<LayerOp>()) {
+    if (isInterrupted())
+      return;
     addLayer(layer);
+  }
   paginate();
   Value fresh;
   SmallVector<TensorOp> inUse;
   for (Phase &phase : phases) {
+    if (isInterrupted())
+      return;
     addTasks(phase, fresh);
     if (std::unique_ptr<Work> done = std::move(phase.work)) {
       fresh = done->op.getStore().getTensor();
@@ -214,6 +220,8 @@ struct ScheduleLayersPass : array::impl::ScheduleLayersBase<ScheduleLayersPass> 
     buffers.rollCallWord = divideUp(buffers.bytes[static_cast<int>(Buffer::State)], kWordBytes);
     for (auto function : module.getOps<func::FuncOp>())
       Scheduler(function, buffers, longestDispatchUs).run();
+    if (isInterrupted())
+      return signalPassFailure();
 
     auto contents = std::make_shared<std::vector<uint8_t>>(buffers.constants.take());
     buffers.include(Buffer::Constants, std::ssize(*contents));

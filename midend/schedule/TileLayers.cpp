@@ -3,6 +3,7 @@
 #include "midend/Passes.h"
 #include "midend/schedule/Scripts.h"
 #include "midend/tiling/Search.h"
+#include "support/Interrupt.h"
 
 #include "llvm/Support/xxhash.h"
 
@@ -124,6 +125,8 @@ struct TileLayersPass : array::impl::TileLayersBase<TileLayersPass> {
     Tiler tiler(functions.size() > 1);
     for (func::FuncOp function : reverse(functions)) {
       for (LayerOp layer : function.getOps<LayerOp>()) {
+        if (isInterrupted())
+          return signalPassFailure();
         std::optional<Tiling> tiling = tiler(layer);
         if (!tiling) {
           layer.emitOpError("has no tiling that fits a core");
