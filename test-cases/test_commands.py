@@ -1,14 +1,20 @@
 """The two commands as a user types them: checking, bad input, test folders and raw designs."""
 
+import contextlib
 import json
+import os
+import pty
+import re
+import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from harness import folder_from_environment, model_from, normal, once, relative_l2, run
+from harness import BUILD, folder_from_environment, model_from, normal, once, relative_l2, run
 
 RELU = model_from("(float[batch,8] x) => (float[batch,8] y) { y = Relu(x) }")
 ONNX_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
@@ -77,6 +83,100 @@ def test_a_bad_model_gets_one_message_and_leaves_nothing(tmp_path, contents, cau
 )
 def test_bad_usage(arguments):
     assert "error" in run("deploy-run", *arguments, status=2)
+
+
+@once
+@pytest.mark.parametrize("program", ["deploy-compile", "deploy-run"])
+def test_help_has_examples_that_use_real_flags(program):
+    options, examples = run(program, "--help").split("Examples:")
+    used = set(re.findall(r" (--[\w-]+)", examples))
+    assert len(used) > 3 and used <= set(re.findall(r"--[\w-]+", options))
+    assert re.fullmatch(rf"{program} \d+\.\d+\.\d+\n", run(program, "--version"))
+
+
+@once
+@pytest.mark.parametrize(
+    ("command", "suggestion"),
+    [
+        ("deploy-compile model.onnx --chekc --seed 1", "--check?"),
+        ("deploy-compile model.onnx --prec high", "--precision?"),
+        ("deploy-compile model.onnx --shape pixles=1x8", '"pixels"?'),
+        ("deploy-compile model.onnx --dim Batch=1", '"batch"?'),
+        ("deploy-compile model.onnx --dim batch=1 --cpu relu", '"Relu"?'),
+        ("deploy-compile model.onnx --dim batch=1 --precision Ad=high", '"Add"?'),
+        ("deploy-compile model.onnx --dim batch=1 --state offest=y", '"offset"?'),
+        ("deploy-run model.npu --input in.npz", "--inputs?"),
+        ("deploy-run model.npu --devise=emulator", "--device?"),
+        ("deploy-run model.npu --inputs in.npz", '"pixels" by "pixel"?'),
+        ("deploy-compile model.onnx --shape mask=1x8", None),
+        ("deploy-run model.npu --verbose", None),
+    ],
+)
+def test_a_mistyped_name_gets_a_suggestion(command, suggestion):
+    text = """(float[batch,8] pixels, float[batch,8] offset) => (float[batch,8] y) {
+        sum = Add(pixels, offset)
+        y = Relu(sum)
+    }"""
+    onnx.save(model_from(text), "model.onnx")
+    np.savez("in.npz", pixel=normal(1, 8), offset=normal(1, 8))
+    if command.endswith("--inputs in.npz"):
+        run("deploy-compile", "model.onnx", "--dim=batch=1")
+    message = run(*command.split(), status=2)
+    assert message.partition("did you mean ")[2].strip() == (suggestion or "")
+
+
+@once
+@pytest.mark.parametrize("limit", ["nan", "-1", "tight"])
+def test_a_tolerance_must_be_a_number(limit):
+    assert "0 or more" in run("deploy-run", "model.npu", f"--tolerance={limit}", status=2)
+
+
+def run_on_a_terminal(program, *arguments):
+    """Returns the standard output, and what the terminal got from the standard error."""
+    terminal, errors = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "DEPLOY_DEVICE": "emulator"}
+    command = [BUILD / "bin" / program, *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as child:
+        os.close(errors)
+        shown = b""
+        # Reading fails once the program has closed its end.
+        with os.fdopen(terminal, "rb", buffering=0) as screen, contextlib.suppress(OSError):
+            while part := screen.read(4096):
+                shown += part
+        printed = child.stdout.read()
+    assert child.returncode == 0
+    return printed.decode(), shown.decode()
+
+
+@once
+def test_progress_shows_only_on_a_terminal_and_quiet_hides_it():
+    onnx.save(RELU, "model.onnx")
+    erase = "\r\x1b[K"
+    for command, activity, quiet in [
+        (["deploy-compile", "model.onnx", "--dim=batch=2"], "%", ""),
+        (["deploy-run", "model.npu"], "running on emulator", "device: emulator\n"),
+    ]:
+        printed, shown = run_on_a_terminal(*command)
+        assert activity in shown and shown.endswith(erase) and "\n" not in shown
+        assert run(*command, env={"DEPLOY_DEVICE": "emulator"}) == printed
+        assert run_on_a_terminal(*command, "--quiet") == (quiet, "")
+
+
+@once
+def test_the_summary_says_what_runs_where_and_what_to_type_next():
+    text = """(float[4,64] x) => (float[4,64] y) {
+        [product] p = MatMul(x, w)
+        [last] y = Relu(p)
+    }"""
+    onnx.save(model_from(text, w=normal(64, 64)), "my model.onnx")
+    summary = run("deploy-compile", "my model.onnx", "--cpu", "last")
+    assert "1 on the NPU, 1 on the CPU" in summary
+    assert 'on the CPU: Relu "last"\n    because --cpu asks for it' in summary
+    assert re.search(r"an estimated [\d.]+ ms", summary) and "KiB of weights" in summary
+    commands = re.findall(r"^.* it with: (.*)$", summary, re.MULTILINE)
+    assert [command.split()[0] for command in commands] == ["deploy-compile", "deploy-run"]
+    assert "PASS" in run(*shlex.split(commands[0])) and "--cpu last" in commands[0]
+    assert "1 dispatch" in run(*shlex.split(commands[1]))
 
 
 @pytest.mark.parametrize(

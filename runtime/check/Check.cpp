@@ -4,14 +4,17 @@
 #include "runtime/Executor.h"
 #include "runtime/check/Reference.h"
 #include "runtime/check/TensorFiles.h"
+#include "support/Interrupt.h"
 #include "support/Text.h"
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace deploy::runtime {
 namespace {
 
+namespace fs = std::filesystem;
 using bundle::Variant;
 
 // The relative error of a few numbers is mostly luck, since a sum may cancel. So a small, quick
@@ -107,6 +110,39 @@ SampleSet givenSamples(const bundle::Manifest &manifest, Reference &reference, T
           {{inputs, reference.run(withInitialState(inputs, variant))}}};
 }
 
+SampleSet readSamples(const bundle::Manifest &manifest, Reference &reference,
+                      std::span<const fs::path> files) {
+  return givenSamples(
+      manifest, reference,
+      matchTensors(readTensorFiles(files), manifest.variants.front().inputs, "input"));
+}
+
+/// A set for each tensor file, in the order of their names.
+std::vector<SampleSet> readFolder(const bundle::Manifest &manifest, Reference &reference,
+                                  const fs::path &folder) {
+  static const std::set<fs::path> kExtensions = {".npz", ".npy", ".pb"};
+  std::set<fs::path> files;
+  std::error_code failure;
+  for (const fs::path &file : fs::directory_iterator(folder, failure))
+    if (kExtensions.contains(file.extension()) && !file.filename().string().starts_with('.'))
+      files.insert(file);
+  if (files.empty())
+    throw InputError("{}: {}", printable(folder.string()),
+                     failure ? failure.message() : "the folder holds no .npz, .npy or .pb file");
+  std::vector<SampleSet> sets;
+  for (const fs::path &file : files) {
+    throwIfInterrupted();
+    std::string name = printable(file.string());
+    try {
+      sets.push_back(readSamples(manifest, reference, {&file, 1}));
+    } catch (const InputError &error) {
+      throw InputError("the sample {}: {}", name, error.what());
+    }
+    sets.back().description = name;
+  }
+  return sets;
+}
+
 SampleSet generatedSamples(const bundle::Manifest &manifest, size_t index, Reference &reference,
                            uint64_t seed) {
   const Variant &variant = manifest.variants[index];
@@ -136,12 +172,18 @@ std::vector<SampleSet> makeSamples(const bundle::Manifest &manifest, Reference &
                                    const CheckOptions &options) {
   if (options.tensors)
     return {givenSamples(manifest, reference, *options.tensors)};
-  if (!options.inputs.empty())
-    return {givenSamples(
-        manifest, reference,
-        matchTensors(readTensorFiles(options.inputs), manifest.variants.front().inputs, "input"))};
   std::vector<SampleSet> sets;
-  sets.reserve(manifest.variants.size());
+  std::vector<fs::path> files;
+  for (const fs::path &path : options.inputs) {
+    if (std::error_code unreadable; fs::is_directory(path, unreadable))
+      std::ranges::move(readFolder(manifest, reference, path), std::back_inserter(sets));
+    else
+      files.push_back(path);
+  }
+  if (!files.empty())
+    sets.push_back(readSamples(manifest, reference, files));
+  if (!sets.empty())
+    return sets;
   for (size_t index = 0; index < manifest.variants.size(); ++index)
     sets.push_back(generatedSamples(manifest, index, reference, options.seed));
   return sets;
@@ -163,22 +205,6 @@ OutputErrors judgeSamples(const bundle::Manifest &manifest, const SampleSet &set
                          stack(results, &RunResult::outputs),
                          stack<Sample>(set.samples, &Sample::expected), tolerance),
           set.isInformative};
-}
-
-std::vector<Comparison> checkBundle(const std::filesystem::path &bundle,
-                                    const std::filesystem::path &model, const CheckOptions &options,
-                                    std::ostream &out) {
-  Session session(bundle, options.chosenDevice());
-  Reference reference(model);
-  CheckResult result = {session.device().name(), options.tolerance};
-  std::vector<Comparison> comparisons;
-  for (const SampleSet &set : makeSamples(session.manifest(), reference, options)) {
-    result.runs.push_back(
-        judgeSamples(session.manifest(), set, runSamples(session, set), options.tolerance));
-    std::ranges::copy(result.runs.back().outputs, std::back_inserter(comparisons));
-  }
-  printCheck(out, result);
-  return comparisons;
 }
 
 } // namespace deploy::runtime

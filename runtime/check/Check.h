@@ -9,7 +9,8 @@ class Reference;
 
 struct CheckOptions {
   std::string device; ///< As for Device::open.
-  /// Tensor files (.npz, .npy, .pb). With none, plausible inputs are made for every variant.
+  /// The tensor files (.npz, .npy, .pb) of one sample, and folders in which each such file is a
+  /// sample. With none, plausible inputs are made for every variant.
   std::vector<std::filesystem::path> inputs;
   uint64_t seed = 0;
   Tolerance tolerance;
@@ -36,7 +37,7 @@ struct SampleSet {
   bool isInformative = true;
 };
 
-/// One set for the given inputs, or else one for each variant. Throws InputError.
+/// One set for each given sample, or else one for each variant. Throws InputError.
 std::vector<SampleSet> makeSamples(const bundle::Manifest &manifest, Reference &reference,
                                    const CheckOptions &options);
 
@@ -49,11 +50,5 @@ std::vector<RunResult> runSamples(Session &session, const SampleSet &set);
 /// Compares the results of `runSamples`.
 OutputErrors judgeSamples(const bundle::Manifest &manifest, const SampleSet &set,
                           std::span<const RunResult> results, const Tolerance &tolerance);
-
-/// All of the above. Prints the device, its time and each output's errors to `out`, and returns the
-/// errors. Throws InputError or DeviceError.
-std::vector<Comparison> checkBundle(const std::filesystem::path &bundle,
-                                    const std::filesystem::path &model, const CheckOptions &options,
-                                    std::ostream &out);
 
 } // namespace deploy::runtime

@@ -1,12 +1,12 @@
 // deploy-compile: compiles an ONNX model to a bundle for the NPU.
 
 #include "emulator/evidence/Report.h"
-#include "runtime/check/Check.h"
 #include "support/Error.h"
 #include "support/Text.h"
 #include "tools/Audit.h"
-#include "tools/Compile.h"
+#include "tools/accuracy/Accuracy.h"
 #include "tools/cli/CommandLine.h"
+#include "tools/cli/StatusLine.h"
 #include "tools/deploy-compile/Summary.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -19,6 +19,8 @@ namespace {
 constexpr const char *kUsage = "usage: deploy-compile MODEL.onnx [-o DIR] [OPTIONS]";
 
 constexpr const char *kExamples = R"(  deploy-compile model.onnx --check
+  deploy-compile model.onnx --check --layers --inputs samples.npz
+  deploy-compile detector.onnx --precision auto --inputs samples.npz --max-error 0.5
   deploy-compile model.onnx -o model.npu --dim batch=1 --dim sequence=32,128
   deploy-compile model.onnx --shape input=1x3x224x224 --npu-only --emit nn)";
 
@@ -26,11 +28,14 @@ struct Command {
   std::filesystem::path model;
   std::filesystem::path output;
   CompileOptions compile;
+  bool choosesPrecision = false;
   std::optional<std::string> emit;
   bool audit = false;
   bool check = false;
   runtime::CheckOptions checking;
   bool quiet = false;
+  /// What was typed, with --check.
+  std::string checkingCommand = "deploy-compile --check";
 };
 
 /// Adds `name=1x3` or `name=1,3` to `lists`. The name may itself hold an equals sign.
@@ -55,15 +60,17 @@ void parseSizes(std::string_view flag, std::string_view example, const char *sep
     throw InputError("{} is given twice for {}, with different sizes", flag, quote(name));
 }
 
-void parsePrecision(llvm::StringRef argument, CompileOptions &options) {
-  if (argument == "default" || argument == "high")
-    options.precision = argument == "high" ? Precision::High : Precision::Default;
-  else if (argument.consume_back("=high"))
-    options.precise.push_back(argument.str());
-  else
+void parsePrecision(llvm::StringRef argument, Command &command) {
+  if (argument == "default" || argument == "high" || argument == "auto") {
+    command.compile.precision = argument == "high" ? Precision::High : Precision::Default;
+    command.choosesPrecision = argument == "auto";
+  } else if (argument.consume_back("=high")) {
+    command.compile.precise.push_back(argument.str());
+  } else {
     throw InputError(
-        "--precision takes default, high, or NODE=high for a node or an op type, not {}",
+        "--precision takes default, high, auto, or NODE=high for a node or an op type, not {}",
         quote(argument));
+  }
 }
 
 void addCompileOptions(CLI::App &app, Command &command) {
@@ -83,9 +90,10 @@ void addCompileOptions(CLI::App &app, Command &command) {
   addRepeated("--freeze", "FILE",
               "Take sizes, and the inputs that decide shapes, from tensor files",
               [&](const std::string &file) { options.freeze.emplace_back(file); });
-  addRepeated("--precision", "default|high|NODE=high",
-              "high keeps about 14 bits instead of 8, at a lower rate; NODE may be an op type",
-              [&](const std::string &text) { parsePrecision(text, options); });
+  addRepeated("--precision", "default|high|auto|NODE=high",
+              "high keeps about 14 bits instead of 8, at a lower rate; NODE may be an op type. "
+              "auto raises only the layers that the check needs to pass",
+              [&](const std::string &text) { parsePrecision(text, command); });
   addRepeated("--cpu", "NODE|OP", "Run a node, or all nodes of an op type, on the CPU",
               [&](const std::string &name) { options.cpu.push_back(name); });
   addRepeated("--state", "INPUT=OUTPUT", "Keep an output on the device as the next run's input",
@@ -103,25 +111,29 @@ void addCompileOptions(CLI::App &app, Command &command) {
       ->check(CLI::PositiveNumber);
 }
 
-void addCheckOptions(CLI::App &app, Command &command) {
+/// Returns the options that mean nothing without a check.
+std::vector<CLI::Option *> addCheckOptions(CLI::App &app, Command &command) {
   const char *group = "Checking";
-  CLI::Option *check =
-      app.add_flag("--check", command.check, "Run the bundle and compare it with ONNX Runtime")
-          ->group(group);
+  runtime::CheckOptions &options = command.checking;
+  app.add_flag("--check", command.check, "Run the bundle and compare it with ONNX Runtime")
+      ->group(group);
+  app.add_flag("--layers", options.layers, "Check each layer too, both alone and accumulated")
+      ->group(group);
   auto add = [&](const char *flag, auto &target, const char *value, const std::string &help) {
     return app.add_option(flag, target, help)
         ->group(group)
-        ->needs(check)
         ->option_text(value)
         ->allow_extra_args(false);
   };
-  runtime::CheckOptions &options = command.checking;
-  add("--inputs", options.inputs, "FILE",
-      "An .npz, .npy or .pb file; repeats. Without it, inputs are generated");
-  add("--seed", options.seed, "N", "The seed of generated inputs");
-  add("--device", options.device, "auto|npu[:N]|emulator", "Default: $DEPLOY_DEVICE, else auto");
-  for (CLI::Option *limit : cli::addToleranceOptions(app, options.tolerance))
-    limit->needs(check);
+  std::vector<CLI::Option *> settings = {
+      add("--inputs", options.inputs, "FILE|DIR",
+          "An .npz, .npy or .pb file, or a folder with one for each sample; repeats. Without it, "
+          "inputs are generated"),
+      add("--seed", options.seed, "N", "The seed of generated inputs"),
+      add("--device", options.device, "auto|npu[:N]|emulator",
+          "Default: $DEPLOY_DEVICE, else auto")};
+  llvm::append_range(settings, cli::addToleranceOptions(app, options.tolerance));
+  return settings;
 }
 
 void addPrintingOptions(CLI::App &app, Command &command) {
@@ -130,36 +142,74 @@ void addPrintingOptions(CLI::App &app, Command &command) {
                  "Print a stage instead of writing a bundle: " +
                      joinWithCommas(stageNames(), std::identity()))
       ->group(group)
-      ->option_text("STAGE")
-      ->excludes("--check");
+      ->option_text("STAGE");
   app.add_flag("--audit", command.audit,
                "Print what the bundle asks of the hardware, and the evidence for each use")
       ->group(group)
-      ->excludes("--emit");
+      ->excludes("--emit")
+      ->option_text(" ");
   app.add_flag("--timing", command.compile.timing, "Print the time of each pass")->group(group);
-  app.add_flag("-q,--quiet", command.quiet, "Print no summary")->group(group);
+  app.add_flag("-q,--quiet", command.quiet, "Print no progress and no summary")->group(group);
   app.add_flag("--list-operators", "Print which ops run on the NPU")->group(group);
+}
+
+/// Returns `action(options)`, for options whose progress shows on a terminal.
+template <typename Action>
+auto withProgress(const Command &command, Action action) {
+  cli::StatusLine line(!command.quiet && !command.compile.timing);
+  CompileOptions options = command.compile;
+  options.progress = [&](const Progress &progress) {
+    line.show(progress.stage, progress.fraction);
+    return true;
+  };
+  return action(options);
+}
+
+void raisePrecision(Command &command) {
+  bundle::checkReplaceable(command.output);
+  PrecisionChoice choice = withProgress(command, [&](const CompileOptions &options) {
+    return choosePrecision({command.model}, options, command.checking);
+  });
+  printPrecisionChoice(std::cout, choice);
+  llvm::append_range(command.compile.precise, choice.nodes);
+}
+
+ExitStatus runCheck(const Command &command) {
+  runtime::CheckResult result = withProgress(command, [&](const CompileOptions &options) {
+    return check({command.model}, command.output, options, command.checking);
+  });
+  printCheck(std::cout, result);
+  if (!result.passed() && !result.layers && !command.choosesPrecision && !command.quiet)
+    std::cout << "Add --layers to see where the error arises, or --precision auto to lessen it\n";
+  return result.passed() ? kSuccess : kOutputsDiffer;
 }
 
 ExitStatus execute(Command &command) {
   if (command.emit) {
-    std::cout << emitStage({command.model}, *command.emit, command.compile);
+    std::cout << withProgress(command, [&](const CompileOptions &options) {
+      return emitStage({command.model}, *command.emit, options);
+    });
     return kSuccess;
   }
   if (command.output.empty())
     command.output = std::filesystem::path(command.model).replace_extension(".npu");
-  CompileResult result = compile({command.model}, command.output, command.compile);
+  if (command.checking.inputs.empty())
+    command.checking.inputs = command.compile.freeze;
+  if (command.choosesPrecision)
+    raisePrecision(command);
+  CompileResult result = withProgress(command, [&](const CompileOptions &options) {
+    return compile({command.model}, command.output, options);
+  });
   if (!command.quiet)
     printSummary(std::cout, result, command.output);
   if (command.audit)
     std::cout << emulator::describeEvidence(audit(bundle::Bundle(command.output)));
-  if (!command.check)
-    return kSuccess;
-  if (command.checking.inputs.empty())
-    command.checking.inputs = command.compile.freeze;
-  auto comparisons =
-      runtime::checkBundle(command.output, command.model, command.checking, std::cout);
-  return runtime::allPassed(comparisons) ? kSuccess : kOutputsDiffer;
+  ExitStatus status = command.check ? runCheck(command) : kSuccess;
+  if (!command.quiet && !command.check)
+    std::cout << "Check it with: " << command.checkingCommand << "\n";
+  if (!command.quiet && status == kSuccess)
+    std::cout << "Run it with: deploy-run " << shellWord(command.output.string()) << "\n";
+  return status;
 }
 
 ExitStatus runCommand(int argc, char **argv) {
@@ -167,7 +217,7 @@ ExitStatus runCommand(int argc, char **argv) {
   CLI::App app("Compiles an ONNX model for AMD's XDNA2 NPU.", "deploy-compile");
   cli::describeCommand(app, kUsage, kExamples);
   addCompileOptions(app, command);
-  addCheckOptions(app, command);
+  std::vector<CLI::Option *> checkSettings = addCheckOptions(app, command);
   addPrintingOptions(app, command);
   if (!cli::parseArguments(app, argc, argv, "name the bundle with -o"))
     return kSuccess;
@@ -177,6 +227,15 @@ ExitStatus runCommand(int argc, char **argv) {
   }
   if (command.model.empty())
     throw InputError("name an ONNX file to compile; see deploy-compile --help");
+  command.check |= command.checking.layers || command.choosesPrecision;
+  for (const CLI::Option *setting : checkSettings)
+    if (!setting->empty() && !command.check)
+      throw InputError("{} needs --check or --precision auto", setting->get_name());
+  if (command.emit && command.check)
+    throw InputError(
+        "--emit writes no bundle, so it excludes --check, --layers and --precision auto");
+  for (const char *argument : std::span(argv, argc).subspan(1))
+    command.checkingCommand += " " + shellWord(argument);
   return execute(command);
 }
 

@@ -1,8 +1,9 @@
-// What deploy-compile prints after a compile: what runs where and why, and what to do next.
+// What deploy-compile prints after a compile: what runs where and why, and what it takes.
 
 #include "tools/deploy-compile/Summary.h"
 
 #include "support/Text.h"
+#include "xdna/array/Costs.h"
 
 #include <algorithm>
 #include <ostream>
@@ -65,8 +66,10 @@ static void printVariant(std::ostream &out, const bundle::Variant &variant, bool
   out << dispatches << (dispatches == 1 ? " dispatch" : " dispatches");
   if (npuSteps > 1)
     out << ", since nodes on the CPU lie between nodes on the NPU";
-  if (estimateUs > 0)
-    out << std::format("; the layers take an estimated {:.3f} ms", estimateUs / 1000);
+  double launchUs = static_cast<double>(dispatches) * xdna::kCosts.launchMicroseconds;
+  if (dispatches != 0)
+    out << std::format("; an estimated {:.3f} ms, of which {:.1f} ms to launch",
+                       (estimateUs + launchUs) / 1000, launchUs / 1000);
   out << "\n";
 }
 
@@ -89,7 +92,7 @@ void printSummary(std::ostream &out, const CompileResult &result,
   if (result.programCount > 1)
     out << std::format("  the kernels fill {} core programs, and switching between them is slow\n",
                        result.programCount);
-  out << "Run it with: deploy-run " << shellWord(bundle.string()) << "\n";
+  out << "  report: " << printable((bundle / "report.html").string()) << "\n";
 }
 
 } // namespace deploy

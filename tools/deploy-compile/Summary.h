@@ -1,4 +1,4 @@
-// What deploy-compile prints after a compile: what runs where and why, and what to do next.
+// What deploy-compile prints after a compile: what runs where and why, and what it takes.
 #pragma once
 
 #include "tools/Compile.h"

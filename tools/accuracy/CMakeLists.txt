@@ -1,0 +1,4 @@
+deploy_library(deploy-accuracy
+  SOURCES AutoPrecision.cpp Check.cpp Original.cpp RecordedOptions.cpp StoredValues.cpp Trace.cpp
+  LINK deploy-compiler)
+deploy_use_frontend_header(deploy-accuracy)

@@ -1,0 +1,53 @@
+// Reads back the options that a manifest records, which are written as on the command line.
+
+#include "support/Error.h"
+#include "support/Text.h"
+#include "tools/accuracy/Accuracy.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace deploy {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+/// A bundle of an earlier release may lack an option, which then has its default.
+template <typename Value>
+Value optionOf(const bundle::Manifest &manifest, const std::string &name) {
+  auto option = manifest.options.find(name);
+  const Value *value =
+      option == manifest.options.end() ? nullptr : std::get_if<Value>(&option->second);
+  return value ? *value : Value();
+}
+
+std::map<std::string, std::vector<int64_t>> parseSizes(const Texts &arguments, char separator) {
+  std::map<std::string, std::vector<int64_t>> lists;
+  for (llvm::StringRef argument : arguments) {
+    auto [name, rest] = argument.rsplit('=');
+    std::vector<int64_t> &sizes = lists[name.str()];
+    for (llvm::StringRef size : llvm::split(rest, separator))
+      if (!rest.empty() && size.getAsInteger(10, sizes.emplace_back()))
+        throw InputError("the bundle is damaged: its option {} has no sizes", quote(argument));
+  }
+  return lists;
+}
+
+} // namespace
+
+CompileOptions recordedOptions(const bundle::Manifest &manifest) {
+  CompileOptions options;
+  options.dims = parseSizes(optionOf<Texts>(manifest, "dims"), ',');
+  options.shapes = parseSizes(optionOf<Texts>(manifest, "shapes"), 'x');
+  if (optionOf<std::string>(manifest, "precision") == "high")
+    options.precision = Precision::High;
+  options.precise = optionOf<Texts>(manifest, "precise");
+  options.cpu = optionOf<Texts>(manifest, "cpu");
+  for (const std::string &pair : optionOf<Texts>(manifest, "state")) {
+    auto [input, output] = llvm::StringRef(pair).split('=');
+    options.state.emplace(input, output);
+  }
+  options.npuOnly = optionOf<bool>(manifest, "npu_only");
+  return options;
+}
+
+} // namespace deploy
