@@ -2,6 +2,16 @@
 
 find_package(MLIR 21.1 REQUIRED CONFIG)
 
+# MLIR's archives ask for all of LLVM as a shared library, 200 MB that every package would have to
+# carry. What we use of them needs only LLVM's Support library.
+foreach(target IN LISTS MLIR_EXPORTED_TARGETS)
+  get_target_property(libraries ${target} INTERFACE_LINK_LIBRARIES)
+  if(libraries)
+    list(TRANSFORM libraries REPLACE "^(LLVM|\\$<LINK_ONLY:LLVM>)$" LLVMSupport)
+    set_target_properties(${target} PROPERTIES INTERFACE_LINK_LIBRARIES "${libraries}")
+  endif()
+endforeach()
+
 add_library(deploy-mlir-headers INTERFACE)
 target_include_directories(deploy-mlir-headers SYSTEM INTERFACE
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
