@@ -36,10 +36,13 @@ std::string npuName(size_t index) { return std::format("npu:{}", index); }
 std::shared_ptr<Driver> openNpu(size_t index) {
   constexpr std::string_view kAdvice = "deploy-run --doctor says what to fix, and --device "
                                        "emulator needs no NPU";
+  constexpr std::string_view kMemlockFlag = "--ulimit memlock=-1";
   std::string name = npuName(index);
   std::vector<NpuInfo> npus = findNpus();
   if (npus.empty())
-    throw DeviceError("this machine has no NPU; {}", kAdvice);
+    throw DeviceError(
+        "this machine has no NPU; {}. A container needs --device /dev/accel/accel0 {}", kAdvice,
+        kMemlockFlag);
   if (index >= npus.size())
     throw DeviceError("there is no {}; the last NPU is {}", name, npuName(npus.size() - 1));
   const NpuInfo &npu = npus[index];
@@ -49,6 +52,9 @@ std::shared_ptr<Driver> openNpu(size_t index) {
                       name);
   if (!npu.hasDriver)
     throw DeviceError("the amdxdna driver is not bound to {}; {}", name, kAdvice);
+  if (std::error_code error; !std::filesystem::exists(npu.node, error) && !error)
+    throw DeviceError("{} has no device node; {}. A container needs --device {} {}", name, kAdvice,
+                      npu.node.empty() ? "/dev/accel/accel0" : npu.node.string(), kMemlockFlag);
   const Plugin &plugin = loadXrtPlugin();
   try {
     return plugin.open(name, npu.pciAddress);

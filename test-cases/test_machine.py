@@ -62,7 +62,8 @@ def test_xdna1_is_refused_by_name(bundle, machine):
 
 def test_a_missing_device_node(bundle, machine):
     remove_all(machine, "dev/accel/*")
-    assert "--doctor" in run("deploy-run", bundle.path, status=3)
+    message = run("deploy-run", bundle.path, status=3)
+    assert "--doctor" in message and "--device /dev/accel/accel0" in message
     assert "--device /dev/accel/accel0" in run("deploy-run", "--doctor", status=3)
 
 
