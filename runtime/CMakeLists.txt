@@ -21,18 +21,7 @@ target_compile_definitions(deploy-runtime-shared INTERFACE DEPLOY_VERSION="${PRO
 set_target_properties(deploy-runtime-shared PROPERTIES
   OUTPUT_NAME deploy-runtime
   EXPORT_NAME runtime
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
-  INSTALL_RPATH_USE_LINK_PATH ON)
-
-install(TARGETS deploy-runtime-shared EXPORT deploy-compile LIBRARY DESTINATION lib)
-install(EXPORT deploy-compile NAMESPACE deploy:: FILE deploy-compile-config.cmake
-        DESTINATION lib/cmake/deploy-compile)
-export(EXPORT deploy-compile NAMESPACE deploy:: FILE ${PROJECT_BINARY_DIR}/deploy-compile-config.cmake)
-foreach(header runtime/Device.h runtime/Session.h runtime/Tensor.h bundle/ElementType.h
-               bundle/Manifest.h support/Error.h)
-  cmake_path(GET header PARENT_PATH folder)
-  install(FILES ${PROJECT_SOURCE_DIR}/${header} DESTINATION include/deploy-compile/${folder})
-endforeach()
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 add_subdirectory(check)
 add_subdirectory(xrt)

@@ -13,7 +13,6 @@ set_target_properties(deploy-xrt PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   SKIP_BUILD_RPATH ON)
 add_dependencies(programs deploy-xrt)
-install(TARGETS deploy-xrt LIBRARY DESTINATION lib)
 
 get_target_property(library XRT::xrt_coreutil LOCATION)
 cmake_path(GET library PARENT_PATH DEPLOY_XRT_LIBRARIES)

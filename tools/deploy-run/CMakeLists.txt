@@ -4,6 +4,4 @@ deploy_program(deploy-run
   SOURCES AgainstEmulator.cpp Doctor.cpp Main.cpp Profile.cpp Report.cpp RunBundle.cpp RunRaw.cpp
           RunTestFolders.cpp TestCase.cpp
   LINK deploy-cli deploy-emulator deploy-xdna-formats nlohmann_json::nlohmann_json)
-set_target_properties(deploy-run PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 add_dependencies(programs deploy-run)
-install(TARGETS deploy-run)

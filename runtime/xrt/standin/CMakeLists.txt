@@ -1,8 +1,9 @@
 add_library(deploy-standin MODULE Interpose.cpp StandInNpu.cpp)
 target_include_directories(deploy-standin SYSTEM PRIVATE ${AMDXDNA_INCLUDE_DIR} ${XRT_INCLUDE_DIRS})
 target_link_libraries(deploy-standin PRIVATE deploy-emulator ${CMAKE_DL_LIBS})
-# Its copy of the emulator must not replace that of the program into which it is preloaded.
-target_link_options(deploy-standin PRIVATE LINKER:--exclude-libs,ALL)
+# Its copy of the emulator must not replace that of the program into which it is preloaded,
+# and it must not decide which C++ library that program and XRT get.
+target_link_options(deploy-standin PRIVATE LINKER:--exclude-libs,ALL -static-libstdc++)
 set_target_properties(deploy-standin PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
   CXX_VISIBILITY_PRESET hidden)

@@ -1,0 +1,21 @@
+# The settings for the environment of environment.yml, if that is on PATH. ./dev and the wheels both
+# start from these, so that they share ccache's results.
+
+find_program(clang clang++ NO_CACHE)
+if(clang)
+  cmake_path(GET clang PARENT_PATH prefix)
+  cmake_path(GET prefix PARENT_PATH prefix)
+  file(REAL_PATH ${prefix} prefix)
+endif()
+if(clang AND IS_DIRECTORY ${prefix}/conda-meta)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "")
+  set(CMAKE_CXX_FLAGS_RELEASE -O2 CACHE STRING "")
+  if(NOT prefix IN_LIST CMAKE_PREFIX_PATH)
+    set(CMAKE_PREFIX_PATH ${CMAKE_PREFIX_PATH} ${prefix} CACHE PATH "" FORCE)
+  endif()
+  set(CMAKE_C_COMPILER ${prefix}/bin/clang CACHE FILEPATH "")
+  set(CMAKE_CXX_COMPILER ${prefix}/bin/clang++ CACHE FILEPATH "")
+  set(CMAKE_CXX_COMPILER_LAUNCHER ccache CACHE STRING "")
+  set(CMAKE_LINKER_TYPE LLD CACHE STRING "")
+  set(CMAKE_BUILD_RPATH ${prefix}/lib CACHE PATH "")
+endif()

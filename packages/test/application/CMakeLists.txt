@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.16)
+project(application LANGUAGES CXX)
+
+find_package(deploy-compile 0.1 REQUIRED CONFIG)
+add_executable(application Main.cpp)
+target_link_libraries(application PRIVATE deploy::runtime)
+
+# It is installed into the runtime's prefix, which can then be moved as a whole.
+set_target_properties(application PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+install(TARGETS application)
