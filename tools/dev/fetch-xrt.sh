@@ -13,12 +13,9 @@ if ! command -v apt-get >/dev/null || [ ! -f $keyring ]; then
   exit 1
 fi
 
-# The machine's own Debian mirror if it has one, else Debian's.
-mirror=$(apt-get update --print-uris 2>/dev/null |
-  sed -nE "s#^'(.*)/dists/(bullseye|bookworm|trixie|forky|sid|stable|testing)/InRelease'.*#\1#p" |
-  head -n 1)
+mirror=$("$(dirname "$0")/debian-mirror.sh")
 for suite in trixie trixie-backports; do
-  echo "deb [signed-by=$keyring] ${mirror:-http://deb.debian.org/debian} $suite main"
+  echo "deb [signed-by=$keyring] $mirror $suite main"
 done >"$work/sources.list"
 
 mkdir -p "$work"/{state/lists/partial,cache/archives/partial,none}
