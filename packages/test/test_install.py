@@ -1,6 +1,7 @@
 """cmake --install, as an outside project and its users meet it."""
 
 import pytest
+
 from support import (
     BARE,
     BUILD,

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from support import ROOT, STAND_IN, needs_stand_in, run, save_model
 
 sys.path.append(str(ROOT / "tools/dev"))
