@@ -75,9 +75,7 @@ std::string mapText(const Function &function, bool high) {
                      high ? "f32 high" : "bf16", function.body);
 }
 
-void judge(const Function &function, float x, float actual, Sweep &sweep) {
-  if (std::fpclassify(x) == FP_SUBNORMAL || (std::isfinite(x) && std::abs(x) > function.limit))
-    return;
+void measure(const Function &function, float x, float actual, Sweep &sweep) {
   double expected = function.reference(x);
   // A result close to overflow may be infinite. The sign of an infinity from -0 is not kept.
   if (std::abs(expected) >= 2e38 && std::isinf(actual) &&
@@ -95,6 +93,22 @@ void judge(const Function &function, float x, float actual, Sweep &sweep) {
     sweep.worstInput = x;
   sweep.worstRelative = std::max(sweep.worstRelative, error / scale);
   sweep.worstUlps = std::max(sweep.worstUlps, error / std::ldexp(1.0, std::ilogb(scale) - 7));
+}
+
+void judge(const Function &function, float x, float actual, Sweep &sweep) {
+  if (std::isfinite(x) && std::abs(x) > function.limit) {
+    EXPECT_TRUE(std::isnan(actual)) << "at " << x;
+    return;
+  }
+  // A subnormal may count as zero.
+  if (std::fpclassify(x) == FP_SUBNORMAL) {
+    Sweep asItself, asZero;
+    measure(function, x, actual, asItself);
+    measure(function, 0, actual, asZero);
+    if (asZero.worstRelative < asItself.worstRelative)
+      x = 0;
+  }
+  measure(function, x, actual, sweep);
 }
 
 Sweep sweepInputs(const Function &function, bool high) {
