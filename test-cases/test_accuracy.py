@@ -244,6 +244,34 @@ def test_layers_of_a_model_with_state():
     assert list(layers_in(printed)) == ["project", "read"] and "note" not in printed
 
 
+@once
+def test_layers_tell_a_nodes_results_apart():
+    text = "(float[4,64] x) => (values, places) { m = MatMul(x, w)  values, places = TopK(m, k) }"
+    onnx.save(model_from(text, w=normal(64, 64), k=[2]), "model.onnx")
+    printed = compile_model("--layers", "--integer-tolerance=0.5")
+    assert re.findall(r'its result "(\w+)"', printed) == ["values", "places"]
+
+
+@once
+def test_only_the_outputs_decide_the_verdict():
+    text = """(float[8,64] x) => (y) {
+        [centre] small = Sub(x, offset)
+        [product] p = MatMul(small, w)
+        y = Add(p, offset)
+    }"""
+    onnx.save(model_from(text, offset=np.float32(1000), w=normal(64, 64)), "model.onnx")
+    np.savez("near.npz", x=1000 + normal(8, 64))
+    printed = compile_model("--layers", "--inputs=near.npz")
+    assert 'tolerance is "centre"' in printed and "later layers lessen that error" in printed
+
+
+@once
+def test_nodes_of_one_name_can_be_checked():
+    text = "(float[8,32] x) => (y) { [same] a = MatMul(x, w)  [same] y = MatMul(a, w) }"
+    onnx.save(model_from(text, w=normal(32, 32)), "model.onnx")
+    assert list(layers_in(compile_model("--layers"))) == ["same"]
+
+
 # Precision and placement by node
 
 
@@ -264,9 +292,16 @@ def test_one_node_or_op_type_gets_high_precision(node, choice):
     model = model_from(text.replace(" x)", " x, float[16,64] z)", 1), **constants)
     onnx.save(model, "model.onnx")
     inputs = {"x": normal(16, 64), "z": normal(16, 64, seed=1)}
-    compile_model(f"--precision={choice}=high")
+    assert "warning" not in compile_model(f"--precision={choice}=high")
     raised, other = map(relative_l2, run_bundle(inputs), reference(model, inputs))
     assert raised < 2e-4 and other > 5e-4
+
+
+@once
+@pytest.mark.parametrize("choice", ["embed", "Sqrt"])
+def test_a_choice_that_raises_nothing_gets_a_warning(choice):
+    onnx.save(encoder_layer(), "model.onnx")
+    assert f'warning: --precision names "{choice}"' in compile_model(f"--precision={choice}=high")
 
 
 @once

@@ -25,13 +25,16 @@ double errorAlone(const LayerError &layer) {
   return std::isnan(layer.alone.relativeL2) ? INFINITY : layer.alone.relativeL2;
 }
 
-void printConclusion(std::ostream &out, const LayerErrors &errors) {
-  if (const LayerError *first = errors.firstFailure())
+void printConclusion(std::ostream &out, const LayerErrors &errors, bool outputsPass) {
+  const LayerError *first = errors.firstFailure();
+  if (first)
     out << std::format("the first layer that breaks the tolerance is {}: {}; alone it {}\n",
                        quote(first->name), first->accumulated.failure,
                        first->alone.passed() ? "passes" : "fails too");
   else
     out << "no layer breaks the tolerance\n";
+  if (first && outputsPass)
+    out << "later layers lessen that error, and the outputs pass\n";
   const LayerError &worst = *std::ranges::max_element(errors.layers, {}, errorAlone);
   if (errorAlone(worst) > 0)
     out << std::format("the largest error alone, {}, is that of {}\n",
@@ -41,7 +44,7 @@ void printConclusion(std::ostream &out, const LayerErrors &errors) {
            "these errors are near the bundle's and not exact\n";
 }
 
-void printLayers(std::ostream &out, const LayerErrors &errors) {
+void printLayers(std::ostream &out, const LayerErrors &errors, bool outputsPass) {
   if (errors.layers.empty()) {
     out << "no layer computes anything\n";
     return;
@@ -49,13 +52,19 @@ void printLayers(std::ostream &out, const LayerErrors &errors) {
   constexpr std::string_view kRow = "  {:>9}  {:>11}  {:>13}  {:4}  {}\n";
   out << "by layer, on " << errors.inputs << ":\n"
       << std::format(kRow, "L2 alone", "accumulated", "largest error", "", "layer");
+  std::map<std::string_view, int> rowsOfNode;
   for (const LayerError &layer : errors.layers)
+    ++rowsOfNode[layer.name];
+  for (const LayerError &layer : errors.layers) {
+    std::string label = std::format("{} ({})", printable(layer.name), describeOps(layer));
+    if (rowsOfNode[layer.name] > 1)
+      label += ", its result " + quote(layer.accumulated.name);
     out << std::format(kRow, formatShare(layer.alone.relativeL2),
                        formatShare(layer.accumulated.relativeL2),
                        std::format("{:.3g}", layer.accumulated.largestError),
-                       layer.accumulated.passed() ? "" : "FAIL",
-                       std::format("{} ({})", printable(layer.name), describeOps(layer)));
-  printConclusion(out, errors);
+                       layer.accumulated.passed() ? "" : "FAIL", label);
+  }
+  printConclusion(out, errors, outputsPass);
 }
 
 } // namespace
@@ -74,7 +83,7 @@ void printCheck(std::ostream &out, const CheckResult &result) {
   out << "device: " << result.device << "\n";
   // The verdict comes last, where a long table does not push it off the screen.
   if (result.layers)
-    printLayers(out, *result.layers);
+    printLayers(out, *result.layers, result.passed());
   for (const OutputErrors &run : result.runs) {
     out << describeRun(run.statistics) << "\nagainst ONNX Runtime, on " << run.inputs << ":\n";
     printComparisons(out, run.outputs);

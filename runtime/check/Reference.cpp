@@ -90,6 +90,14 @@ void dropInitializersFromInputs(onnx::GraphProto &graph) {
                inputs.end());
 }
 
+/// The compiler takes two nodes of one name, and ONNX Runtime does not.
+void dropRepeatedNames(onnx::GraphProto &graph) {
+  std::set<std::string> names;
+  for (onnx::NodeProto &node : *graph.mutable_node())
+    if (!names.insert(node.name()).second)
+      node.clear_name();
+}
+
 void limitOpsets(Repeated<onnx::OperatorSetIdProto> &opsets) {
   for (onnx::OperatorSetIdProto &opset : opsets)
     if (opset.domain().empty() || opset.domain() == "ai.onnx")
@@ -100,6 +108,7 @@ void prepare(onnx::ModelProto &model) {
   model.set_ir_version(std::clamp(model.ir_version(), kMinIrVersion, kMaxIrVersion));
   limitOpsets(*model.mutable_opset_import());
   dropInitializersFromInputs(*model.mutable_graph());
+  dropRepeatedNames(*model.mutable_graph());
   widen(*model.mutable_graph());
   for (onnx::FunctionProto &function : *model.mutable_functions()) {
     limitOpsets(*function.mutable_opset_import());

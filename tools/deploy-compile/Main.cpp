@@ -19,8 +19,8 @@ namespace {
 constexpr const char *kUsage = "usage: deploy-compile MODEL.onnx [-o DIR] [OPTIONS]";
 
 constexpr const char *kExamples = R"(  deploy-compile model.onnx --check
-  deploy-compile model.onnx --check --layers --inputs samples.npz
-  deploy-compile detector.onnx --precision auto --inputs samples.npz --max-error 0.5
+  deploy-compile model.onnx --check --layers --inputs in.npz
+  deploy-compile detector.onnx --precision auto --inputs samples/ --max-error 0.5
   deploy-compile model.onnx -o model.npu --dim batch=1 --dim sequence=32,128
   deploy-compile model.onnx --shape input=1x3x224x224 --npu-only --emit nn)";
 
@@ -195,11 +195,13 @@ ExitStatus execute(Command &command) {
     command.output = std::filesystem::path(command.model).replace_extension(".npu");
   if (command.checking.inputs.empty())
     command.checking.inputs = command.compile.freeze;
+  const std::vector<std::string> namedPrecise = command.compile.precise;
   if (command.choosesPrecision)
     raisePrecision(command);
   CompileResult result = withProgress(command, [&](const CompileOptions &options) {
     return compile({command.model}, command.output, options);
   });
+  warnOfIdleChoices(std::cerr, result.manifest, namedPrecise);
   if (!command.quiet)
     printSummary(std::cout, result, command.output);
   if (command.audit)

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <ostream>
+#include <set>
 
 namespace deploy {
 
@@ -46,18 +47,25 @@ static void printCpuNodes(std::ostream &out, std::span<const bundle::Placement> 
     out << "  " << bundle::kManifestFile << " gives the reasons for the other nodes on the CPU\n";
 }
 
-static void printVariant(std::ostream &out, const bundle::Variant &variant, bool namesSizes) {
-  size_t dispatches = 0;
-  size_t npuSteps = 0;
-  double estimateUs = 0;
+static std::vector<const bundle::Stream *> streamsOf(const bundle::Variant &variant) {
+  std::vector<const bundle::Stream *> streams;
   for (const bundle::Step &step : variant.steps)
-    if (const auto *npu = std::get_if<bundle::NpuStep>(&step)) {
-      ++npuSteps;
-      dispatches += npu->streams.size();
+    if (const auto *npu = std::get_if<bundle::NpuStep>(&step))
       for (const bundle::Stream &stream : npu->streams)
-        for (const bundle::Layer &layer : stream.layers)
-          estimateUs += layer.estimateUs;
-    }
+        streams.push_back(&stream);
+  return streams;
+}
+
+static void printVariant(std::ostream &out, const bundle::Variant &variant, bool namesSizes) {
+  std::vector<const bundle::Stream *> streams = streamsOf(variant);
+  size_t dispatches = streams.size();
+  auto npuSteps = std::ranges::count_if(variant.steps, [](const bundle::Step &step) {
+    return std::holds_alternative<bundle::NpuStep>(step);
+  });
+  double estimateUs = 0;
+  for (const bundle::Stream *stream : streams)
+    for (const bundle::Layer &layer : stream->layers)
+      estimateUs += layer.estimateUs;
   out << "  ";
   if (namesSizes)
     out << joinWithCommas(variant.dims, [](const auto &dim) {
@@ -68,9 +76,37 @@ static void printVariant(std::ostream &out, const bundle::Variant &variant, bool
     out << ", since nodes on the CPU lie between nodes on the NPU";
   double launchUs = static_cast<double>(dispatches) * xdna::kCosts.launchMicroseconds;
   if (dispatches != 0)
-    out << std::format("; an estimated {:.3f} ms, of which {:.1f} ms to launch",
+    out << std::format("; an estimated {:.3f} ms by the cost model, {:.1f} ms of it to launch",
                        (estimateUs + launchUs) / 1000, launchUs / 1000);
   out << "\n";
+}
+
+static void printMemory(std::ostream &out, const CompileResult &result) {
+  using enum bundle::BufferId;
+  auto bytes = [&](bundle::BufferId id) { return result.manifest.buffer(id).bytes; };
+  out << std::format(
+      "  memory: {} of weights, {} of inputs and outputs, {} between layers, {} of core program\n",
+      formatBytes(bytes(Constants)), formatBytes(bytes(Inputs) + bytes(Outputs)),
+      formatBytes(bytes(Scratch) + bytes(State)), formatBytes(result.programBytes));
+  if (result.programCount > 1)
+    out << std::format("  the kernels fill {} core programs, and switching between them is slow\n",
+                       result.programCount);
+}
+
+void warnOfIdleChoices(std::ostream &out, const bundle::Manifest &manifest,
+                       std::span<const std::string> precise) {
+  std::set<std::string_view> inLayers;
+  for (const bundle::Variant &variant : manifest.variants)
+    for (const bundle::Stream *stream : streamsOf(variant))
+      for (const bundle::Layer &layer : stream->layers)
+        inLayers.insert(layer.nodes.begin(), layer.nodes.end());
+  for (const std::string &choice : precise)
+    if (std::ranges::none_of(manifest.placement, [&](const bundle::Placement &node) {
+          return (node.name == choice || node.op == choice) && inLayers.contains(node.name);
+        }))
+      out << std::format("deploy-compile: warning: --precision names {}, but no layer on the NPU "
+                         "goes by such a node; --layers lists those that do\n",
+                         quote(choice));
 }
 
 void printSummary(std::ostream &out, const CompileResult &result,
@@ -79,19 +115,17 @@ void printSummary(std::ostream &out, const CompileResult &result,
   auto count = [&](NodeDevice device) {
     return std::ranges::count(manifest.placement, device, &bundle::Placement::device);
   };
-  auto size = [&](bundle::BufferId id) { return formatBytes(manifest.buffer(id).bytes); };
   out << "Wrote " << printable(bundle.string()) << "\n";
   out << std::format("  nodes: {} on the NPU, {} on the CPU, {} folded\n", count(NodeDevice::Npu),
                      count(NodeDevice::Cpu), count(NodeDevice::Folded));
   printCpuNodes(out, manifest.placement);
-  for (const bundle::Variant &variant : manifest.variants)
-    printVariant(out, variant, manifest.variants.size() > 1);
-  out << std::format("  memory: {} of weights, {} of scratch, {} of core program\n",
-                     size(bundle::BufferId::Constants), size(bundle::BufferId::Scratch),
-                     formatBytes(result.programBytes));
-  if (result.programCount > 1)
-    out << std::format("  the kernels fill {} core programs, and switching between them is slow\n",
-                       result.programCount);
+  if (count(NodeDevice::Npu) == 0) {
+    out << "  nothing runs on the NPU\n";
+  } else {
+    for (const bundle::Variant &variant : manifest.variants)
+      printVariant(out, variant, manifest.variants.size() > 1);
+    printMemory(out, result);
+  }
   out << "  report: " << printable((bundle / "report.html").string()) << "\n";
 }
 

@@ -10,4 +10,9 @@ namespace deploy {
 void printSummary(std::ostream &out, const CompileResult &result,
                   const std::filesystem::path &bundle);
 
+/// Says which of the choices of --precision NODE=high raise nothing: those of a view, of a node on
+/// the CPU, or of one within a pattern that goes by another node's name.
+void warnOfIdleChoices(std::ostream &out, const bundle::Manifest &manifest,
+                       std::span<const std::string> precise);
+
 } // namespace deploy
