@@ -7,11 +7,30 @@ endif()
 
 # The package is put together in build/python/, which ./dev puts on PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/deploy_compile)
-pybind11_add_module(_native NO_EXTRAS Module.cpp)
-target_link_libraries(_native PRIVATE deploy-settings deploy-runtime-shared)
-target_compile_options(_native PRIVATE -O1)
-set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-foreach(file __init__.py _native.pyi py.typed)
-  configure_file(deploy_compile/${file} ${package}/${file} COPYONLY)
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS deploy_compile/*.py deploy_compile/*.pyi deploy_compile/py.typed)
+foreach(file IN LISTS files)
+  cmake_path(GET file FILENAME name)
+  file(RELATIVE_PATH source ${package} ${file})
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
-add_dependencies(programs _native)
+
+# deploy_python_module(name SOURCES ... [LINK ...])
+function(deploy_python_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  pybind11_add_module(${name} NO_EXTRAS ${arg_SOURCES})
+  # The shared runtime comes first, so that the linker takes nothing from the static one: both
+  # modules must see the same devices and the same scopes of interruption.
+  target_link_libraries(${name} PRIVATE deploy-settings deploy-runtime-shared ${arg_LINK})
+  target_compile_options(${name} PRIVATE -O1)
+  # The process may hold another LLVM or ONNX, whose symbols must not meet ours.
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
+  add_dependencies(programs ${name})
+endfunction()
+
+deploy_python_module(_native SOURCES Native.cpp)
+if(DEPLOY_BUILD_COMPILER)
+  deploy_python_module(_compiler SOURCES Compiler.cpp ExternalFiles.cpp LINK deploy-accuracy)
+endif()

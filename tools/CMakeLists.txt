@@ -1,9 +1,11 @@
 add_subdirectory(cli)
 add_subdirectory(deploy-run)
 if(DEPLOY_BUILD_COMPILER)
+  add_subdirectory(report)
   deploy_library(deploy-compiler
-    SOURCES Audit.cpp Compile.cpp Report.cpp State.cpp
-    LINK deploy-backend deploy-check deploy-emulator deploy-evidence deploy-frontend deploy-host)
+    SOURCES Audit.cpp Compile.cpp State.cpp
+    LINK deploy-backend deploy-check deploy-emulator deploy-evidence deploy-frontend deploy-host
+         deploy-report)
   deploy_use_frontend_header(deploy-compiler)
   deploy_unit_test(evidence-page-test SOURCES test/EvidencePageTest.cpp LINK deploy-compiler)
   if(DEPLOY_BUILD_TESTS)

@@ -11,8 +11,8 @@
 #include "runtime/check/TensorFiles.h"
 #include "support/Error.h"
 #include "support/Text.h"
-#include "tools/Report.h"
 #include "tools/State.h"
+#include "tools/report/Report.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringSet.h"
@@ -278,7 +278,7 @@ CompileResult Pipeline::write(backend::Design design, const std::filesystem::pat
   }
   hideState(manifest.variants, options.state);
   backend::addHostCode(manifest, files);
-  std::string report = writeReport(manifest);
+  std::string report = writeReport(manifest, design);
   files[kReportFile].assign(report.begin(), report.end());
   throwIfInterrupted();
   bundle::writeBundle(output, manifest, files);

@@ -1,6 +1,6 @@
 """Compiles and runs a model, and compares its outputs with ONNX Runtime's."""
 
-import resource
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -39,9 +39,12 @@ class Measurement:
 
 
 def measure(model: Model, batch: int, precision: str) -> Measurement:
-    started = _child_processor_seconds()
-    bundle = dc.compile(model.path, dims=model.dims(batch), precision=precision, state=model.state)
-    compile_s = _child_processor_seconds() - started
+    # Unlike wall time, processor time does not depend on what else the machine is doing.
+    started = time.process_time()
+    bundle = dc.compile(
+        model.path, dims=model.dims(batch), precision=precision, state=model.state, cache=False
+    )
+    compile_s = time.process_time() - started
 
     session = dc.Session(bundle, dc.Device())
     names = [output.name for output in session.get_outputs()]
@@ -70,12 +73,6 @@ def measure(model: Model, batch: int, precision: str) -> Measurement:
         answers=answers,
         answers_differ=differ,
     )
-
-
-def _child_processor_seconds() -> float:
-    """Unlike wall time, this does not depend on what else the machine is doing."""
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def _feeds(model: Model, batch: int) -> list[Tensors]:

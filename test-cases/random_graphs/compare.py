@@ -52,7 +52,10 @@ def find_failure(graph, settings):
     model = graph.to_model(reference.values)
     try:
         bundle = deploy_compile.compile(
-            model, precision=settings.precision, longest_dispatch_us=settings.longest_dispatch_us
+            model,
+            precision=settings.precision,
+            longest_dispatch_us=settings.longest_dispatch_us,
+            cache=False,
         )
     except (deploy_compile.InputError, RuntimeError) as error:
         return Failure("compile", str(error))

@@ -8,6 +8,7 @@
 #include "tools/cli/CommandLine.h"
 #include "tools/cli/StatusLine.h"
 #include "tools/deploy-compile/Summary.h"
+#include "tools/report/Report.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -179,6 +180,7 @@ ExitStatus runCheck(const Command &command) {
     return check({command.model}, command.output, options, command.checking);
   });
   printCheck(std::cout, result);
+  addCheckToReport(command.output, result);
   if (!result.passed() && !result.layers && !command.choosesPrecision && !command.quiet)
     std::cout << "Add --layers to see where the error arises, or --precision auto to lessen it\n";
   return result.passed() ? kSuccess : kOutputsDiffer;

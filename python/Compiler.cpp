@@ -1,0 +1,158 @@
+// deploy_compile._compiler: the compiler and the check for Python. Arguments are the dataclasses of
+// deploy_compile/_options.py.
+#include "emulator/evidence/Report.h"
+#include "python/Calls.h"
+#include "python/ExternalFiles.h"
+#include "tools/Audit.h"
+#include "tools/accuracy/Accuracy.h"
+#include "tools/report/Report.h"
+
+#include <sstream>
+
+namespace fs = std::filesystem;
+using namespace deploy;
+using namespace deploy::python;
+
+namespace {
+
+/// Leaves `target` as it is if the field is None.
+template <typename T>
+void read(py::handle object, const char *field, T &target) {
+  if (py::object value = object.attr(field); !value.is_none())
+    target = value.cast<T>();
+}
+
+/// The result refers to the bytes that `source` holds.
+ModelSource toSource(py::handle source) {
+  ModelSource result;
+  read(source, "path", result.path);
+  if (py::object content = source.attr("content"); !content.is_none())
+    result.bytes = std::string_view(py::bytes(content));
+  return result;
+}
+
+CompileOptions toOptions(py::handle options) {
+  CompileOptions result;
+  read(options, "dims", result.dims);
+  read(options, "shapes", result.shapes);
+  read(options, "freeze", result.freeze);
+  read(options, "precise", result.precise);
+  read(options, "cpu", result.cpu);
+  read(options, "state", result.state);
+  read(options, "npu_only", result.npuOnly);
+  read(options, "longest_dispatch_us", result.longestDispatchUs);
+  read(options, "timing", result.timing);
+  if (options.attr("high_precision").cast<bool>())
+    result.precision = Precision::High;
+  return result;
+}
+
+runtime::CheckOptions toCheckOptions(py::handle trial) {
+  runtime::CheckOptions result;
+  read(trial, "device", result.openDevice);
+  read(trial, "files", result.inputs);
+  read(trial, "tensors", result.tensors);
+  read(trial, "seed", result.seed);
+  read(trial, "tolerance", result.tolerance.relativeL2);
+  read(trial, "channel_tolerance", result.tolerance.channelL2);
+  read(trial, "integer_tolerance", result.tolerance.integerMismatch);
+  read(trial, "max_error", result.tolerance.largestError);
+  return result;
+}
+
+/// Returns `work(source, options)`, and calls `progress(stage, fraction)` meanwhile.
+template <typename Work>
+auto runJob(py::handle model, CompileOptions options, py::handle progress, Work work) {
+  LongCall call;
+  if (!progress.is_none())
+    options.progress = [&](const Progress &now) {
+      return call.callBack([&] { progress(toStr(now.stage), now.fraction); });
+    };
+  ModelSource source = toSource(model);
+  return call.run([&] { return work(source, options); });
+}
+
+void compileModel(py::handle model, const fs::path &output, py::handle given, py::handle progress) {
+  runJob(model, toOptions(given), progress,
+         [&](const auto &source, const auto &options) { return compile(source, output, options); });
+}
+
+py::str emit(py::handle model, const std::string &stage, py::handle given, py::handle progress) {
+  return toStr(runJob(model, toOptions(given), progress, [&](const auto &source, const auto &all) {
+    return emitStage(source, stage, all);
+  }));
+}
+
+py::tuple choose(py::handle model, py::handle given, py::handle trial, py::handle progress) {
+  runtime::CheckOptions samples = toCheckOptions(trial);
+  PrecisionChoice choice =
+      runJob(model, toOptions(given), progress, [&](const auto &source, const auto &options) {
+        return choosePrecision(source, options, samples);
+      });
+  std::ostringstream text;
+  printPrecisionChoice(text, choice);
+  py::list nodes;
+  for (const std::string &node : choice.nodes)
+    nodes.append(toStr(node));
+  return py::make_tuple(nodes, toStr(text.str()));
+}
+
+py::tuple checkModel(py::handle model, const fs::path &folder, std::vector<fs::path> freeze,
+                     py::handle trial, bool layers, py::handle progress) {
+  runtime::CheckOptions checking = toCheckOptions(trial);
+  checking.layers = layers;
+  CompileOptions recorded = recordedOptions(bundle::Bundle(folder).manifest());
+  recorded.freeze = std::move(freeze);
+  runtime::CheckResult result =
+      runJob(model, std::move(recorded), progress, [&](const auto &source, const auto &options) {
+        runtime::CheckResult found = check(source, folder, options, checking);
+        addCheckToReport(folder, found);
+        return found;
+      });
+  std::ostringstream text;
+  printCheck(text, result);
+  return py::make_tuple(toStr(checkToJson(result)), toStr(text.str()));
+}
+
+py::str auditBundle(const fs::path &folder) {
+  return toStr(
+      LongCall().run([&] { return emulator::describeEvidence(audit(bundle::Bundle(folder))); }));
+}
+
+/// Verifies the digests, and replaces `to` as a compile would.
+void copyBundle(const fs::path &from, const fs::path &to) {
+  bundle::Bundle source(from);
+  bundle::Files files;
+  for (const auto &[name, digest] : source.manifest().sha256)
+    files[name] = source.read(name);
+  bundle::writeBundle(to, source.manifest(), files);
+}
+
+py::object listExternalFiles(const py::bytes &model) {
+  std::string_view bytes = model;
+  auto files = LongCall().run([&] { return externalFiles(bytes); });
+  if (!files)
+    return py::none();
+  py::list names;
+  for (const std::string &name : *files)
+    names.append(py::bytes(name));
+  return names;
+}
+
+} // namespace
+
+PYBIND11_MODULE(_compiler, module) {
+  using ReleaseGil = py::call_guard<py::gil_scoped_release>;
+  // That module registers the types Device and Tensor.
+  py::module_::import("deploy_compile._native");
+  translateErrors();
+  module.def("compile", &compileModel);
+  module.def("emit", &emit);
+  module.def("choose_precision", &choose);
+  module.def("check", &checkModel);
+  module.def("audit", &auditBundle);
+  module.def("describe_operators", &describeOperators);
+  module.def("external_files", &listExternalFiles);
+  module.def("check_replaceable", &bundle::checkReplaceable);
+  module.def("copy_bundle", &copyBundle, ReleaseGil());
+}

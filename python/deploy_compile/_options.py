@@ -1,0 +1,184 @@
+"""A caller's arguments, checked and put in the one form that _compiler and the cache take."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import numbers
+import operator
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._device import Device, open_device, to_tensors
+from ._errors import InputError
+
+
+class ModelProto(Protocol):
+    """What is needed of onnx.ModelProto, so that this package does not depend on onnx."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+PathLike = str | os.PathLike[str]
+Model = PathLike | bytes | ModelProto
+Inputs = Mapping[str, ArrayLike] | PathLike | Sequence[PathLike]
+Dims = Mapping[str, int | Sequence[int]]
+Shapes = Mapping[str, Sequence[int]]
+Nodes = str | Iterable[str]
+Samples = dict[str, _native.Tensor] | tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    """With `content` it need not exist, but gives the name and the folder of external data."""
+    content: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    dims: dict[str, list[int]]
+    shapes: dict[str, list[int]]
+    freeze: tuple[Path, ...]
+    high_precision: bool
+    precise: list[str]
+    cpu: list[str]
+    state: dict[str, str]
+    npu_only: bool
+    longest_dispatch_us: float | None
+    timing: bool
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Where and on what a bundle is checked. A limit that is None keeps its default."""
+
+    device: _native.Device
+    files: tuple[Path, ...]
+    tensors: dict[str, _native.Tensor] | None
+    seed: int
+    tolerance: float | None
+    channel_tolerance: float | None
+    integer_tolerance: float | None
+    max_error: float | None
+
+
+def to_source(model: Model) -> Source:
+    if isinstance(model, str | os.PathLike):
+        return Source(Path(model))
+    if isinstance(model, bytes):
+        return Source(Path("model.onnx"), model)
+    if not hasattr(model, "SerializeToString"):
+        raise TypeError(
+            f"the model must be a path, an onnx.ModelProto or its bytes, not {type(model).__name__}"
+        )
+    return Source(Path("model.onnx"), model.SerializeToString())
+
+
+def to_samples(inputs: Inputs | None) -> Samples:
+    if isinstance(inputs, Mapping):
+        return to_tensors(inputs)
+    if isinstance(inputs, np.ndarray):
+        raise TypeError("give arrays by name, as in {'input': array}")
+    files = [inputs] if isinstance(inputs, str | os.PathLike) else inputs or ()
+    return tuple(Path(file).absolute() for file in files)
+
+
+@contextlib.contextmanager
+def as_files(samples: Samples) -> Iterator[tuple[Path, ...]]:
+    """The same arrays always give a file of the same bytes."""
+    if isinstance(samples, tuple):
+        yield samples
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "freeze.npz")
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, tensor in sorted(samples.items()):
+                array = tensor.numpy()
+                if array.dtype.name == "bfloat16":
+                    array = array.astype(np.float32)
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:
+                    np.save(file, array)
+        yield (path,)
+
+
+def to_options(
+    freeze: tuple[Path, ...],
+    *,
+    dims: Dims | None,
+    shapes: Shapes | None,
+    precision: str,
+    precise: Nodes,
+    cpu: Nodes,
+    state: Mapping[str, str] | None,
+    npu_only: bool,
+    longest_dispatch_us: float | None,
+    timing: bool,
+) -> Options:
+    if precision not in ("default", "high", "auto"):
+        raise InputError(f"precision is 'default', 'high' or 'auto', not {precision!r}")
+    if _limit("longest_dispatch_us", longest_dispatch_us) == 0:
+        raise InputError("longest_dispatch_us must be above 0")
+    return Options(
+        dims={name: _sizes("dims", name, value) for name, value in _items("dims", dims)},
+        shapes={name: _sizes("shapes", name, value) for name, value in _items("shapes", shapes)},
+        freeze=freeze,
+        high_precision=precision == "high",
+        precise=_names("precise", precise),
+        cpu=_names("cpu", cpu),
+        state={name: _name("state", output) for name, output in _items("state", state)},
+        npu_only=bool(npu_only),
+        longest_dispatch_us=_limit("longest_dispatch_us", longest_dispatch_us),
+        timing=bool(timing),
+    )
+
+
+def to_trial(
+    samples: Samples, device: Device | str | None, seed: int, **limits: float | None
+) -> Trial:
+    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**64:
+        raise InputError(f"seed must be a whole number from 0 to 2**64 - 1, not {seed!r}")
+    checked = {name: _limit(name, value) for name, value in limits.items()}
+    files, tensors = (samples, None) if isinstance(samples, tuple) else ((), samples)
+    return Trial(open_device(device)._device, files, tensors, int(seed), **checked)
+
+
+def _items(option: str, mapping: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
+    if not isinstance(mapping, Mapping | None):
+        raise TypeError(f"{option} must be a mapping by name, not {mapping!r}")
+    return [(_name(option, name), value) for name, value in (mapping or {}).items()]
+
+
+def _name(option: str, name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"{option} takes names, and {name!r} is not a string")
+    return name
+
+
+def _names(option: str, names: Nodes) -> list[str]:
+    return [_name(option, name) for name in ([names] if isinstance(names, str) else names)]
+
+
+def _sizes(option: str, name: str, given: Any) -> list[int]:
+    with contextlib.suppress(TypeError):
+        sizes = [operator.index(size) for size in (given if np.iterable(given) else [given])]
+        if all(0 <= size < 2**63 for size in sizes):
+            return sizes
+    raise InputError(f"{option}[{name!r}] must be whole numbers of 0 or more, not {given!r}")
+
+
+def _limit(option: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Real) or math.isnan(value) or value < 0:
+        raise InputError(f"{option} must be a number of 0 or more, not {value!r}")
+    return float(value)
