@@ -2,9 +2,12 @@
 #include "runtime/OnnxSession.h"
 
 #include "support/Error.h"
+#include "support/Interrupt.h"
 #include "support/Text.h"
 
 #include <onnxruntime/core/session/onnxruntime_cxx_api.h>
+
+#include <future>
 
 namespace deploy::runtime {
 namespace {
@@ -67,12 +70,29 @@ std::vector<const char *> pointersTo(const std::vector<std::string> &names) {
   return pointers;
 }
 
+/// Returns `run(options)` from another thread, since only this one can tell when to stop it.
+/// ONNX Runtime stops before its next node.
+template <typename Run>
+std::vector<Ort::Value> runInterruptibly(Run run) {
+  Ort::RunOptions options;
+  auto results = std::async(std::launch::async, [&] { return run(options); });
+  while (results.wait_for(InterruptScope::kInterval) != std::future_status::ready)
+    if (isInterrupted()) {
+      options.SetTerminate();
+      results.wait();
+      throw Interrupted();
+    }
+  return results.get();
+}
+
 } // namespace
 
 struct OnnxSession::Impl {
   Ort::Session session;
   std::vector<std::string> inputs = session.GetInputNames();
   std::vector<std::string> outputs = session.GetOutputNames();
+  /// Whether the last run was too short to be worth a thread.
+  bool isQuick = false;
 };
 
 OnnxSession::OnnxSession(std::span<const uint8_t> model, const Options &options) try {
@@ -96,9 +116,14 @@ TensorMap OnnxSession::run(const TensorMap &values) try {
     ElementType type = tensorType(impl->session.GetInputTypeInfo(arguments.size()), name);
     arguments.push_back(borrow(converted.emplace_back(value->second.convert(type))));
   }
-  std::vector<Ort::Value> results =
-      impl->session.Run(Ort::RunOptions(), pointersTo(impl->inputs).data(), arguments.data(),
-                        arguments.size(), pointersTo(impl->outputs).data(), impl->outputs.size());
+  auto run = [&](const Ort::RunOptions &options) {
+    return impl->session.Run(options, pointersTo(impl->inputs).data(), arguments.data(),
+                             arguments.size(), pointersTo(impl->outputs).data(),
+                             impl->outputs.size());
+  };
+  auto start = std::chrono::steady_clock::now();
+  std::vector<Ort::Value> results = impl->isQuick ? run(Ort::RunOptions()) : runInterruptibly(run);
+  impl->isQuick = std::chrono::steady_clock::now() - start < InterruptScope::kInterval;
   TensorMap outputs;
   for (size_t index = 0; index < results.size(); ++index)
     outputs.emplace(impl->outputs[index], copy(results[index], impl->outputs[index]));
