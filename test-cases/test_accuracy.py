@@ -52,9 +52,10 @@ def test_the_check_takes_the_users_inputs_and_tolerances():
     assert "the given inputs" in compile_model(*given, status=1)
     assert "at its own scale" in compile_model(*given, "--tolerance=1.1", status=1)
     loose = [*given, "--tolerance=2", "--channel-tolerance=2"]
-    compile_model(*loose, "--max-error=2")
+    assert "allows an error of 200%" in compile_model(*loose, "--max-error=2")
     assert "largest error is above 1" in compile_model(*loose, "--max-error=1", status=1)
     assert "needs --check" in compile_model("--inputs", "near.npz", status=2)
+    assert "without --expect" in run("deploy-run", "model.npu", "--tolerance=0.1")
 
 
 @once
@@ -229,6 +230,29 @@ def test_layers_of_a_quantised_model_with_several_shapes():
     # Rounding the input tips some steps, and a product that is fed the reference's tips only ties.
     assert "no layer breaks" in printed and layers["first"][1] > 0.002
     assert all(layers[name][0] < layers[name][1] / 5 for name in ["first", "dequantise"])
+
+
+@once
+def test_layers_of_a_qdq_block_are_the_integers_that_it_stores():
+    def requantise(value):
+        return f"""{value}_q = QuantizeLinear({value}, step, zero)
+            {value}_d = DequantizeLinear({value}_q, step, zero)"""
+
+    text = f"""(float[1,16,16,16] x) => (y_d) {{
+        w = DequantizeLinear(integers, fine)
+        {requantise("x")}
+        [pool] p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x_d)  {requantise("p")}
+        a = Conv<pads = [1, 1, 1, 1]>(p_d, w)  {requantise("a")}
+        b = Conv<pads = [1, 1, 1, 1]>(a_d, w)  {requantise("b")}
+        y = Add(b_d, p_d)  {requantise("y")}
+    }}"""
+    integers = np.random.default_rng(0).integers(-100, 100, (16, 16, 3, 3), np.int8)
+    scales = {"step": np.float32(0.0417), "fine": np.float32(0.00093)}
+    onnx.save(model_from(text, integers=integers, zero=np.uint8(128), **scales), "model.onnx")
+    printed = compile_model("--layers")
+    layers = layers_in(printed)
+    assert len(layers) == 3 and "note" not in printed
+    assert all(alone < 0.002 for name, (alone, *_) in layers.items() if name != "pool")
 
 
 @once

@@ -91,6 +91,9 @@ void printCheck(std::ostream &out, const CheckResult &result) {
       out << "note: on these inputs an output of the reference has NaN or is all zeros, so this "
              "check shows little; give real inputs with --inputs\n";
   }
+  if (result.tolerance.relativeL2 >= 1)
+    out << std::format("note: a tolerance is a fraction, so {:g} allows an error of {:g}%\n",
+                       result.tolerance.relativeL2, 100 * result.tolerance.relativeL2);
 }
 
 std::string describeRun(const RunStatistics &statistics) {

@@ -25,6 +25,8 @@ public:
 private:
   void readSteps(const bundle::Variant &variant);
   bool works(size_t node) const;
+  bool runsOnlyAfter(size_t node, size_t layer) const;
+  const std::string &asStored(const std::string &value) const;
   bool leavesLayer(const std::string &value, size_t layer) const;
   std::vector<size_t> nodesBehind(size_t last) const;
 
@@ -79,7 +81,24 @@ bool Finder::works(size_t node) const {
          (device == NodeDevice::Npu && layers.contains(graph.nodes[node].name));
 }
 
-/// Whether the value, or what is passed on of it, reaches the host or a node outside `layer`.
+/// A reader that runs earlier has done the value's work itself, as a quantised product does that of
+/// a DequantizeLinear.
+bool Finder::runsOnlyAfter(size_t node, size_t layer) const {
+  std::vector<size_t> own = layers.lookup(graph.nodes[node].name);
+  return own.empty() || (own.back() > layer && !llvm::is_contained(own, layer));
+}
+
+/// A node that works on the integers of a quantised tensor stores those, and the QuantizeLinear
+/// after it only names them.
+const std::string &Finder::asStored(const std::string &value) const {
+  std::vector<size_t> users = readers.lookup(value);
+  if (users.size() != 1 || works(users[0]) || graph.nodes[users[0]].op != "QuantizeLinear" ||
+      stepOutputs.contains(value))
+    return value;
+  return graph.nodes[users[0]].outputs.front();
+}
+
+/// Whether the value, or what is passed on of it, reaches the host or a node after `layer`.
 bool Finder::leavesLayer(const std::string &value, size_t layer) const {
   llvm::SetVector<llvm::StringRef> passedOn;
   passedOn.insert(value);
@@ -89,7 +108,7 @@ bool Finder::leavesLayer(const std::string &value, size_t layer) const {
     for (size_t reader : readers.lookup(passedOn[next])) {
       if (!works(reader))
         passedOn.insert_range(graph.nodes[reader].outputs);
-      else if (!llvm::is_contained(layers.lookup(graph.nodes[reader].name), layer))
+      else if (runsOnlyAfter(reader, layer))
         return true;
     }
   }
@@ -114,7 +133,8 @@ std::vector<StoredValue> Finder::run() {
   for (auto [index, node] : llvm::enumerate(graph.nodes)) {
     if (!works(index))
       continue;
-    for (const std::string &output : node.outputs) {
+    for (const std::string &result : node.outputs) {
+      const std::string &output = asStored(result);
       // An output of the graph that no step gives is state.
       bool isInner = placement[index].device == NodeDevice::Npu && !stepOutputs.contains(output) &&
                      !graphOutputs.contains(output) &&

@@ -56,7 +56,8 @@ std::vector<CLI::Option *> addToleranceOptions(CLI::App &app, runtime::Tolerance
   auto addWithDefault = [&](const char *flag, double &limit, const char *help) {
     return add(flag, limit, std::format("{} (default {})", help, limit));
   };
-  return {addWithDefault("--tolerance", tolerance.relativeL2, "The relative L2 error of an output"),
+  return {addWithDefault("--tolerance", tolerance.relativeL2,
+                         "An output's relative L2 error, as a fraction"),
           addWithDefault("--channel-tolerance", tolerance.channelL2,
                          "The error of a channel at its own scale"),
           addWithDefault("--integer-tolerance", tolerance.integerMismatch,

@@ -25,6 +25,9 @@ constexpr const char *kExamples = R"(  deploy-compile model.onnx --check
   deploy-compile model.onnx -o model.npu --dim batch=1 --dim sequence=32,128
   deploy-compile model.onnx --shape input=1x3x224x224 --npu-only --emit nn)";
 
+constexpr const char *kHintForSpare =
+    "name the bundle with -o, a tensor file with --inputs, and repeat a flag for each value";
+
 struct Command {
   std::filesystem::path model;
   std::filesystem::path output;
@@ -223,7 +226,7 @@ ExitStatus runCommand(int argc, char **argv) {
   addCompileOptions(app, command);
   std::vector<CLI::Option *> checkSettings = addCheckOptions(app, command);
   addPrintingOptions(app, command);
-  if (!cli::parseArguments(app, argc, argv, "name the bundle with -o"))
+  if (!cli::parseArguments(app, argc, argv, kHintForSpare))
     return kSuccess;
   if (app.count("--list-operators") != 0) {
     std::cout << describeOperators();

@@ -58,6 +58,8 @@ ExitStatus runBundle(const Options &options) {
   } else if (!options.quiet) {
     printOutputs(outputs);
   }
+  if (options.toleranceGiven && options.expected.empty())
+    std::cerr << "deploy-run: warning: without --expect, --tolerance has nothing to judge\n";
   writeJson(options, device.name(), result.statistics, comparisons);
   if (options.profile)
     profileBundle(options);
