@@ -1,6 +1,7 @@
 // How both modules call into C++: without the GIL, stopped by Ctrl-C, and with Python's exceptions.
 #pragma once
 
+#include "python/Gil.h"
 #include "support/Error.h"
 #include "support/Interrupt.h"
 
@@ -19,8 +20,9 @@ inline py::str toStr(std::string_view text) {
   return py::bytes(text).attr("decode")("utf-8", "backslashreplace");
 }
 
-/// Makes this module's functions raise the classes of deploy_compile._errors.
-inline void translateErrors() {
+/// Each module calls this once. Its functions then raise the classes of deploy_compile._errors.
+inline void setUpModule() {
+  WithoutGil::awaitThreadsAtExit();
   // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
@@ -41,7 +43,7 @@ public:
   auto run(Work work) {
     std::optional<decltype(work())> result;
     try {
-      py::gil_scoped_release release;
+      WithoutGil released;
       InterruptScope scope([this] { return wantsStop(); });
       result.emplace(work());
     } catch (...) {
@@ -58,12 +60,13 @@ public:
   bool callBack(Action action) {
     if (raised)
       return false;
-    py::gil_scoped_acquire acquire;
-    try {
-      action();
-    } catch (const py::error_already_set &) {
-      raised = std::current_exception();
-    }
+    WithoutGil::callPython([&] {
+      try {
+        action();
+      } catch (const std::exception &) {
+        raised = std::current_exception();
+      }
+    });
     return !raised;
   }
 
@@ -71,7 +74,7 @@ private:
   bool wantsStop() {
     // Python handles signals on the main thread alone, so no other need wait for the GIL.
     if (gettid() != getpid())
-      return raised != nullptr;
+      return raised || WithoutGil::isProcessExiting();
     return !callBack([] {
       if (PyErr_CheckSignals() != 0)
         throw py::error_already_set();

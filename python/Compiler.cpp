@@ -60,13 +60,21 @@ runtime::CheckOptions toCheckOptions(py::handle trial) {
   return result;
 }
 
+/// No Python object lives in C++ during the call, in which Python may end this thread (Gil.h).
+void show(py::handle progress, const std::string &stage, double fraction) {
+  PyObject *result = PyObject_CallFunction(progress.ptr(), "sd", stage.c_str(), fraction);
+  if (!result)
+    throw py::error_already_set();
+  Py_DECREF(result);
+}
+
 /// Returns `work(source, options)`, and calls `progress(stage, fraction)` meanwhile.
 template <typename Work>
 auto runJob(py::handle model, CompileOptions options, py::handle progress, Work work) {
   LongCall call;
   if (!progress.is_none())
     options.progress = [&](const Progress &now) {
-      return call.callBack([&] { progress(toStr(now.stage), now.fraction); });
+      return call.callBack([&] { show(progress, std::string(now.stage), now.fraction); });
     };
   ModelSource source = toSource(model);
   return call.run([&] { return work(source, options); });
@@ -142,10 +150,10 @@ py::object listExternalFiles(const py::bytes &model) {
 } // namespace
 
 PYBIND11_MODULE(_compiler, module) {
-  using ReleaseGil = py::call_guard<py::gil_scoped_release>;
+  using ReleaseGil = py::call_guard<WithoutGil>;
   // That module registers the types Device and Tensor.
   py::module_::import("deploy_compile._native");
-  translateErrors();
+  setUpModule();
   module.def("compile", &compileModel);
   module.def("emit", &emit);
   module.def("choose_precision", &choose);

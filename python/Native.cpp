@@ -12,7 +12,7 @@ using namespace deploy::runtime;
 
 namespace {
 
-using ReleaseGil = py::call_guard<py::gil_scoped_release>;
+using ReleaseGil = py::call_guard<WithoutGil>;
 
 /// `array` is contiguous and in the machine's byte order.
 Tensor fromArray(const py::array &array) {
@@ -54,7 +54,7 @@ py::tuple run(Session &session, const TensorMap &inputs, bool outputsOnDevice) {
 } // namespace
 
 PYBIND11_MODULE(_native, module) {
-  translateErrors();
+  setUpModule();
   module.attr("version") = DEPLOY_VERSION;
   module.def("library_folder", &programFolder);
   py::class_<Tensor>(module, "Tensor")
@@ -64,7 +64,7 @@ PYBIND11_MODULE(_native, module) {
       .def("numpy", &toArray);
   py::class_<Device>(module, "Device")
       .def(py::init([](const std::string &name, std::optional<uint64_t> jitter) {
-        py::gil_scoped_release release;
+        WithoutGil released;
         return Device::open(name, {.jitterSeed = jitter});
       }))
       .def_static("list", &Device::list)

@@ -157,6 +157,29 @@ def test_so_do_a_cpu_segment_and_the_checks_reference():
     assert python(WHEN_IN, script).split() == ["stopped", "stopped", "-1.0"]
 
 
+def test_python_exits_cleanly_under_daemon_threads():
+    save_products(50)
+    script = """
+        import deploy_compile as dc, numpy as np, threading, time
+        small = dc.Session(dc.compile("model.onnx"), "emulator")
+        large = dc.Session(dc.compile("long.onnx", dims={"n": 3072}), "emulator")
+
+        def repeat(work):
+            while True:
+                work()
+
+        for work in (
+            lambda: small.run(None, {"x": [1, 2, 3, 4]}),
+            lambda: large.run(None, {"t0": np.zeros((3072, 3072), "f4")}),
+            lambda: dc.compile("long.onnx", dims={"n": 512}, cache=False),
+            lambda: dc.compile("model.onnx", cache=False, progress=lambda *_: time.sleep(0.01)),
+        ):
+            threading.Thread(target=repeat, args=[work], daemon=True).start()
+        time.sleep(0.5)
+    """
+    assert python(script, stderr=subprocess.STDOUT, env=os.environ | {"TMPDIR": "."}) == ""
+
+
 def test_a_terminal_shows_a_bar_and_is_left_clean():
     ours, theirs = pty.openpty()
     script = """
