@@ -130,6 +130,17 @@ def test_it_shows_what_the_manifest_says(bundle, look):
         assert min(one["bottom"], other["bottom"]) <= max(one["top"], other["top"]) + 1
 
 
+def test_its_traffic_is_the_emulators_and_its_work_the_models(tmp_path):
+    bundle = dc.compile(NETWORK, dims={"n": 256}, cpu="running")
+    run("deploy-run", bundle.path, "--device=emulator", "--profile", "--trace", tmp_path / "trace")
+    events = json.loads((tmp_path / "trace").read_text())["traceEvents"]
+    data = json.loads(re.search('id="design-data".*?>(.*)</script>', bundle.report.read_text())[1])
+    layers = data["variants"][0]["steps"][-1]["dispatches"][0]["layers"]
+    moved = sum(event["args"].get("dram_bytes", 0) for event in events if event["ph"] == "X")
+    assert sum(sum(layer["routeBytes"]) for layer in layers) == moved
+    assert sum(layer["macs"] for layer in layers) == 3 * 256**3
+
+
 def test_it_answers_the_mouse_and_the_keyboard(bundle, look):
     seen = look(
         bundle,

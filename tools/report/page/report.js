@@ -35,6 +35,9 @@ const bytesText = (bytes) => withUnit(bytes, 1024, [" B", " KiB", " MiB", " GiB"
 const timeText = (us, format) => withUnit(us, 1000, [" µs", " ms", " s"], format);
 const countText = (count) => withUnit(count, 1000, ["", "k", "M", "G", "T"]);
 
+// The end of a node's name tells it from its neighbours.
+const tail = (name, length) => (name.length > length ? `…${name.slice(1 - length)}` : name);
+
 function listText(names, limit) {
   const rest = names.length > limit ? ` and ${names.length - limit} more` : "";
   return names.slice(0, limit).join(", ") + rest;
@@ -208,7 +211,7 @@ function drawSummary() {
     figure("Core program", program, design.programCount > 1
       ? `the largest of ${design.programCount}, which take turns` : `of ${bytesText(machine.programBytes)}`),
     check
-      ? figure("Check", check.passed ? "Passed" : "Failed", `${percent(worst)} error on ${check.device}`,
+      ? figure("Check", check.passed ? "Passed" : "Failed", `${percent(worst)} error, on ${check.device.replace("emulator", "the emulator")}`,
           check.passed ? "pass" : "fail")
       : figure("Check", "Not run", "compile with --check --layers"));
 }
@@ -232,8 +235,8 @@ function drawTimeline(from = 0, to = view.us) {
     const box = place(layer);
     marks.push(svg("rect", { class: `mark ${layer.kind}`, ...box, y: 12, height: 34, rx: box.width > 6 ? 2 : 0, layer }));
     const fits = Math.floor((box.width - 8) / CHARACTER);
-    if (fits >= 8)
-      marks.push(label(box.x + 5, 29, layer.name.length > fits ? `…${layer.name.slice(1 - fits)}` : layer.name, "start", "inverse"));
+    if (fits >= Math.min(14, layer.name.length + 1))
+      marks.push(label(box.x + 5, 29, tail(layer.name, fits), "start", "inverse"));
     for (const [share, base] of [[computeShare(layer), 98], [dramShare(layer), bottom]]) {
       const height = 42 * Math.min(1, share);
       marks.push(svg("rect", { class: `mark light ${layer.kind}`, ...box, y: base - height, height, layer }));
@@ -347,9 +350,9 @@ function drawArray() {
 
 function drawLayers() {
   if (hasNoLayers("layers")) return;
-  const columns = [["layer", 58], ["cores", 10, "number"], ["estimate", 17, "number"], ["share", 15, "number"]];
+  const columns = [["layer", 65], ["cores", 9, "number"], ["estimate", 14, "number"], ["share", 12, "number"]];
   show("layers", table(columns, [...view.layers].sort((a, b) => b.us - a.us),
-    (layer) => [key(layer.kind, layer.name), String(layer.rows * layer.columns), timeText(layer.us),
+    (layer) => [key(layer.kind, tail(layer.name, 48)), String(layer.rows * layer.columns), timeText(layer.us),
       `${((100 * layer.us) / view.us).toFixed(1)}%`],
     (layer) => layer));
 }
