@@ -57,8 +57,6 @@ public:
   std::vector<uint8_t> code = std::vector<uint8_t>(kProgramBytes);
   /// Absent from a reset until the next run.
   std::optional<Executor> executor;
-  /// Since the executor started.
-  bool programChanged = false;
   DmaContention contention;
   Cycle clock = 0;
   /// Of the programs before the current one.
@@ -72,7 +70,8 @@ Core::~Core() = default;
 
 void Core::writeProgram(uint32_t address, std::span<const uint8_t> bytes) {
   const std::span<uint8_t> old = std::span(impl->code).subspan(address, bytes.size());
-  impl->programChanged |= !std::ranges::equal(old, bytes);
+  if (impl->executor && !impl->executor->hasHalted() && !std::ranges::equal(old, bytes))
+    impl->raise(address, "the program memory is rewritten while the core is not in reset");
   std::ranges::copy(bytes, old.begin());
 }
 
@@ -86,12 +85,8 @@ void Core::reset() {
 void Core::idleUntil(Cycle time) { impl->clock = std::max(impl->clock, time); }
 
 CoreRequest Core::run(Cycle limit) {
-  if (!impl->executor) {
+  if (!impl->executor)
     impl->executor.emplace(impl->machine, impl->cache.get(impl->code));
-    impl->programChanged = false;
-  }
-  if (impl->programChanged && !impl->executor->hasHalted())
-    impl->raise(programAddress(), "the core goes on without a reset after its program has changed");
   impl->payForDmaWrites();
   impl->execute(limit > impl->clock ? limit - impl->clock : 1);
 

@@ -95,8 +95,8 @@ public:
   Core(std::string name, CoreMemories memories, ProgramCache &cache);
   ~Core();
 
-  /// The range must lie within kProgramBytes. A core whose program has changed must be reset,
-  /// before or after the change, or it faults when it next runs.
+  /// The range must lie within kProgramBytes. New bytes take effect at the next reset, or at the
+  /// first run() after one; changing them under a running core is a fault.
   void writeProgram(uint32_t address, std::span<const uint8_t> bytes);
   std::span<const uint8_t> program() const;
 

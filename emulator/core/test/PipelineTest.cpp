@@ -185,9 +185,9 @@ TEST_F(TwoMemories, TakesANewProgramOnlyAfterAReset) {
   core.writeProgram(0, programOf("top: j #top\n" + repeat(5)));
   core.run(100);
   const Bytes next = programOf("movx r0, #1");
-  core.writeProgram(0, next);
-  EXPECT_THROW(core.run(200), CoreFault);
+  EXPECT_THROW(core.writeProgram(0, next), CoreFault);
   core.reset();
+  core.writeProgram(0, next);
   EXPECT_EQ(core.run(1000).kind, Kind::Done);
   EXPECT_THAT(core.executedForms(), Contains("j #i"));
   EXPECT_THAT(core.executedForms(), Contains("done"));
