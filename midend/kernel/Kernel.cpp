@@ -107,6 +107,8 @@ ParseResult MapOp::parse(OpAsmParser &parser, OperationState &state) {
     return failure();
   bool high = succeeded(parser.parseOptionalKeyword("high"));
   setMapProperties(parser.getBuilder(), state, name, inputs, result, kind, combiner, high);
+  if (succeeded(parser.parseOptionalKeyword("exact")))
+    state.getOrAddProperties<Properties>().exact = parser.getBuilder().getUnitAttr();
   return failure(parser.parseOptionalAttrDictWithKeyword(state.attributes) ||
                  parser.parseRegion(*state.addRegion(), arguments));
 }
@@ -123,7 +125,8 @@ void MapOp::print(OpAsmPrinter &printer) {
     MapInput input = inputs[argument.getArgNumber()];
     printer << argument << (input.isScalar ? ": scalar " : ": ") << stringifyEnum(input.storage);
   });
-  printer << ") -> " << stringifyEnum(getResultStorage()) << (getHigh() ? " high" : "");
+  printer << ") -> " << stringifyEnum(getResultStorage()) << (getHigh() ? " high" : "")
+          << (getExact() ? " exact" : "");
   printer.printOptionalAttrDictWithKeyword((*this)->getAttrs(), getAttributeNames());
   printer << ' ';
   printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);

@@ -111,8 +111,8 @@ def Kernel_MapOp : Kernel_Op<"map", [Symbol, IsolatedFromAbove]> {
     A reduction starts from its identity, or from the result's old value if the call accumulates.
 
     Arithmetic is as precise as the result's storage type can show, and with `high` to about 14
-    bits whatever that type is (Precision.h). A multiplication marked `fastmath<ninf>` need not
-    handle infinite operands, and is shorter.
+    bits whatever that type is (Precision.h). With `exact`, sums, products and quotients have all of
+    f32's. A multiplication marked `fastmath<ninf>` need not handle infinite operands, and is shorter.
 
     ```mlir
     kernel.map @centre elementwise (%x: bf16, %mean: scalar f32) -> bf16 {
@@ -127,7 +127,7 @@ def Kernel_MapOp : Kernel_Op<"map", [Symbol, IsolatedFromAbove]> {
   let arguments = (ins SymbolNameAttr:$sym_name, Kernel_MapKind:$kind,
                        OptionalAttr<Kernel_Combiner>:$combiner,
                        DenseI32ArrayAttr:$input_storage, DenseBoolArrayAttr:$input_is_scalar,
-                       Kernel_Storage:$result_storage, UnitAttr:$high);
+                       Kernel_Storage:$result_storage, UnitAttr:$high, UnitAttr:$exact);
   let regions = (region SizedRegion<1>:$region);
   let skipDefaultBuilders = 1;
   let builders = [

@@ -6,6 +6,8 @@ using namespace mlir;
 namespace deploy::kernel {
 
 static Precision precisionOfResult(MapOp map, RangeAnalysis &ranges) {
+  if (map.getExact())
+    return Precision::Full;
   if (map.getHigh())
     return Precision::Wide;
   // The rounding errors of terms with one sign average out in their sum.

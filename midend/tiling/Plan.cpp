@@ -300,6 +300,8 @@ void Planner::addMap(const Cut &cut, int output) {
   auto map = kernel::MapOp::create(builder, kUnnamed, operands, plan.slots[output].storage, kind,
                                    reduce ? std::optional(convert(reduce.getKind())) : std::nullopt,
                                    isHigh);
+  // A single number costs no time, and may be the scale by which a whole tensor is quantised.
+  map.setExact(cut.dims == 0 && plan.slots[output].storage == Storage::F32);
   IRMapping values;
   values.map(cut.inputs, map.getBody().getArguments());
   auto body = OpBuilder::atBlockEnd(&map.getBody());

@@ -65,6 +65,15 @@ void restoreShapes(TensorMap &tensors, std::span<const TensorInfo> infos) {
   }
 }
 
+/// No stored answer can judge a model that draws random numbers.
+void refuseRandomNodes(const bundle::Manifest &manifest) {
+  for (const bundle::Placement &node : manifest.placement)
+    if (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial" ||
+        (node.op == "Dropout" && node.reason.find("training_mode") != std::string::npos))
+      throw InputError("the node {} ({}) draws random numbers, so its result cannot be compared",
+                       quote(node.name), printable(node.op));
+}
+
 /// One test case, compiled and run.
 class TestRun {
 public:
@@ -94,6 +103,8 @@ public:
       std::cout << "  by Deeploy's rule for bf16: within 1 ULP of the result on rounded inputs\n";
       return compareWith(referenceOnRoundedInputs(), {.bf16Ulps = 1});
     }
+    if (!allPassed(stored))
+      refuseRandomNodes(session.manifest());
     if (test.isDeeploy || allPassed(stored) || result.statistics.dispatches == 0)
       return stored;
     return judgeOnRoundedInputs(options).value_or(stored);
