@@ -2,6 +2,8 @@
 #include "midend/kernel/Body.h"
 
 #include "midend/kernel/Call.h"
+#include "midend/kernel/Quantization.h"
+#include "midend/kernel/Range.h"
 
 using namespace mlir;
 
@@ -53,6 +55,17 @@ std::optional<std::string> whyUnsupported(Block &body) {
   return std::nullopt;
 }
 
+/// The same, knowing what the expansion makes of quantisation and of a higher precision.
+static int64_t cyclesInMap(Operation *op, bool isHigh) {
+  constexpr int64_t kScalingCycles = 10, kSaturatedCastCycles = 2;
+  if (isa<arith::FPToSIOp>(op) && matchSaturation(op->getOperand(0)))
+    return kSaturatedCastCycles;
+  bool scales = isa<arith::DivFOp>(op) && floatConstant(op->getOperand(1));
+  int64_t cycles = scales ? kScalingCycles : cyclesPerVector(op).value_or(0);
+  bool isExactAnyway = isa<CastOpInterface, math::RoundEvenOp>(op);
+  return isHigh && !isExactAnyway ? 2 * cycles : cycles;
+}
+
 int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes) {
   constexpr int64_t kCallCycles = 40;
   constexpr int64_t kLoopStartCycles = 30;
@@ -60,9 +73,7 @@ int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes) {
 
   int64_t arithmetic = 0;
   for (Operation &op : map.getBody().without_terminator())
-    arithmetic += cyclesPerVector(&op).value_or(0);
-  if (map.getHigh())
-    arithmetic *= 2;
+    arithmetic += cyclesInMap(&op, map.getHigh());
   int64_t transfers = 1;
   for (MapInput input : map.getInputs())
     transfers += elementBytes(input.storage) == 4 ? 2 : 1;

@@ -117,6 +117,19 @@ Value Functions::refineQuotient(Value quotient, Value a, Value b, Value inverse)
   return m.add(quotient, m.select(isFinite, share, m.constant(0)));
 }
 
+/// As precise as a refined quotient, and shorter, if nothing can overflow. The first two digits are
+/// bf16 numbers, so they need not be split to give their remainders.
+Value Functions::longDivision(Value a, Value b, Value inverse) {
+  auto takeDigit = [&] {
+    Value digit = m.round(m.multiply(a, inverse, kBf16));
+    a = m.multiply({digit, kBf16}, {b, kFull}, {.addend = a, .subtract = true});
+    return digit;
+  };
+  Value first = takeDigit();
+  Value second = takeDigit();
+  return m.add(first, m.multiply(a, inverse, kWide, {.addend = second}));
+}
+
 Value Functions::divide(Value a, Value b) {
   std::optional<float> divisor = floatConstant(b);
   Value inverse = divisor ? m.constant(1 / *divisor) : reciprocal(b);
@@ -125,6 +138,11 @@ Value Functions::divide(Value a, Value b) {
   if (divisor && m.isExact(b) && m.isExact(inverse) && std::isfinite(*divisor) &&
       *divisor * (1 / *divisor) == 1)
     return m.multiply(a, inverse, isFull ? kFull : precision, {.guardInfinities = true});
+
+  constexpr double kModerate = 0x1p40;
+  if (isFull && divisor && std::abs(*divisor) < kModerate && std::abs(*divisor) > 1 / kModerate &&
+      m.rangeOf(a).isWithin(kModerate))
+    return longDivision(a, b, inverse);
 
   Precision parts = floatConstant(a) ? kWide : precision;
   Value quotient = floatConstant(a) == 1.0F

@@ -34,6 +34,7 @@ public:
 private:
   Value reciprocal(Value x);
   Value refineQuotient(Value quotient, Value a, Value b, Value inverse);
+  Value longDivision(Value a, Value b, Value inverse);
   Value inverseRoot(Value x, float atZero, float atInfinity);
   Value normalTail(Value a);
   Value sine(Value x, bool isCosine);
