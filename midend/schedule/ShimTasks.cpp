@@ -115,15 +115,7 @@ ShimTask takeTask(MLIRContext *context, ArrayRef<Piece> &pieces) {
   return task;
 }
 
-} // namespace
-
-std::vector<ShimTask> array::coverWithTasks(MLIRContext *context, ArrayRef<Move> moves) {
-  std::vector<Piece> pieces;
-  int64_t start = 0;
-  for (const Move &move : moves) {
-    split(pieces, {move, start});
-    start += move.sweep.words();
-  }
+std::vector<ShimTask> cover(MLIRContext *context, std::vector<Piece> pieces) {
   for (size_t before = SIZE_MAX; pieces.size() < std::exchange(before, pieces.size());)
     pieces = joinEvenlySpaced(joinContiguous(pieces));
 
@@ -138,4 +130,23 @@ std::vector<ShimTask> array::coverWithTasks(MLIRContext *context, ArrayRef<Move>
       tasks.push_back(std::move(task));
   }
   return tasks;
+}
+
+} // namespace
+
+std::vector<ShimTask> array::coverWithTasks(MLIRContext *context, ArrayRef<Move> moves) {
+  std::vector<Piece> pieces;
+  int64_t start = 0;
+  for (const Move &move : moves) {
+    split(pieces, {move, start});
+    start += move.sweep.words();
+  }
+  std::vector<ShimTask> tasks = cover(context, pieces);
+  if (tasks.size() <= 1)
+    return tasks;
+  // Overlapping windows can touch by chance, and joining those first would spoil their pattern.
+  for (size_t before = SIZE_MAX; pieces.size() < std::exchange(before, pieces.size());)
+    pieces = joinEvenlySpaced(pieces);
+  std::vector<ShimTask> regular = cover(context, std::move(pieces));
+  return regular.size() < tasks.size() ? regular : tasks;
 }
