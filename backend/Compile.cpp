@@ -155,6 +155,7 @@ FailureOr<Design> Pipeline::run() {
     passes.addPass(array::createFuseLayers());
     passes.addPass(array::createSplitOperands());
     passes.addPass(array::createAssignStorage());
+    passes.addPass(array::createGroupPixels());
   };
   auto tile = [](OpPassManager &passes) {
     passes.addPass(array::createTileLayers());

@@ -51,6 +51,16 @@ def AssignStorage : ArrayPass<"array-assign-storage", "::mlir::ModuleOp"> {
   }];
 }
 
+def GroupPixels : ArrayPass<"array-group-pixels", "::mlir::ModuleOp"> {
+  let summary = "Lets a convolution compute several pixels from one wider window, where that is faster";
+  let description = [{
+    Needs storage, and keeps to it. The windows of neighbouring pixels overlap, so a group fetches
+    fewer bytes than its members would alone, and multiplies more zeros (layers/PixelGroups.h). The
+    cost model chooses each group's size. A module with several shapes is left as it is, since they
+    share their weights.
+  }];
+}
+
 def TileLayers : ArrayPass<"array-tile-layers", "::mlir::ModuleOp"> {
   let summary = "Chooses each layer's tiles, and which cores take them, by the cost model";
   let description = [{

@@ -1,8 +1,9 @@
 """Matrix products of seeded random sizes: exact in int8, and within 1.5% in float."""
 
 import numpy as np
+import onnx
 import pytest
-from harness import model_from, normal, relative_l2
+from harness import model_from, normal, relative_l2, run
 
 RANDOM_SIZES = np.random.default_rng(0).integers(2, 150, (5, 3)).tolist()
 SIZES = [
@@ -97,6 +98,17 @@ def test_products_that_take_many_steps_on_all_cores(execute, sizes, constant):
     # Row by row, so that one wrong tile cannot hide.
     exact = a @ b
     assert max(relative_l2(row, wanted) for row, wanted in zip(y, exact, strict=True)) < 0.015
+
+
+def test_short_lines_of_results_are_interleaved(check, tmp_path):
+    text = """(int8[2048,2048] a) => (int8[2048,2048] y) {
+        y = QLinearMatMul(a, unit, zero, b, unit, zero, scale, zero) }"""
+    b = np.random.default_rng(0).integers(-127, 128, (2048, 2048), np.int8)
+    model = model_from(text, b=b, unit=np.float32(1), zero=np.int8(0), scale=np.float32(6007))
+    onnx.save(model, tmp_path / "model.onnx")
+    tasks = run("deploy-compile", tmp_path / "model.onnx", "--emit=phases").splitlines()
+    assert any(task.count("#array.descriptor") == 9 for task in tasks)
+    check(model)
 
 
 def test_requantised_outputs_are_exact(check):

@@ -15,21 +15,6 @@ using namespace deploy::array;
 
 namespace {
 
-/// Whether each run of an access starts on a word, and for a store also ends on one.
-bool movesWholeWords(Operation *access, const Roles &roles) {
-  View view = viewOf(access);
-  int64_t perWord = xdna::kWordBytes / elementBytes(tensorOf(access).getStorage());
-  int64_t inner = roles.innerDim(access);
-  if (inner < 0 || view.strides[inner] != 1 || view.offset % perWord != 0)
-    return false;
-  for (auto [dim, stride] : enumerate(view.strides))
-    if (int64_t(dim) != inner && stride % perWord != 0)
-      return false;
-  auto store = dyn_cast<StoreOp>(access);
-  return !store || view.shape[inner] % perWord == 0 ||
-         view.shape[inner] == int64_t(store.getSpill());
-}
-
 bool needsWideElements(Operation *access, LayerOp layer, const Roles &roles) {
   if (layer.getPrecise() && getElementTypeOrSelf(tensorOf(access)).isF32())
     return true;

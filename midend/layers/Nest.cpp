@@ -67,6 +67,28 @@ DenseMap<Value, DimSet> array::analyseDims(LayerOp layer) {
   return dims;
 }
 
+Shape array::signatureOf(LayerOp layer) {
+  Shape signature(layer.getSizes());
+  signature.push_back(layer.getPrecise());
+  DenseMap<Value, int64_t> numbers;
+  for (Operation &op : *layer.getBody()) {
+    signature.append({int64_t(hash_value(op.getName())), int64_t(reducedDims(&op))});
+    for (Value operand : op.getOperands())
+      signature.push_back(numbers.lookup(operand));
+    if (auto load = dyn_cast<LoadOp>(op))
+      signature.push_back(load.getSplit());
+    if (isa<LoadOp, StoreOp>(op)) {
+      TensorOp tensor = tensorOf(&op);
+      signature.append(viewOf(&op).strides);
+      signature.push_back(tensor ? int64_t(tensor.getStorage()) : -1);
+      signature.push_back(int64_t(hash_value(getElementTypeOrSelf(viewOf(&op).source))));
+    }
+    for (Value result : op.getResults())
+      numbers[result] = numbers.size() + 1;
+  }
+  return signature;
+}
+
 namespace {
 
 Shape reindexStrides(ArrayRef<int64_t> strides, ArrayRef<Origin> origins) {

@@ -29,6 +29,9 @@ TensorOp tensorOf(mlir::Operation *access);
 /// The dimensions along which each value of a layer's body varies.
 llvm::DenseMap<mlir::Value, DimSet> analyseDims(LayerOp layer);
 
+/// Equal for layers that differ only in where their tensors lie and in what their constants hold.
+Shape signatureOf(LayerOp layer);
+
 /// Says, for a dimension of a new nest, how far one step goes in an old one.
 struct Origin {
   /// Negative if the old nest does not vary along the new dimension.

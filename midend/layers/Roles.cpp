@@ -54,6 +54,10 @@ std::optional<Roles> productRoles(LayerOp layer, ContractOp contract) {
   if (!own.empty() && contains(accessDims(roles.a), own.front()))
     std::swap(roles.a, roles.b);
   roles.n = blockAxis(ArrayRef(own).take_front(), kProductGranule);
+  // The filters of neighbouring pixels share their operand, even if their results lie apart.
+  if (own.size() > 1 && !tensorOf(roles.b) && contains(accessDims(roles.b), own[1]) &&
+      isContiguousAlong(store, roles.n) && layer.getSizes()[own[0]] % kernel::kBlockSide == 0)
+    roles.n.dims = {own[1], own[0]};
 
   // The reduced dimension that the DMA can fetch in the longest runs.
   Shape reduced = byStride(tensorOf(roles.a) ? roles.a : roles.b, roles.streamed);
@@ -69,7 +73,8 @@ std::optional<Roles> productRoles(LayerOp layer, ContractOp contract) {
   // Only a constant can be broadcast within a block, and only if the DMA need not gather.
   for (LoadOp load : layer.getOps<LoadOp>()) {
     if (load != roles.a && load != roles.b && tensorOf(load) &&
-        (!includes(accessDims(load), roles.m.dimSet()) || !isContiguousAlong(load, roles.n)))
+        (!includes(accessDims(load), roles.m.dimSet() | roles.n.dimSet()) || roles.n.dims.empty() ||
+         viewOf(load).strides[roles.n.dims.back()] != 1))
       return std::nullopt;
   }
   return roles;
@@ -145,7 +150,21 @@ int64_t Roles::innerDim(Operation *access) const {
   bool isTransposed = !isContiguousAlong(access, *usual) && isContiguousAlong(access, *other) &&
                       (kind == Kind::Blocks || access == a || access == b);
   const Axis *inner = isTransposed ? other : usual;
-  return inner->dims.empty() ? -1 : inner->dims.front();
+  return inner->dims.empty() ? -1 : inner->dims.back();
+}
+
+bool array::movesWholeWords(Operation *access, const Roles &roles) {
+  View view = viewOf(access);
+  int64_t perWord = xdna::kWordBytes / elementBytes(tensorOf(access).getStorage());
+  int64_t inner = roles.innerDim(access);
+  if (inner < 0 || view.strides[inner] != 1 || view.offset % perWord != 0)
+    return false;
+  for (auto [dim, stride] : enumerate(view.strides))
+    if (int64_t(dim) != inner && stride % perWord != 0)
+      return false;
+  auto store = dyn_cast<StoreOp>(access);
+  return !store || view.shape[inner] % perWord == 0 ||
+         view.shape[inner] == int64_t(store.getSpill());
 }
 
 std::optional<Roles> array::assignRoles(LayerOp layer) {

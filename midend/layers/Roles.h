@@ -40,7 +40,8 @@ struct Roles {
   /// Rows: up to three dimensions. The last is the lanes'.
   Shape rowDims;
 
-  /// Blocks and Product. The result is contiguous along n, where that can be had.
+  /// Blocks and Product. The result is contiguous along n, where that can be had. If n runs through
+  /// two dimensions, the inner one is a whole number of blocks.
   Axis m, n, k;
   /// Product: the operands that vary along m and along n.
   LoadOp a, b;
@@ -56,6 +57,9 @@ struct Roles {
 
 /// Nothing if the kernels cannot run the layer. They can run any layer that has not been fused.
 std::optional<Roles> assignRoles(LayerOp layer);
+
+/// Whether each run of an access starts on a word, and for a store also ends on one.
+bool movesWholeWords(mlir::Operation *access, const Roles &roles);
 
 /// The array.contract of a layer, or null.
 ContractOp contractionOf(LayerOp layer);

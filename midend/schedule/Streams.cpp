@@ -2,6 +2,7 @@
 
 #include "midend/schedule/Streams.h"
 
+#include "midend/tiling/CostModel.h"
 #include "midend/tiling/MemoryTile.h"
 
 using namespace mlir;
@@ -74,6 +75,7 @@ OutputStream StreamBuilder::output(int column) const {
   const Slot &slot = layer.plan.slots[layer.plan.result];
   TileTraffic traffic(slot, layer.tiling.tile);
   OutputStream stream{column, layer.tiling.rows, traffic.streamWords()};
+  stream.interleaves = interleavesResults(layer);
   for (const Transfer &transfer : schedule.on(Port::Output)) {
     stream.positions.push_back(transfer.position);
     for (int64_t row : seq(layer.tiling.rows)) {

@@ -25,6 +25,19 @@ int64_t chooseChunkWords(int64_t words, int64_t slotWords) {
   return slotWords;
 }
 
+/// Whether each result is whole lines, which continue those of the result before it.
+bool liesSideBySide(ArrayRef<Result> results) {
+  const Sweep &first = results.front().move.sweep;
+  if (first.walks.size() < 2 || first.walks.front().step != 1 ||
+      first.words() < 3 * first.walks.front().count)
+    return false;
+  return all_of(enumerate(results), [&](auto entry) {
+    const auto &[kept, move] = entry.value();
+    return kept.isLinear() && move.sweep.walks == first.walks &&
+           move.sweep.offset == first.offset + int64_t(entry.index()) * first.walks.front().count;
+  });
+}
+
 } // namespace
 
 DescriptorAttr TaskList::slotDescriptor(int64_t address, const Sweep &sweep,
@@ -141,12 +154,42 @@ void TaskList::add(const InputStream &stream) {
     InputBuilder(*this, stream).run();
 }
 
+void TaskList::sendInTurn(ArrayRef<Result> results, Task &join, std::vector<Move> &moves) const {
+  for (auto [row, result] : enumerate(results)) {
+    auto [free, full] = fabric::outputLocks(int(row));
+    join.chain.push_back(slotDescriptor(outputSlot(int64_t(row)), result.kept, full, free));
+    moves.push_back(result.move);
+  }
+}
+
+/// A descriptor takes one lock and gives one. So the first line goes piece by piece to take each
+/// core's slot, and the last line to give them back.
+void TaskList::sendInterleaved(ArrayRef<Result> results, Task &join,
+                               std::vector<Move> &moves) const {
+  const Move &first = results.front().move;
+  int64_t rows = std::ssize(results), run = first.sweep.walks.front().count;
+  int64_t lines = first.sweep.words() / run;
+  Sweep piece = Sweep::linear(0, run), middle = piece;
+  middle.repeat(rows, memory.needs.outputSlotBytes / kWordBytes);
+  middle.repeat(lines - 2, run);
+  for (int row : seq(int(rows)))
+    join.chain.push_back(slotDescriptor(outputSlot(row), piece, fabric::outputLocks(row).full, {}));
+  join.chain.push_back(slotDescriptor(outputSlot(0) + run * kWordBytes, middle, {}, {}));
+  for (int row : seq(int(rows)))
+    join.chain.push_back(slotDescriptor(outputSlot(row) + (lines - 1) * run * kWordBytes, piece, {},
+                                        fabric::outputLocks(row).free));
+
+  Move whole{first.buffer, Sweep::linear(first.sweep.offset, rows * run)};
+  for (Sweep::Walk walk : drop_begin(first.sweep.walks))
+    whole.sweep.repeat(walk.count, walk.step);
+  moves.push_back(whole);
+}
+
 void TaskList::add(const OutputStream &stream) {
   xdna::TileId tile = xdna::memoryTile(stream.column);
   auto orderOf = [&](int64_t step, bool isShim) {
     return Order{stream.positions[step], Port::Output, 0, isShim};
   };
-  auto slotOf = [&](int row) { return memory.outputSlots + row * memory.needs.outputSlotBytes; };
   int64_t steps = std::ssize(stream.positions);
 
   for (int64_t step = 0; step < steps; step += kMaxRuns) {
@@ -155,7 +198,7 @@ void TaskList::add(const OutputStream &stream) {
       tasks.push_back(
           {orderOf(step, false),
            ChannelAttr::get(context, tile, fabric::collectChannel(row)),
-           {slotDescriptor(slotOf(row), Sweep::linear(0, stream.wordsSent), free, full)},
+           {slotDescriptor(outputSlot(row), Sweep::linear(0, stream.wordsSent), free, full)},
            std::min(kMaxRuns, steps - step)});
     }
   }
@@ -166,13 +209,13 @@ void TaskList::add(const OutputStream &stream) {
   for (int64_t step = 0; step < steps; ++step) {
     Task join{orderOf(step, false), ChannelAttr::get(context, tile, fabric::kJoinChannel)};
     stepStarts.push_back(words);
-    for (int row = 0; row < stream.rows; ++row) {
-      const Result &result = stream.results[step * stream.rows + row];
-      auto [free, full] = fabric::outputLocks(row);
-      join.chain.push_back(slotDescriptor(slotOf(row), result.kept, full, free));
-      moves.push_back(result.move);
+    ArrayRef<Result> results = ArrayRef(stream.results).slice(step * stream.rows, stream.rows);
+    if (stream.interleaves && liesSideBySide(results))
+      sendInterleaved(results, join, moves);
+    else
+      sendInTurn(results, join, moves);
+    for (const Result &result : results)
       words += result.kept.words();
-    }
     if (step > 0 && tasks.back().chain == join.chain && tasks.back().runs < kMaxRuns)
       ++tasks.back().runs;
     else

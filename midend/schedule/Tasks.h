@@ -36,6 +36,8 @@ struct OutputStream {
   std::vector<Result> results;
   /// For each step, Transfer::position.
   std::vector<int64_t> positions;
+  /// Where the results of a step lie side by side in DRAM, they are sent there line by line.
+  bool interleaves = false;
 };
 
 /// Collects tasks, and emits them in an order in which each needs only earlier ones to finish.
@@ -69,6 +71,13 @@ private:
 
   DescriptorAttr slotDescriptor(int64_t address, const Sweep &sweep, std::optional<int> acquire,
                                 std::optional<int> release, Sweep::Walk iteration = {1, 1}) const;
+
+  int64_t outputSlot(int64_t row) const {
+    return memory.outputSlots + row * memory.needs.outputSlotBytes;
+  }
+  /// These add a step's results to the chain of the memory tile and to the moves of the shim.
+  void sendInTurn(ArrayRef<Result> results, Task &join, std::vector<Move> &moves) const;
+  void sendInterleaved(ArrayRef<Result> results, Task &join, std::vector<Move> &moves) const;
 
   mlir::MLIRContext *context;
   MemoryTilePlan memory;

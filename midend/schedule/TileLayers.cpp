@@ -18,31 +18,8 @@ using namespace deploy::array;
 
 namespace {
 
-/// Room for the script of a typical layer, and for those of several small ones.
-constexpr int64_t kUsualScriptBytes = 3 * 1024, kRoomyScriptBytes = 11 * 1024;
-
-/// Equal for layers that differ only in where their tensors lie and in what their constants hold.
-Shape signatureOf(LayerOp layer) {
-  Shape signature(layer.getSizes());
-  signature.push_back(layer.getPrecise());
-  DenseMap<Value, int64_t> numbers;
-  for (Operation &op : *layer.getBody()) {
-    signature.append({int64_t(hash_value(op.getName())), int64_t(reducedDims(&op))});
-    for (Value operand : op.getOperands())
-      signature.push_back(numbers.lookup(operand));
-    if (auto load = dyn_cast<LoadOp>(op))
-      signature.push_back(load.getSplit());
-    if (isa<LoadOp, StoreOp>(op)) {
-      TensorOp tensor = tensorOf(&op);
-      signature.append(viewOf(&op).strides);
-      signature.push_back(tensor ? int64_t(tensor.getStorage()) : -1);
-      signature.push_back(int64_t(hash_value(getElementTypeOrSelf(viewOf(&op).source))));
-    }
-    for (Value result : op.getResults())
-      numbers[result] = numbers.size() + 1;
-  }
-  return signature;
-}
+/// Room for the scripts of several small layers.
+constexpr int64_t kRoomyScriptBytes = 11 * 1024;
 
 /// The first row's script is the longest: it drops the most slices.
 int64_t measureScript(LayerOp op, const TiledLayer &layer) {
@@ -78,8 +55,11 @@ Shape weightsKey(const Plan &plan) {
   ArrayRef<char> bytes = nn::ConstantData::of(weightsOf(plan))->bytes();
   Shape key = {int64_t(llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size())))};
   View view = viewOf(plan.roles.b);
-  for (const Axis *axis : {&plan.roles.n, &plan.roles.k})
-    key.append({axis->extent(view.shape), axis->extent(view.strides)});
+  for (const Axis *axis : {&plan.roles.n, &plan.roles.k}) {
+    key.push_back(std::ssize(axis->dims));
+    for (int64_t dim : axis->dims)
+      key.append({view.shape[dim], view.strides[dim]});
+  }
   return key;
 }
 
@@ -106,7 +86,7 @@ private:
                                    const std::optional<WeightTiling> &weights) {
     Shape signature = signatureOf(layer);
     if (weights)
-      signature.append({weights->n, weights->k, weights->rows, weights->columns});
+      signature.append({weights->n, weights->outerN, weights->k, weights->rows, weights->columns});
     auto [entry, isNew] = known.try_emplace(signature);
     if (isNew)
       entry->second = tile(layer, plan, weights);

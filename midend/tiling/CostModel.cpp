@@ -23,9 +23,27 @@ constexpr double kExposedSetUp = 0.6;
 /// Things that should go on side by side do get in each other's way.
 constexpr double kInterference = 0.05;
 
+/// Those that a column takes beyond that to interleave its results, and to stop again.
+constexpr double kInterleavingOperations = 12;
+
+/// By how much short runs make DRAM slower.
+double wasteOf(int64_t runWords) {
+  return std::max(1.0, double(kCosts.dramMinimumRunBytes) / double(runWords * kWordBytes));
+}
+
+Sweep firstTileInDram(const TiledLayer &layer, const Slot &slot) {
+  return TileTraffic(slot, layer.tiling.tile).inDram(Shape(layer.plan.sizes.size(), 0));
+}
+
+int64_t runWordsOf(const Sweep &sweep) {
+  return sweep.walks.empty() || sweep.walks[0].step != 1 ? 1 : sweep.walks[0].count;
+}
+
 /// What one kind of stream carries, for each row or column that is in use.
 struct StreamLoad {
   double bytes = 0;
+  /// The same, as the shim feels them: short runs take it longer.
+  double shimBytes = 0;
   double firstBytes = 0;
   /// Time for which a kernel holds a buffer that has no twin.
   double blockedCycles = 0;
@@ -128,11 +146,15 @@ void Estimator::addTraffic(int index) {
 
   double waste = 1;
   if (slot.kind != Slot::Kind::Constant) {
-    Sweep sweep = TileTraffic(slot, tiling.tile).inDram(Shape(plan.sizes.size(), 0));
-    int64_t run = sweep.walks.empty() || sweep.walks[0].step != 1 ? 1 : sweep.walks[0].count;
-    waste = std::max(1.0, double(kCosts.dramMinimumRunBytes) / double(run * kWordBytes));
+    Sweep sweep = firstTileInDram(layer, slot);
+    bool interleaves = port == Port::Output && interleavesResults(layer);
+    waste = wasteOf(runWordsOf(sweep) * (interleaves ? tiling.rows : 1));
+    if (interleaves)
+      cost.setUp +=
+          countOf(port) * kInterleavingOperations * kCosts.toCycles(kCosts.operationMicroseconds);
     load.shimTasks += countShimTasks(slot, sweep) * (load.hasConstants ? 2 : 1);
   }
+  load.shimBytes += bytes * waste * times / double(replaysOn(port));
   cost.dram +=
       bytes * waste * times / double(replaysOn(port)) * countOf(port) / kCosts.dramBytesPerCycle();
 }
@@ -168,7 +190,9 @@ LayerCost Estimator::run() {
                                         : kCosts.shimReadBytesPerCycle;
     // A core hands its results to the memory tile on a stream of its own.
     double atCore = load.bytes / kCosts.streamBytesPerCycle / (isOutput ? double(tiling.rows) : 1);
-    cost.streams = std::max({cost.streams, load.bytes / rate, atCore + load.blockedCycles});
+    double atShim =
+        load.shimBytes / (isOutput ? kCosts.shimWriteBytesPerCycle : kCosts.shimReadBytesPerCycle);
+    cost.streams = std::max({cost.streams, load.bytes / rate, atShim, atCore + load.blockedCycles});
     cost.setUp +=
         countOf(port) *
         (transfer * load.sources() +
@@ -210,5 +234,20 @@ double LayerCost::running() const {
 }
 
 double LayerCost::total() const { return running() + kExposedSetUp * setUp; }
+
+bool array::interleavesResults(const TiledLayer &layer) {
+  const Tiling &tiling = layer.tiling;
+  const Slot &slot = layer.plan.slots[layer.plan.result];
+  // An edge that cuts through a column's tiles would need other descriptors in some steps.
+  if (tiling.rows == 1 || slot.view.strides[tiling.rowDim] != 1 ||
+      tiling.tile[tiling.rowDim] % kernel::kBlockSide != 0 ||
+      layer.plan.sizes[tiling.rowDim] % (tiling.rows * tiling.tile[tiling.rowDim]) != 0)
+    return false;
+  Sweep sweep = firstTileInDram(layer, slot);
+  int64_t run = runWordsOf(sweep);
+  auto bytes = double(sweep.words() * kWordBytes * tiling.rows * layer.timesFor(slot.dims));
+  return bytes * (wasteOf(run) - wasteOf(run * tiling.rows)) / kCosts.dramBytesPerCycle() >
+         kInterleavingOperations * kCosts.toCycles(kCosts.operationMicroseconds);
+}
 
 LayerCost array::estimateCost(const TiledLayer &layer) { return Estimator(layer).run(); }

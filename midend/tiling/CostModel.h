@@ -24,4 +24,8 @@ struct LayerCost {
 
 LayerCost estimateCost(const TiledLayer &layer);
 
+/// Whether the memory tiles join the short lines of their cores' results into long ones. That takes
+/// more descriptors, and saves DRAM's time.
+bool interleavesResults(const TiledLayer &layer);
+
 } // namespace deploy::array

@@ -104,7 +104,10 @@ SmallVector<Knob> knobsOf(const Plan &plan) {
       knobs.push_back({axis->dims[0], granule, axis->granule, kMostBlockSide, kTypical});
     if (axis->dims.size() == 2) {
       knobs.push_back({axis->dims[0], 1, 1, kTypical, 2});
-      knobs.push_back({axis->dims[1], 1, 1, kMostRows, kTypical});
+      // Lanes are cut only where they have to be: a further knob makes the search much longer.
+      int64_t lanes = plan.sizes[axis->dims[1]];
+      int64_t inner = axis != &roles.n ? 1 : lanes <= kTypical ? lanes : kernel::kBlockSide;
+      knobs.push_back({axis->dims[1], inner, inner, kMostRows, kTypical});
     }
   }
   return knobs;
@@ -158,7 +161,8 @@ public:
   Search(const Plan &plan, const std::optional<WeightTiling> &weights)
       : plan(plan), weights(weights), knobs(knobsOf(plan)) {}
 
-  std::optional<Tiling> run(int64_t scriptBytes);
+  /// A rough search tries only even numbers of rows, and powers of two of columns.
+  std::optional<Tiling> run(int64_t scriptBytes, bool isRough);
 
 private:
   double costOf(Tiling &tiling, double toBeat) const;
@@ -222,8 +226,10 @@ void Search::descend(Tiling tiling) {
           (weights && !contains(plan.roles.m.dimSet(), heldDim)))
         return;
     }
-    if (weights && !contains(plan.roles.m.dimSet(), knob.dim))
-      sizes = {contains(plan.roles.n.dimSet(), knob.dim) ? weights->n : weights->k};
+    if (weights && contains(plan.roles.n.dimSet(), knob.dim))
+      sizes = {knob.dim == plan.roles.n.dims.back() ? weights->n : weights->outerN};
+    if (weights && contains(plan.roles.k.dimSet(), knob.dim))
+      sizes = {weights->k};
     position.push_back(std::max<int64_t>(0, upper_bound(sizes, knob.start) - sizes.begin() - 1));
   }
 
@@ -273,7 +279,7 @@ void Search::descend(Tiling tiling) {
     visit(Shape(knobs.size(), 0));
 }
 
-std::optional<Tiling> Search::run(int64_t scriptBytes) {
+std::optional<Tiling> Search::run(int64_t scriptBytes, bool isRough) {
   Tiling tiling{.tile = Shape(plan.sizes.size(), 1), .scriptBytes = scriptBytes};
   for (int64_t dim : toDims(plan.roles.whole))
     tiling.tile[dim] = plan.sizes[dim];
@@ -299,6 +305,8 @@ std::optional<Tiling> Search::run(int64_t scriptBytes) {
         descend(tiling);
       }
       for (int64_t columns : reverse(seq_inclusive<int64_t>(1, xdna::kColumns))) {
+        if (isRough && (rows % 2 != 0 || !std::has_single_bit(uint64_t(columns))))
+          continue;
         for (int64_t columnDim : parallel) {
           for (int64_t rowDim : ArrayRef(parallel).take_front(rows == 1 ? 1 : parallel.size())) {
             bool hasWork =
@@ -329,12 +337,17 @@ std::optional<WeightTiling> WeightTiling::of(const Plan &plan, const Tiling &til
   if (!weightsOf(plan))
     return std::nullopt;
   const Roles &roles = plan.roles;
-  return WeightTiling{roles.n.extent(tiling.tile), roles.k.extent(tiling.tile),
+  int64_t n = roles.n.dims.empty() ? 1 : tiling.tile[roles.n.dims.back()];
+  return WeightTiling{n, roles.n.extent(tiling.tile) / n, roles.k.extent(tiling.tile),
                       is_contained(roles.n.dims, tiling.rowDim) ? tiling.rows : 1,
                       is_contained(roles.n.dims, tiling.columnDim) ? tiling.columns : 0};
 }
 
 std::optional<Tiling> array::findTiling(const Plan &plan, int64_t scriptBytes,
                                         const std::optional<WeightTiling> &weights) {
-  return Search(plan, weights).run(scriptBytes);
+  return Search(plan, weights).run(scriptBytes, /*isRough=*/false);
+}
+
+std::optional<Tiling> array::findRoughTiling(const Plan &plan) {
+  return Search(plan, std::nullopt).run(kUsualScriptBytes, /*isRough=*/true);
 }

@@ -124,7 +124,8 @@ Sweep TileTraffic::inCore() const {
   if (slot.format == Slot::Format::Blocks) {
     int64_t rowWords = kernel::kBlockSide / perWord;
     sweep.repeat(rowWords, 1);
-    sweep.repeat(spans.front().count / kernel::kBlockSide, slot.blockStrides(tile)[1] / kWordBytes);
+    sweep.repeat(divideUp(slot.axes[1].extent(tile), kernel::kBlockSide),
+                 slot.blockStrides(tile)[1] / kWordBytes);
     sweep.repeat(slot.axes[0].extent(tile), rowWords);
     return sweep;
   }

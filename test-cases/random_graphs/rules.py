@@ -5,6 +5,7 @@ import math
 from onnx import helper
 
 from .builder import ANY, BOOL, BYTES, FLOAT, INT8, INT32, NUMBERS, UINT8
+from .reference import UnfitError
 
 ALL_RANKS = range(7)
 
@@ -302,6 +303,19 @@ def convolution(b):
     b.add("Conv", x, weights, *bias, **attributes)
 
 
+def image_convolution(b):
+    """Has the sizes of an image network's first layers, at which pixels are computed in groups."""
+    channels, side = b.choose(1, 3, 8, 16, 24, 33), b.choose(3, 3, 5, 7)
+    image = [b.choose(1, 1, 2), channels, b.between(30, 70), b.between(30, 70)]
+    if not b.large or channels * side * side > 600:
+        raise UnfitError("too large")
+    dtype, stride = b.choose(FLOAT, FLOAT, INT8), b.choose(1, 1, 2)
+    x = b.fresh(dtype, image)
+    weights = b.fresh(dtype, [b.choose(3, 7, 8, 16, 20, 32), channels, side, side], weight=True)
+    op = "Conv" if dtype == FLOAT else "ConvInteger"
+    b.add(op, x, weights, strides=[stride] * 2, pads=[b.choose(0, side // 2)] * 4)
+
+
 def integer_convolution(b):
     x = b.pick((INT8, UINT8), ranks=[4])
     weights, attributes = filters(b, x)
@@ -343,6 +357,7 @@ REDUCTIONS = {reduce: 6, softmax: 3, normalize: 3}
 PRODUCTS = {matmul: 7, projections: 1, integer_matmul: 3, gemm: 2}
 IMAGES = {
     convolution: 7,
+    image_convolution: 2,
     integer_convolution: 2,
     transposed_convolution: 1,
     pool: 4,
