@@ -109,7 +109,7 @@ bool fitsCores(LayerOp layer) {
   if (!roles || loads > kMaxLoads)
     return false;
   // A product's results would leave a word at a time.
-  if (!roles->n.dims.empty() && layer.getStore().getStrides()[roles->n.dims.front()] != 1)
+  if (!roles->n.dims.empty() && layer.getStore().getStrides()[roles->n.dims.back()] != 1)
     return false;
   SmallVector<Cut> cuts = cutBody(layer, *roles);
   if (any_of(cuts, [](const Cut &cut) {

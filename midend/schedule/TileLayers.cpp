@@ -20,6 +20,7 @@ namespace {
 
 /// Room for the scripts of several small layers.
 constexpr int64_t kRoomyScriptBytes = 11 * 1024;
+constexpr int64_t kLongestScriptBytes = int64_t{24} * 1024;
 
 /// The first row's script is the longest: it drops the most slices.
 int64_t measureScript(LayerOp op, const TiledLayer &layer) {
@@ -35,10 +36,10 @@ std::optional<Tiling> tile(LayerOp op, const Plan &plan,
     tiling.scriptBytes = scriptBytes;
     return planCoreMemory(TiledLayer(plan, tiling), /*avoidStalls=*/false).has_value();
   };
-  for (int64_t room = kUsualScriptBytes;;) {
+  for (int64_t room = kUsualScriptBytes; room <= kLongestScriptBytes;) {
     std::optional<Tiling> tiling = findTiling(plan, room, weights);
     if (!tiling)
-      return std::nullopt;
+      break;
     int64_t needed = measureScript(op, TiledLayer(plan, *tiling));
     if (needed <= room || fitsWith(*tiling, needed)) {
       // A layer with memory to spare lets the next layers' scripts share its page.
@@ -48,6 +49,10 @@ std::optional<Tiling> tile(LayerOp op, const Plan &plan,
     }
     room = std::min(needed, 2 * room);
   }
+  // More room makes smaller tiles, and those may make a longer script still.
+  return findTiling(plan, kLongestScriptBytes, weights, [&](const Tiling &tiling) {
+    return measureScript(op, TiledLayer(plan, tiling)) <= kLongestScriptBytes;
+  });
 }
 
 /// Equal for products that read equal weights in the same way.

@@ -158,8 +158,8 @@ SmallVector<Shape, 2> loopOrders(const Plan &plan) {
 
 class Search {
 public:
-  Search(const Plan &plan, const std::optional<WeightTiling> &weights)
-      : plan(plan), weights(weights), knobs(knobsOf(plan)) {}
+  Search(const Plan &plan, const std::optional<WeightTiling> &weights, TilingFilter accepts)
+      : plan(plan), weights(weights), accepts(accepts), knobs(knobsOf(plan)) {}
 
   /// A rough search tries only even numbers of rows, and powers of two of columns.
   std::optional<Tiling> run(int64_t scriptBytes, bool isRough);
@@ -170,6 +170,7 @@ private:
 
   const Plan &plan;
   std::optional<WeightTiling> weights;
+  TilingFilter accepts;
   SmallVector<Knob> knobs;
   std::optional<Tiling> best;
   double bestCost = kUnfit;
@@ -247,7 +248,8 @@ void Search::descend(Tiling tiling) {
     if (double found = costOf(tiling, cost); found < cost) {
       cost = found;
       next = point;
-      if (found < bestCost && planCoreMemory(TiledLayer(plan, tiling), /*avoidStalls=*/false)) {
+      if (found < bestCost && planCoreMemory(TiledLayer(plan, tiling), /*avoidStalls=*/false) &&
+          (!accepts || accepts(tiling))) {
         bestCost = found;
         best = tiling;
       }
@@ -344,10 +346,11 @@ std::optional<WeightTiling> WeightTiling::of(const Plan &plan, const Tiling &til
 }
 
 std::optional<Tiling> array::findTiling(const Plan &plan, int64_t scriptBytes,
-                                        const std::optional<WeightTiling> &weights) {
-  return Search(plan, weights).run(scriptBytes, /*isRough=*/false);
+                                        const std::optional<WeightTiling> &weights,
+                                        TilingFilter accepts) {
+  return Search(plan, weights, accepts).run(scriptBytes, /*isRough=*/false);
 }
 
 std::optional<Tiling> array::findRoughTiling(const Plan &plan) {
-  return Search(plan, std::nullopt).run(kUsualScriptBytes, /*isRough=*/true);
+  return Search(plan, std::nullopt, nullptr).run(kUsualScriptBytes, /*isRough=*/true);
 }

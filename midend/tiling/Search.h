@@ -24,10 +24,14 @@ struct WeightTiling {
 /// The constant B of a product, or null.
 mlir::Value weightsOf(const Plan &plan);
 
+/// A test that is too slow for any tiling but the best so far.
+using TilingFilter = llvm::function_ref<bool(const Tiling &)>;
+
 /// Tries each way to spread the layer over rows and columns, and for each walks downhill through
 /// the tile sizes. The result fits the cores, the memory tiles and their descriptors.
 std::optional<Tiling> findTiling(const Plan &plan, int64_t scriptBytes,
-                                 const std::optional<WeightTiling> &weights = {});
+                                 const std::optional<WeightTiling> &weights = {},
+                                 TilingFilter accepts = nullptr);
 
 /// Tries a quarter as many ways, which is enough to compare two forms of a layer.
 std::optional<Tiling> findRoughTiling(const Plan &plan);
