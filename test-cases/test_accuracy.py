@@ -78,6 +78,21 @@ def test_each_file_in_a_folder_is_a_sample():
 
 
 @once
+@pytest.mark.parametrize("by_name", [True, False])
+def test_the_reference_gets_the_inputs_that_are_frozen(by_name):
+    text = "(int64[2] shape, float[n,6] x) => (y) { t = Neg(x)  y = Reshape(t, shape) }"
+    onnx.save(model_from(text), "model.onnx")
+    for file, shape in [("frozen.npz", [8, 3]), ("other.npz", [3, 8])]:
+        arrays = {"shape": np.array(shape), "x": normal(4, 6)}
+        np.savez(file, **arrays) if by_name else np.savez(file, *arrays.values())
+    np.save("x.npy", normal(4, 6, seed=1))
+    frozen = ["--freeze=frozen.npz", "--npu-only", "--layers"]
+    assert "raised 1 of 1" in compile_model(*frozen, "--precision=auto", "--tolerance=1e-4")
+    assert "PASS" in compile_model(*frozen, "--inputs=x.npy")
+    assert '"shape" differs' in compile_model(*frozen, "--inputs=other.npz", status=2)
+
+
+@once
 def test_a_model_in_text_form_can_be_checked():
     Path("model.onnxtxt").write_text("""<ir_version: 10, opset_import: ["" : 20]>
         text (float[4,2] x) => (float[4,2] y) <float[2] w = {2, -3}> { p = Mul(x, w)  y = Tanh(p) }
@@ -406,3 +421,16 @@ def test_auto_says_when_no_choice_would_do():
     onnx.save(CANCELLING, "model.onnx")
     printed = compile_model("--precision=auto", "--tolerance=1e-7", status=1)
     assert "fail even with all of them raised" in printed
+
+
+@once
+def test_auto_is_never_slower_than_raising_everything():
+    """Only `a` needs precision, but the kernels of both precisions fill two core programs."""
+    ops = ["Tanh", "Erf", "Sigmoid", "Softplus", "Gelu", "Elu", "Log"]
+    nodes = " ".join(f"{v}{n + 1} = {op}({v}{n})" for v in "ab" for n, op in enumerate(ops))
+    text = f"(float[8,64] a0, float[8,64] b0) => (y, b7) {{ {nodes}  y = Mul(a7, large) }}"
+    onnx.save(model_from(text, large=np.float32(3000)), "model.onnx")
+    printed = compile_model("--precision=auto", "--max-error=0.2")
+    assert "would pass too" in printed
+    chosen, _, everything, fewest = map(float, re.findall(r"([\d.]+) ms", printed)[:4])
+    assert chosen <= everything * 1.02 < fewest

@@ -95,7 +95,19 @@ TensorMap stack(std::span<const Run> runs, TensorMap Run::*outputs) {
   return stacked;
 }
 
+/// A sample may repeat the inputs that the bundle holds as constants, but not change them.
+void dropFrozenInputs(TensorMap &inputs, const Reference &reference) {
+  for (const auto &[name, frozen] : reference.frozenInputs())
+    if (auto given = inputs.extract(name);
+        given &&
+        (given.mapped().shape() != frozen.shape() ||
+         !std::ranges::equal(given.mapped().convert(frozen.type()).bytes(), frozen.bytes())))
+      throw InputError("the input {} differs from the value that --freeze compiled into the bundle",
+                       quote(name));
+}
+
 SampleSet givenSamples(const bundle::Manifest &manifest, Reference &reference, TensorMap inputs) {
+  dropFrozenInputs(inputs, reference);
   const Variant &variant = selectVariant(manifest, inputs);
   // The reference computes in float32, but starts from what the model's own types can hold.
   for (const TensorInfo &input : variant.inputs) {
@@ -112,9 +124,19 @@ SampleSet givenSamples(const bundle::Manifest &manifest, Reference &reference, T
 
 SampleSet readSamples(const bundle::Manifest &manifest, Reference &reference,
                       std::span<const fs::path> files) {
-  return givenSamples(
-      manifest, reference,
-      matchTensors(readTensorFiles(files), manifest.variants.front().inputs, "input"));
+  std::vector<NamedTensor> arrays = readTensorFiles(files);
+  const Variant &variant = manifest.variants.front();
+  std::vector<TensorInfo> wanted = variant.inputs;
+  // The files are those of the graph, which has more inputs than the bundle.
+  if (arrays.size() == reference.inputNames().size() && arrays.size() > wanted.size()) {
+    wanted.clear();
+    for (const std::string &name : reference.inputNames())
+      wanted.push_back({name});
+  }
+  TensorMap inputs = matchTensors(arrays, wanted, "input");
+  for (const bundle::Binding &state : variant.state)
+    inputs.erase(state.tensor.name);
+  return givenSamples(manifest, reference, std::move(inputs));
 }
 
 /// A set for each tensor file, in the order of their names.

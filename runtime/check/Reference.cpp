@@ -157,7 +157,7 @@ int64_t axisOf(const onnx::NodeProto &node) {
 } // namespace
 
 Reference::Reference(const std::filesystem::path &path, const ReferenceOptions &options)
-    : disturbed(options.disturbed) {
+    : disturbed(options.disturbed), frozen(options.frozen) {
   onnx::ModelProto model;
   if (!model.ParseFromString(options.bytes ? *options.bytes : asText(readFile(path))))
     throw InputError("{} is not an ONNX model", path.string());
@@ -183,6 +183,8 @@ Reference::Reference(const std::filesystem::path &path, const ReferenceOptions &
 
   try {
     prepare(model);
+    for (const onnx::ValueInfoProto &input : model.graph().input())
+      graphInputs.push_back(input.name());
     expose(*model.mutable_graph(), options.exposed);
     disturb(*model.mutable_graph(), {disturbed.begin(), disturbed.end()});
     session.emplace(
@@ -194,7 +196,8 @@ Reference::Reference(const std::filesystem::path &path, const ReferenceOptions &
 }
 
 TensorMap Reference::run(const TensorMap &inputs, const TensorMap &errors) {
-  TensorMap values = inputs;
+  TensorMap values = frozen;
+  values.insert(inputs.begin(), inputs.end());
   for (const std::string &name : disturbed) {
     auto error = errors.find(name);
     values[errorInputOf(name)] =

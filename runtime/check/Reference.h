@@ -13,6 +13,8 @@ struct ReferenceOptions {
   std::vector<std::string> exposed;
   /// Float results of nodes, to which a run can add an error.
   std::vector<std::string> disturbed;
+  /// The inputs that the compiler has made constants of. Every run gets these values.
+  TensorMap frozen;
 };
 
 class Reference {
@@ -23,6 +25,10 @@ public:
   /// Outputs that the model declares as f16 or bf16 come as float32. `errors` are added to those of
   /// the disturbed values that they are named after. Throws InputError.
   TensorMap run(const TensorMap &inputs, const TensorMap &errors = {});
+
+  /// The graph's own inputs, in order.
+  const std::vector<std::string> &inputNames() const { return graphInputs; }
+  const TensorMap &frozenInputs() const { return frozen; }
 
   /// For each of `inputs` that the graph uses as an index, the size that it indexes.
   IndexBounds indexBounds(std::span<const bundle::TensorInfo> inputs) const;
@@ -35,7 +41,9 @@ private:
   };
 
   std::optional<OnnxSession> session;
+  std::vector<std::string> graphInputs;
   std::vector<std::string> disturbed;
+  TensorMap frozen;
   std::multimap<std::string, Lookup> lookups;
   std::map<std::string, Shape> tableShapes;
 };

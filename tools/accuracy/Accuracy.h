@@ -29,6 +29,9 @@ struct PrecisionChoice {
   double defaultUs = 0;
   double chosenUs = 0;
   double highUs = 0;
+  /// The fewest layers that passed, and their time. They are not chosen if more are faster.
+  size_t fewestLayers = 0;
+  double fewestUs = 0;
   bool isEstimate = true;
   int compiles = 0;
   /// The last node of each layer that is raised, in the order in which they run.

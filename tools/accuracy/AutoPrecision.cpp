@@ -4,6 +4,8 @@
 // Runtime runs the model with one layer's error added to that layer's result, and shows what it
 // does to the outputs. Bisection then finds how many of the most harmful must be raised. Last, some
 // of those are lowered again one by one, since a raised layer also widens its neighbours' tensors.
+// Fewer raised layers are not always faster: the kernels of both precisions may not fit into one
+// core program. So the fastest of the choices that pass is taken.
 
 #include "support/File.h"
 #include "support/Text.h"
@@ -28,6 +30,8 @@ using Layers = std::vector<size_t>;
 
 constexpr size_t kMaxLowerings = 8;
 constexpr size_t kMaxListedLayers = 8;
+/// Times nearer than this share are equal, so that a device's jitter does not sway the choice.
+constexpr double kEqualTimeShare = 0.02;
 
 /// How one choice of layers did.
 struct Trial {
@@ -57,11 +61,11 @@ public:
 
 private:
   Trial attempt(const Layers &raised, const Stage &stage);
-  /// Keeps `raised` as the best choice so far, if it passes.
+  /// Each choice has fewer layers than the last that passed.
   bool suffices(const Layers &raised);
   Layers rankLayers(const Trial &unraised);
   std::vector<double> measureHarm(const Trace &trace, const runtime::SampleSet &set,
-                                  const bundle::Variant &variant, const Stage &stage) const;
+                                  const bundle::Manifest &manifest, const Stage &stage) const;
   void narrowDown(const Layers &ranking);
   std::vector<std::string> nodesOf(Layers raised) const;
 
@@ -74,7 +78,8 @@ private:
   std::vector<runtime::SampleSet> sets;
   std::vector<LayerError> layers;
   size_t trials = 0, mostTrials = 1;
-  Layers best;
+  /// Of the choices that have passed.
+  Layers fewest, fastest;
   PrecisionChoice choice;
 };
 
@@ -93,7 +98,7 @@ Trial Search::attempt(const Layers &raised, const Stage &stage) {
   Trial trial = {compile(source, bundle, raising).manifest};
   ++choice.compiles;
   if (sets.empty()) {
-    runtime::Reference reference = openReference(source);
+    runtime::Reference reference = openReference(source, options, trial.manifest);
     sets = makeSamples(trial.manifest, reference, checking);
   }
   runtime::Session session(bundle, device);
@@ -119,17 +124,24 @@ bool Search::suffices(const Layers &raised) {
   }
   if (!trial.check.passed())
     return false;
-  best = raised;
-  choice.chosenUs = trial.statistics().deviceUs;
+  fewest = raised;
+  choice.fewestLayers = raised.size();
+  choice.fewestUs = trial.statistics().deviceUs;
+  if (fastest.empty() || choice.fewestUs <= choice.chosenUs * (1 + kEqualTimeShare)) {
+    fastest = raised;
+    choice.chosenUs = choice.fewestUs;
+  }
   return true;
 }
 
 /// For each layer, how near its error alone takes the outputs to failing.
 std::vector<double> Search::measureHarm(const Trace &trace, const runtime::SampleSet &set,
-                                        const bundle::Variant &variant, const Stage &stage) const {
+                                        const bundle::Manifest &manifest,
+                                        const Stage &stage) const {
+  const bundle::Variant &variant = manifest.variants[set.variant];
   runtime::ReferenceOptions disturbing;
   llvm::append_range(disturbing.disturbed, llvm::make_first_range(trace.differences));
-  runtime::Reference reference = openReference(source, disturbing);
+  runtime::Reference reference = openReference(source, options, manifest, disturbing);
   runtime::TensorMap inputs = withInitialState(set.samples.front().inputs, variant);
   runtime::TensorMap undisturbed = reference.run(inputs);
   std::vector<double> harm(layers.size());
@@ -164,8 +176,7 @@ Layers Search::rankLayers(const Trial &unraised) {
   llvm::copy_if(trace.errors.layers, std::back_inserter(layers),
                 [](const LayerError &layer) { return layer.device == bundle::NodeDevice::Npu; });
   std::vector<double> harm =
-      measureHarm(trace, sets[set], unraised.manifest.variants[sets[set].variant],
-                  job.part(0.15, 0.2, "ranking the layers"));
+      measureHarm(trace, sets[set], unraised.manifest, job.part(0.15, 0.2, "ranking the layers"));
   Layers ranking(layers.size());
   std::iota(ranking.begin(), ranking.end(), 0);
   // Integer outputs show most errors as no harm at all.
@@ -177,15 +188,15 @@ Layers Search::rankLayers(const Trial &unraised) {
 
 /// With none of `ranking` raised the outputs fail, and with all they pass.
 void Search::narrowDown(const Layers &ranking) {
-  for (size_t tooFew = 0; tooFew + 1 < best.size();) {
-    size_t count = std::midpoint(tooFew, best.size());
+  for (size_t tooFew = 0; tooFew + 1 < fewest.size();) {
+    size_t count = std::midpoint(tooFew, fewest.size());
     if (!suffices({ranking.begin(), ranking.begin() + count}))
       tooFew = count;
   }
   // The bisection has shown that the last is needed.
-  size_t others = best.size() - 1;
+  size_t others = fewest.size() - 1;
   for (size_t place = others; place > 0 && others - place < kMaxLowerings; --place) {
-    Layers fewer = best;
+    Layers fewer = fewest;
     fewer.erase(fewer.begin() + (place - 1));
     suffices(fewer);
   }
@@ -205,10 +216,10 @@ PrecisionChoice Search::run() {
   if (!choice.meetsTolerance)
     return choice;
   narrowDown(ranking);
-  llvm::sort(best);
-  choice.nodes = nodesOf(best);
-  choice.raisedLayers = best.size();
-  for (size_t layer : best)
+  llvm::sort(fastest);
+  choice.nodes = nodesOf(fastest);
+  choice.raisedLayers = fastest.size();
+  for (size_t layer : fastest)
     choice.layers.push_back(layers[layer].name);
   return choice;
 }
@@ -245,6 +256,9 @@ void printPrecisionChoice(std::ostream &out, const PrecisionChoice &choice) {
                      choice.isEstimate ? "the emulator's estimate" : "measured",
                      describeCost(choice.chosenUs, choice.defaultUs), choice.defaultUs / 1000,
                      describeCost(choice.highUs, choice.defaultUs));
+  if (choice.fewestLayers < choice.raisedLayers)
+    out << std::format("  raising only {} would pass too, but take {}\n", choice.fewestLayers,
+                       describeCost(choice.fewestUs, choice.defaultUs));
 }
 
 } // namespace deploy

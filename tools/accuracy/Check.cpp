@@ -17,7 +17,7 @@ runtime::CheckResult check(const ModelSource &source, const std::filesystem::pat
   std::optional<runtime::Session> session(std::in_place, bundle, device);
   bundle::Manifest manifest = session->manifest();
   std::vector<runtime::SampleSet> sets = [&] {
-    runtime::Reference reference = openReference(source);
+    runtime::Reference reference = openReference(source, compiledWith, manifest);
     return makeSamples(manifest, reference, options);
   }();
 

@@ -4,6 +4,7 @@
 
 #include "frontend/Model.h"
 #include "frontend/Protos.h"
+#include "runtime/check/TensorFiles.h"
 #include "support/Error.h"
 #include "support/Text.h"
 
@@ -23,7 +24,28 @@ static std::string serialize(frontend::Model model) {
   return model.proto.SerializeAsString();
 }
 
-runtime::Reference openReference(const ModelSource &source, runtime::ReferenceOptions options) {
+static runtime::TensorMap readFrozenInputs(std::span<const std::filesystem::path> files,
+                                           const bundle::Manifest &manifest) {
+  std::vector<std::string> frozen = optionOf(manifest, "frozen");
+  if (frozen.empty())
+    return {};
+  if (files.empty())
+    throw InputError("the bundle holds {} as a constant, so its check needs the same --freeze",
+                     quote(frozen.front()));
+  std::vector<bundle::TensorInfo> inputs;
+  for (const std::string &name : optionOf(manifest, "graph_inputs"))
+    inputs.push_back({name});
+  runtime::TensorMap values = runtime::matchTensors(runtime::readTensorFiles(files), inputs,
+                                                    "input", runtime::Matching::Lenient);
+  std::erase_if(values,
+                [&](const auto &value) { return !llvm::is_contained(frozen, value.first); });
+  return values;
+}
+
+runtime::Reference openReference(const ModelSource &source, const CompileOptions &compiledWith,
+                                 const bundle::Manifest &manifest,
+                                 runtime::ReferenceOptions options) {
+  options.frozen = readFrozenInputs(compiledWith.freeze, manifest);
   std::string binary;
   options.bytes = source.bytes;
   if (!source.bytes && source.path.extension() == ".onnxtxt")

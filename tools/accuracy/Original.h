@@ -6,8 +6,21 @@
 
 namespace deploy {
 
-/// Also for a model in ONNX's text form. Throws InputError.
-runtime::Reference openReference(const ModelSource &source, runtime::ReferenceOptions options = {});
+/// Also for a model in ONNX's text form. It gets the values of the inputs that `compiledWith` froze
+/// in the bundle of `manifest`. Throws InputError.
+runtime::Reference openReference(const ModelSource &source, const CompileOptions &compiledWith,
+                                 const bundle::Manifest &manifest,
+                                 runtime::ReferenceOptions options = {});
+
+/// What the manifest records for an option. A bundle of an earlier release may lack it, and it then
+/// has its default.
+template <typename Value = std::vector<std::string>>
+Value optionOf(const bundle::Manifest &manifest, const std::string &name) {
+  auto option = manifest.options.find(name);
+  const Value *value =
+      option == manifest.options.end() ? nullptr : std::get_if<Value>(&option->second);
+  return value ? *value : Value();
+}
 
 struct Topology {
   struct Node {

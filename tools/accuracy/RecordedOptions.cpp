@@ -3,24 +3,15 @@
 #include "support/Error.h"
 #include "support/Text.h"
 #include "tools/accuracy/Accuracy.h"
+#include "tools/accuracy/Original.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 namespace deploy {
 namespace {
 
-using Texts = std::vector<std::string>;
-
-/// A bundle of an earlier release may lack an option, which then has its default.
-template <typename Value>
-Value optionOf(const bundle::Manifest &manifest, const std::string &name) {
-  auto option = manifest.options.find(name);
-  const Value *value =
-      option == manifest.options.end() ? nullptr : std::get_if<Value>(&option->second);
-  return value ? *value : Value();
-}
-
-std::map<std::string, std::vector<int64_t>> parseSizes(const Texts &arguments, char separator) {
+std::map<std::string, std::vector<int64_t>> parseSizes(std::span<const std::string> arguments,
+                                                       char separator) {
   std::map<std::string, std::vector<int64_t>> lists;
   for (llvm::StringRef argument : arguments) {
     auto [name, rest] = argument.rsplit('=');
@@ -36,13 +27,13 @@ std::map<std::string, std::vector<int64_t>> parseSizes(const Texts &arguments, c
 
 CompileOptions recordedOptions(const bundle::Manifest &manifest) {
   CompileOptions options;
-  options.dims = parseSizes(optionOf<Texts>(manifest, "dims"), ',');
-  options.shapes = parseSizes(optionOf<Texts>(manifest, "shapes"), 'x');
+  options.dims = parseSizes(optionOf(manifest, "dims"), ',');
+  options.shapes = parseSizes(optionOf(manifest, "shapes"), 'x');
   if (optionOf<std::string>(manifest, "precision") == "high")
     options.precision = Precision::High;
-  options.precise = optionOf<Texts>(manifest, "precise");
-  options.cpu = optionOf<Texts>(manifest, "cpu");
-  for (const std::string &pair : optionOf<Texts>(manifest, "state")) {
+  options.precise = optionOf(manifest, "precise");
+  options.cpu = optionOf(manifest, "cpu");
+  for (const std::string &pair : optionOf(manifest, "state")) {
     auto [input, output] = llvm::StringRef(pair).split('=');
     options.state.emplace(input, output);
   }

@@ -202,7 +202,8 @@ Trace traceLayers(const TraceSubject &subject, const runtime::Device &device,
   compile(subject.source, folder.path() / "traced.npu", options);
   bundle::Bundle traced(folder.path() / "traced.npu");
   const TensorMap expected =
-      openReference(subject.source, exposing).run(runtime::withInitialState(inputs, variant));
+      openReference(subject.source, subject.options, subject.manifest, exposing)
+          .run(runtime::withInitialState(inputs, variant));
   auto judge = [&](const std::string &name, const Tensor &result) {
     return compareResult(name, result, expected.at(name), tolerance,
                          subject.outputs.contains(name));
