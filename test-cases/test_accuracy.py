@@ -417,6 +417,22 @@ def test_auto_raises_no_layer_that_is_not_needed():
 
 
 @once
+def test_an_error_that_only_the_state_holds_is_found_and_fixed():
+    text = """(float[8,32] x, float[8,32] past) => (float[8,32] y, float[8,32] present) {
+        [read] y = Add(x, past)
+        [product] p = MatMul(x, w)
+        [shift] q = Add(p, large)
+        wide = Concat<axis = 1>(q, q)
+        [centre] r = Sub(wide, large)
+        [update] present = MatMul(r, u)
+    }"""
+    weights = {"w": normal(32, 32, scale=0.2), "u": normal(64, 32, scale=0.2)}
+    onnx.save(model_from(text, **weights, large=np.float32(300)), "model.onnx")
+    assert "2 runs in a row" in compile_model("--check", "--state=past=present", status=1)
+    assert "PASS" in compile_model("--precision=auto", "--state=past=present")
+
+
+@once
 def test_auto_says_when_no_choice_would_do():
     onnx.save(CANCELLING, "model.onnx")
     printed = compile_model("--precision=auto", "--tolerance=1e-7", status=1)

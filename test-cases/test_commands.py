@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from harness import BUILD, folder_from_environment, model_from, normal, once, relative_l2, run
+from harness import BUILD, ROOT, folder_from_environment, model_from, normal, once, relative_l2, run
 
 RELU = model_from("(float[batch,8] x) => (float[batch,8] y) { y = Relu(x) }")
 ONNX_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
@@ -92,6 +92,15 @@ def test_help_has_examples_that_use_real_flags(program):
     used = set(re.findall(r" (--[\w-]+)", examples))
     assert len(used) > 3 and used <= set(re.findall(r"--[\w-]+", options))
     assert re.fullmatch(rf"{program} \d+\.\d+\.\d+\n", run(program, "--version"))
+
+
+@once
+def test_the_page_on_commands_has_every_flag_and_no_other():
+    def flags_in(text):
+        return set(re.findall(r"--[a-z][\w-]+", text))
+
+    page = (ROOT / "docs/commands.md").read_text().partition("## ./dev")[0]
+    assert flags_in(page) == flags_in(run("deploy-compile", "-h") + run("deploy-run", "-h"))
 
 
 @once

@@ -2,6 +2,7 @@
 #include "runtime/check/Check.h"
 
 #include "runtime/Executor.h"
+#include "runtime/check/ManifestOptions.h"
 #include "runtime/check/Reference.h"
 #include "runtime/check/TensorFiles.h"
 #include "support/Interrupt.h"
@@ -22,6 +23,8 @@ using bundle::Variant;
 constexpr size_t kEnoughElements = 64;
 constexpr size_t kMaxSamples = 16;
 constexpr double kQuickRunUs = 1000;
+
+constexpr const char *kGivenInputs = "the given inputs";
 
 /// Whether the outputs can tell a right result from a wrong one: none has NaN or is all zeros.
 bool isInformative(const TensorMap &outputs) {
@@ -66,15 +69,20 @@ bool isQuickNpuModel(const Variant &variant) {
   return estimateUs > 0 && estimateUs < kQuickRunUs;
 }
 
+/// Only then can several samples be judged together.
+bool hasFixedShapes(const Variant &variant, const Sample &sample) {
+  return std::ranges::all_of(variant.outputs, [&](const TensorInfo &output) {
+    return sample.expected.at(output.name).shape() == output.shape;
+  });
+}
+
 size_t samplesNeeded(const Variant &variant, const Sample &first) {
+  if (!hasFixedShapes(variant, first))
+    return 1;
   size_t needed = 1;
-  for (const TensorInfo &output : variant.outputs) {
-    const Tensor &tensor = first.expected.at(output.name);
-    if (tensor.shape() != output.shape)
-      return 1;
-    if (bundle::isFloat(output.type) && tensor.size() != 0)
-      needed = std::max(needed, kEnoughElements / tensor.size());
-  }
+  for (const TensorInfo &output : variant.outputs)
+    if (size_t size = bundle::elementCount(output.shape); bundle::isFloat(output.type) && size != 0)
+      needed = std::max(needed, kEnoughElements / size);
   return isQuickNpuModel(variant) && variant.state.empty() ? std::min(needed, kMaxSamples) : 1;
 }
 
@@ -95,6 +103,26 @@ TensorMap stack(std::span<const Run> runs, TensorMap Run::*outputs) {
   return stacked;
 }
 
+/// The host never sees a bundle's state, so only a second run shows whether the first stored it
+/// right. That run takes `inputs`, and is left out if the reference refuses them.
+void addSecondRun(SampleSet &set, const TensorMap &inputs, const bundle::Manifest &manifest,
+                  Reference &reference) {
+  const Variant &variant = manifest.variants[set.variant];
+  const Sample &first = set.samples.front();
+  if (variant.state.empty() || !hasFixedShapes(variant, first))
+    return;
+  TensorMap withState = inputs;
+  for (const auto &[input, output] : statePairsOf(manifest))
+    if (auto state = first.expected.find(output); state != first.expected.end())
+      withState[input] = state->second;
+  try {
+    set.samples.push_back({inputs, reference.run(withState)});
+  } catch (const InputError &) {
+    return;
+  }
+  set.description = "2 runs in a row with " + set.description;
+}
+
 /// A sample may repeat the inputs that the bundle holds as constants, but not change them.
 void dropFrozenInputs(TensorMap &inputs, const Reference &reference) {
   for (const auto &[name, frozen] : reference.frozenInputs())
@@ -106,7 +134,8 @@ void dropFrozenInputs(TensorMap &inputs, const Reference &reference) {
                        quote(name));
 }
 
-SampleSet givenSamples(const bundle::Manifest &manifest, Reference &reference, TensorMap inputs) {
+SampleSet givenSamples(const bundle::Manifest &manifest, Reference &reference, TensorMap inputs,
+                       std::string description) {
   dropFrozenInputs(inputs, reference);
   const Variant &variant = selectVariant(manifest, inputs);
   // The reference computes in float32, but starts from what the model's own types can hold.
@@ -117,13 +146,15 @@ SampleSet givenSamples(const bundle::Manifest &manifest, Reference &reference, T
       throw InputError("the input {}: {}", quote(input.name), error.what());
     }
   }
-  return {"the given inputs",
-          size_t(&variant - manifest.variants.data()),
-          {{inputs, reference.run(withInitialState(inputs, variant))}}};
+  SampleSet set = {std::move(description),
+                   size_t(&variant - manifest.variants.data()),
+                   {{inputs, reference.run(withInitialState(inputs, variant))}}};
+  addSecondRun(set, inputs, manifest, reference);
+  return set;
 }
 
 SampleSet readSamples(const bundle::Manifest &manifest, Reference &reference,
-                      std::span<const fs::path> files) {
+                      std::span<const fs::path> files, std::string description) {
   std::vector<NamedTensor> arrays = readTensorFiles(files);
   const Variant &variant = manifest.variants.front();
   std::vector<TensorInfo> wanted = variant.inputs;
@@ -136,7 +167,7 @@ SampleSet readSamples(const bundle::Manifest &manifest, Reference &reference,
   TensorMap inputs = matchTensors(arrays, wanted, "input");
   for (const bundle::Binding &state : variant.state)
     inputs.erase(state.tensor.name);
-  return givenSamples(manifest, reference, std::move(inputs));
+  return givenSamples(manifest, reference, std::move(inputs), std::move(description));
 }
 
 /// A set for each tensor file, in the order of their names.
@@ -156,11 +187,10 @@ std::vector<SampleSet> readFolder(const bundle::Manifest &manifest, Reference &r
     throwIfInterrupted();
     std::string name = printable(file.string());
     try {
-      sets.push_back(readSamples(manifest, reference, {&file, 1}));
+      sets.push_back(readSamples(manifest, reference, {&file, 1}, name));
     } catch (const InputError &error) {
       throw InputError("the sample {}: {}", name, error.what());
     }
-    sets.back().description = name;
   }
   return sets;
 }
@@ -172,6 +202,11 @@ SampleSet generatedSamples(const bundle::Manifest &manifest, size_t index, Refer
   size_t needed = samplesNeeded(variant, set.samples.front());
   while (set.samples.size() < needed)
     set.samples.push_back(makeSample(reference, variant, seed + set.samples.size()));
+  if (!variant.state.empty())
+    addSecondRun(set,
+                 sampleInputs(variant.inputs, reference.indexBounds(variant.inputs),
+                              SampleStyle::Varied, seed + 1, 1),
+                 manifest, reference);
   if (needed > 1)
     set.description = std::format("{} sets of {}", needed, set.description);
   if (manifest.variants.size() > 1)
@@ -193,7 +228,7 @@ TensorMap withInitialState(TensorMap inputs, const Variant &variant) {
 std::vector<SampleSet> makeSamples(const bundle::Manifest &manifest, Reference &reference,
                                    const CheckOptions &options) {
   if (options.tensors)
-    return {givenSamples(manifest, reference, *options.tensors)};
+    return {givenSamples(manifest, reference, *options.tensors, kGivenInputs)};
   std::vector<SampleSet> sets;
   std::vector<fs::path> files;
   for (const fs::path &path : options.inputs) {
@@ -203,7 +238,7 @@ std::vector<SampleSet> makeSamples(const bundle::Manifest &manifest, Reference &
       files.push_back(path);
   }
   if (!files.empty())
-    sets.push_back(readSamples(manifest, reference, files));
+    sets.push_back(readSamples(manifest, reference, files, kGivenInputs));
   if (!sets.empty())
     return sets;
   for (size_t index = 0; index < manifest.variants.size(); ++index)
@@ -213,10 +248,10 @@ std::vector<SampleSet> makeSamples(const bundle::Manifest &manifest, Reference &
 
 std::vector<RunResult> runSamples(Session &session, const SampleSet &set) {
   std::vector<RunResult> results;
-  for (const Sample &sample : set.samples) {
-    session.resetState();
+  results.reserve(set.samples.size());
+  session.resetState();
+  for (const Sample &sample : set.samples)
     results.push_back(session.run(sample.inputs));
-  }
   return results;
 }
 

@@ -29,7 +29,7 @@ struct Sample {
   TensorMap expected;
 };
 
-/// Samples for one variant, which are judged together.
+/// Samples for one variant, which are judged together. They run in a row, from the initial state.
 struct SampleSet {
   std::string description;
   size_t variant = 0;

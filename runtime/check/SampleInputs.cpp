@@ -24,7 +24,7 @@ int64_t valueCount(ElementType type) {
 }
 
 Sampler chooseSampler(const bundle::TensorInfo &input, const IndexBounds &bounds, SampleStyle style,
-                      std::mt19937_64 &random) {
+                      int64_t earlierRuns, std::mt19937_64 &random) {
   auto drawFrom = [&](auto distribution) -> Sampler {
     return [&random, distribution](int64_t) mutable { return double(distribution(random)); };
   };
@@ -43,7 +43,9 @@ Sampler chooseSampler(const bundle::TensorInfo &input, const IndexBounds &bounds
   if (input.type == ElementType::Bool)
     return between(0, 1);
   if (!bundle::isFloat(input.type) && mentions(input.name, "position"))
-    return [limit](int64_t column) { return double(column % limit); };
+    return [limit, first = earlierRuns * rowLength(input.shape)](int64_t column) {
+      return double((first + column) % limit);
+    };
   if (bound != bounds.end())
     return between(0, limit - 1);
   if (bundle::isFloat(input.type))
@@ -59,11 +61,11 @@ Sampler chooseSampler(const bundle::TensorInfo &input, const IndexBounds &bounds
 } // namespace
 
 TensorMap sampleInputs(std::span<const bundle::TensorInfo> inputs, const IndexBounds &bounds,
-                       SampleStyle style, uint64_t seed) {
+                       SampleStyle style, uint64_t seed, int64_t earlierRuns) {
   std::mt19937_64 random(seed);
   TensorMap tensors;
   for (const bundle::TensorInfo &input : inputs) {
-    Sampler sample = chooseSampler(input, bounds, style, random);
+    Sampler sample = chooseSampler(input, bounds, style, earlierRuns, random);
     Tensor tensor(ElementType::Float64, input.shape);
     int64_t index = 0;
     for (double &value : tensor.values<double>())

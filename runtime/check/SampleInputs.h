@@ -17,8 +17,9 @@ enum class SampleStyle : uint8_t {
 };
 
 /// The same seed gives the same tensors. An input whose name contains "mask" is ones, with the last
-/// quarter of each row zero; one whose name contains "position" counts along its rows.
+/// quarter of each row zero; one whose name contains "position" counts along its rows, and goes
+/// on from where `earlierRuns` such rows end.
 TensorMap sampleInputs(std::span<const bundle::TensorInfo> inputs, const IndexBounds &bounds,
-                       SampleStyle style, uint64_t seed);
+                       SampleStyle style, uint64_t seed, int64_t earlierRuns = 0);
 
 } // namespace deploy::runtime

@@ -15,6 +15,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <bit>
 #include <ostream>
@@ -66,6 +67,7 @@ private:
   Layers rankLayers(const Trial &unraised);
   std::vector<double> measureHarm(const Trace &trace, const runtime::SampleSet &set,
                                   const bundle::Manifest &manifest, const Stage &stage) const;
+  bool addUntracedNodes(const bundle::Manifest &manifest);
   void narrowDown(const Layers &ranking);
   std::vector<std::string> nodesOf(Layers raised) const;
 
@@ -118,6 +120,7 @@ bool Search::suffices(const Layers &raised) {
   ++trials;
   if (raised.size() == layers.size()) {
     choice.highUs = trial.statistics().deviceUs;
+    choice.failures.clear();
     for (const runtime::OutputErrors &run : trial.check.runs)
       llvm::copy_if(run.outputs, std::back_inserter(choice.failures),
                     [](const Comparison &output) { return !output.passed(); });
@@ -186,6 +189,23 @@ Layers Search::rankLayers(const Trial &unraised) {
   return ranking;
 }
 
+/// Takes the nodes on the NPU that the trace has not seen, such as those that only write state, as
+/// one more layer. Returns whether there are any.
+bool Search::addUntracedNodes(const bundle::Manifest &manifest) {
+  llvm::StringSet<> traced;
+  for (const LayerError &layer : layers)
+    traced.insert_range(layer.nodes);
+  LayerError rest;
+  for (const bundle::Placement &node : manifest.placement)
+    if (node.device == bundle::NodeDevice::Npu && !traced.contains(node.name))
+      rest.nodes.push_back(node.name);
+  if (rest.nodes.empty())
+    return false;
+  rest.name = rest.nodes.back();
+  layers.push_back(std::move(rest));
+  return true;
+}
+
 /// With none of `ranking` raised the outputs fail, and with all they pass.
 void Search::narrowDown(const Layers &ranking) {
   for (size_t tooFew = 0; tooFew + 1 < fewest.size();) {
@@ -210,9 +230,13 @@ PrecisionChoice Search::run() {
     return choice;
 
   Layers ranking = rankLayers(unraised);
-  choice.layerCount = layers.size();
-  mostTrials = 1 + std::bit_width(ranking.size()) + std::min(ranking.size(), kMaxLowerings);
+  mostTrials = 3 + std::bit_width(ranking.size()) + std::min(ranking.size(), kMaxLowerings);
   choice.meetsTolerance = suffices(ranking);
+  if (!choice.meetsTolerance && addUntracedNodes(unraised.manifest)) {
+    ranking.insert(ranking.begin(), layers.size() - 1);
+    choice.meetsTolerance = suffices(ranking);
+  }
+  choice.layerCount = layers.size();
   if (!choice.meetsTolerance)
     return choice;
   narrowDown(ranking);

@@ -4,6 +4,7 @@
 
 #include "frontend/Model.h"
 #include "frontend/Protos.h"
+#include "runtime/check/ManifestOptions.h"
 #include "runtime/check/TensorFiles.h"
 #include "support/Error.h"
 #include "support/Text.h"
@@ -26,14 +27,14 @@ static std::string serialize(frontend::Model model) {
 
 static runtime::TensorMap readFrozenInputs(std::span<const std::filesystem::path> files,
                                            const bundle::Manifest &manifest) {
-  std::vector<std::string> frozen = optionOf(manifest, "frozen");
+  std::vector<std::string> frozen = runtime::optionOf(manifest, "frozen");
   if (frozen.empty())
     return {};
   if (files.empty())
     throw InputError("the bundle holds {} as a constant, so its check needs the same --freeze",
                      quote(frozen.front()));
   std::vector<bundle::TensorInfo> inputs;
-  for (const std::string &name : optionOf(manifest, "graph_inputs"))
+  for (const std::string &name : runtime::optionOf(manifest, "graph_inputs"))
     inputs.push_back({name});
   runtime::TensorMap values = runtime::matchTensors(runtime::readTensorFiles(files), inputs,
                                                     "input", runtime::Matching::Lenient);

@@ -12,16 +12,6 @@ runtime::Reference openReference(const ModelSource &source, const CompileOptions
                                  const bundle::Manifest &manifest,
                                  runtime::ReferenceOptions options = {});
 
-/// What the manifest records for an option. A bundle of an earlier release may lack it, and it then
-/// has its default.
-template <typename Value = std::vector<std::string>>
-Value optionOf(const bundle::Manifest &manifest, const std::string &name) {
-  auto option = manifest.options.find(name);
-  const Value *value =
-      option == manifest.options.end() ? nullptr : std::get_if<Value>(&option->second);
-  return value ? *value : Value();
-}
-
 struct Topology {
   struct Node {
     std::string name; ///< As the manifest has it.

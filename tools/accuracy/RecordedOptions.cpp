@@ -1,9 +1,9 @@
 // Reads back the options that a manifest records, which are written as on the command line.
 
+#include "runtime/check/ManifestOptions.h"
 #include "support/Error.h"
 #include "support/Text.h"
 #include "tools/accuracy/Accuracy.h"
-#include "tools/accuracy/Original.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -26,6 +26,7 @@ std::map<std::string, std::vector<int64_t>> parseSizes(std::span<const std::stri
 } // namespace
 
 CompileOptions recordedOptions(const bundle::Manifest &manifest) {
+  using runtime::optionOf;
   CompileOptions options;
   options.dims = parseSizes(optionOf(manifest, "dims"), ',');
   options.shapes = parseSizes(optionOf(manifest, "shapes"), 'x');
@@ -33,10 +34,7 @@ CompileOptions recordedOptions(const bundle::Manifest &manifest) {
     options.precision = Precision::High;
   options.precise = optionOf(manifest, "precise");
   options.cpu = optionOf(manifest, "cpu");
-  for (const std::string &pair : optionOf(manifest, "state")) {
-    auto [input, output] = llvm::StringRef(pair).split('=');
-    options.state.emplace(input, output);
-  }
+  options.state = runtime::statePairsOf(manifest);
   options.npuOnly = optionOf<bool>(manifest, "npu_only");
   return options;
 }
