@@ -230,6 +230,18 @@ def test_layers_are_those_of_the_real_bundle():
 
 
 @once
+def test_looking_at_a_gated_layer_does_not_change_it():
+    text = """(float[16,64] x) => (y) {
+        gate = MatMul(x, w)  up = MatMul(x, u)
+        s = Sigmoid(gate)  swish = Mul(gate, s)  gated = Mul(swish, up)
+        y = MatMul(gated, w)
+    }"""
+    weights = {name: normal(64, 64, seed=ord(name), scale=0.125) for name in "wu"}
+    onnx.save(model_from(text, **weights), "model.onnx")
+    assert "note" not in compile_model("--layers")
+
+
+@once
 def test_layers_of_a_quantised_model_with_several_shapes():
     text = """(float[batch,64] x) => (float[batch,64] y) {
         [quantise] q = QuantizeLinear(x, step, zero)

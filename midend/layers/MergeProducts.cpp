@@ -107,15 +107,23 @@ void mergeAll(const Siblings &products) {
       op->erase();
 }
 
+/// A probe does not count, since it must not change the layers.
+bool feedsOnlyAMap(Operation *product) {
+  auto function = product->getParentOfType<func::FuncOp>();
+  auto uses = make_filter_range(product->getUses(), [&](OpOperand &use) {
+    return !isa<func::ReturnOp>(use.getOwner()) ||
+           !function.getResultAttr(use.getOperandNumber(), kProbeAttribute);
+  });
+  return hasSingleElement(uses) && isa<nn::MapOp>(uses.begin()->getOwner());
+}
+
 struct MergeProductsPass : array::impl::MergeProductsBase<MergeProductsPass> {
   void runOnOperation() override {
     SmallVector<Siblings> groups;
     for (nn::MatmulOp product : getOperation().getOps<nn::MatmulOp>()) {
       Siblings products = nn::ConstantData::of(product.getLhs()) ? Siblings() : siblingsOf(product);
       // Products that keep maps of their own would lose them as epilogues.
-      bool losesEpilogue = followers(products).empty() && any_of(products, [](Operation *op) {
-                             return op->hasOneUse() && isa<nn::MapOp>(*op->user_begin());
-                           });
+      bool losesEpilogue = followers(products).empty() && any_of(products, feedsOnlyAMap);
       if (products.size() > 1 && products.front() == product && !losesEpilogue)
         groups.push_back(products);
     }
