@@ -80,3 +80,10 @@ def test_top_k(check):
     text = "(float[3,50] x) => (float[3,4] y, int64[3,4] i) { n = Neg(x)\n y, i = TopK(n, k) }"
     x = np.random.default_rng(0).permutation(150).reshape(3, 50).astype(np.float32)
     check(model_from(text, k=[4]), {"x": x}, 0, cpu={"TopK"})
+
+
+def test_a_pad_reflects_as_often_as_it_needs(execute):
+    text = """(int32[2,3] x) => (int32[7,10] y) { y = Pad<mode = "reflect">(x, pads) }"""
+    x = np.arange(6, dtype=np.int32).reshape(2, 3)
+    (y,) = execute(model_from(text, pads=np.array([2, 7, 3, 0])), {"x": x})
+    np.testing.assert_array_equal(y, np.pad(x, [(2, 3), (7, 0)], "reflect"))

@@ -43,7 +43,7 @@ def count_matches(found: list[Detection], expected: list[Detection]) -> int:
     """How many of the expected detections have a found one of their own, of the same class."""
     unused = list(found)
     for wanted in expected:
-        overlaps = [wanted.overlap(other) * (other.label == wanted.label) for other in unused]
+        overlaps = [wanted.overlap(other) if other.label == wanted.label else 0 for other in unused]
         if overlaps and max(overlaps) >= MIN_OVERLAP:
             del unused[int(np.argmax(overlaps))]
     return len(found) - len(unused)

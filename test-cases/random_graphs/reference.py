@@ -109,8 +109,9 @@ class Reference:
         """For each named value, the error that each of its elements may have."""
         rng = np.random.default_rng(0)
         worst = {name: np.zeros(self.values[name].shape) for name in names}
-        for _ in range(TRIALS if self.inexact else 0):
-            values = self._perturbed(rng, ROUNDING[precision])
+        # Random errors can cancel in every trial, so the last one moves only the results, all up.
+        for source in [*[rng] * TRIALS, None] if self.inexact else []:
+            values = self._perturbed(source, ROUNDING[precision])
             for name in self.inexact.intersection(names):
                 deviation = np.abs(values[name] - self.values[name])
                 worst[name] = np.maximum(worst[name], np.nan_to_num(deviation, nan=np.inf))
@@ -120,7 +121,7 @@ class Reference:
         def disturb(array, least=0.0):
             if not is_float(array):
                 return array
-            signs = 2 * rng.integers(2, size=array.shape, dtype=np.int8) - 1
+            signs = 2 * rng.integers(2, size=array.shape, dtype=np.int8) - 1 if rng else 1
             return np.asarray(array + rounding * np.maximum(np.abs(array), least) * signs, "f")
 
         def largest(array):
@@ -132,7 +133,7 @@ class Reference:
             if self.inexact.isdisjoint(step.node.output):
                 continue
             operands = {name: values[name] for name in step.node.input if name}
-            if not step.rounds or op in SELECTING:
+            if not rng or not step.rounds or op in SELECTING:
                 results = step.run(operands)
             else:
                 results = step.run(

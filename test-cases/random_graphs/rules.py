@@ -85,6 +85,9 @@ def pad(b):
     mode = b.choose("constant", "constant", "constant", "edge", "reflect")
     least = -1 if mode == "constant" and b.chance(0.1) else 0
     pads = [b.choose(0, b.between(least, 3)) for _ in 2 * b.shape_of(x)]
+    if mode == "reflect":
+        # ONNX Runtime reads outside the tensor where a pad needs a second reflection.
+        pads = [min(n, max(0, size - 1)) for n, size in zip(pads, 2 * b.shape_of(x), strict=True)]
     b.add("Pad", x, b.literal(pads), b.literal(b.choose(0, 3), b.type_of(x)), mode=mode)
 
 
@@ -190,6 +193,9 @@ def reduce(b):
     if b.type_of(x) == FLOAT:
         ops += ["ReduceMean", "ReduceL2", "ReduceSumSquare"]
     axes = b.choose(b.axes(x), [b.axis(x)])
+    if 0 in b.shape_of(x):
+        # Of an empty tensor, ONNX Runtime leaves the axes that are counted from the end.
+        axes = [axis % len(b.shape_of(x)) for axis in axes]
     y = b.add(b.choose(*ops), x, b.literal(axes), keepdims=b.choose(0, 1, 1))
     if b.chance(0.3):
         b.add(b.choose("Sub", "Max", "Mul"), x, y)
@@ -209,7 +215,8 @@ def normalize(b):
         b.add("LayerNormalization", x, *affine, axis=axis, epsilon=2**-7)
         return
     scale, bias, mean = (b.operand(FLOAT, shape[1:2], weights=0.8) for _ in range(3))
-    if b.chance(0.5):
+    # ONNX Runtime folds the mean into the bias, which a lone large element then swamps.
+    if b.chance(0.5) and math.prod(shape[2:]) > 1:
         b.add("InstanceNormalization", x, scale, bias, epsilon=2**-7)
     else:
         b.add("BatchNormalization", x, scale, bias, mean, b.add("Exp", mean))
