@@ -15,6 +15,19 @@ BUILD = ROOT / "build"
 STAND_IN = [BUILD / "bin/with-xrt", "--stand-in"]
 # A user's environment: nothing in it leads to the checkout or to conda.
 BARE = {"PATH": "/usr/bin:/bin", "DEPLOY_DEVICE": "emulator"}
+# XRT has the system's C++ library and a wheel has its own, and exceptions cross between them.
+SURVIVE_A_FAULT = """
+import os, onnxruntime, numpy as np, deploy_compile as dc
+session = dc.Session("model.npu", device="npu")
+inputs = {"x": np.ones((1, 30), np.float32)}
+os.environ["DEPLOY_STANDIN_FAULT"] = "error"
+try:
+    session.run(None, inputs)
+except dc.DeviceError:
+    print("it was raised")
+del os.environ["DEPLOY_STANDIN_FAULT"]
+np.testing.assert_allclose(session.run(None, inputs)[0], np.tanh([range(1, 31)]), atol=0.01)
+"""
 
 needs_stand_in = pytest.mark.skipif(
     not (BUILD / "bin/libdeploy-standin.so").exists(), reason="this build has no XRT"
