@@ -58,5 +58,7 @@ def test_the_profile_accounts_for_the_whole_dispatch(tmp_path):
     layers = [event for event in json.loads(trace.read_text())["traceEvents"] if event["ph"] == "X"]
     assert [layer["name"] for layer in layers] == ["first", "last"]
     assert layers[0]["args"]["macs"] >= 64 * 96 * 96
+    assert layers[0]["ts"] + layers[0]["dur"] == layers[1]["ts"]
+    assert all((1000 * layer[key]).is_integer() for layer in layers for key in ("ts", "dur"))
     end = layers[-1]["ts"] + layers[-1]["dur"]
     assert end == pytest.approx(json.loads(report.read_text())["time_us"], rel=0.01)

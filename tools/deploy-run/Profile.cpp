@@ -9,6 +9,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include <iostream>
 
 namespace deploy::run {
@@ -59,7 +60,14 @@ LayerProfile measure(const bundle::Layer &layer, const xdna::InstructionStream &
                                : double(timeline[index].endCycle - timeline[index].startCycle)) /
                         cycles;
   }
+  // A transfer or an operation that crosses the layer's edge counts whole.
+  profile.dram = std::min(profile.dram, 1.0);
+  profile.commands = std::min(profile.commands, 1.0);
   return profile;
+}
+
+nlohmann::json trackName(const char *kind, const char *name) {
+  return {{"name", kind}, {"ph", "M"}, {"pid", 1}, {"tid", 1}, {"args", {{"name", name}}}};
 }
 
 /// No kernel's time depends on the values that it works on, so only the constants are filled in.
@@ -96,18 +104,23 @@ public:
   }
 
   /// In Chrome's trace event format.
-  nlohmann::json events = nlohmann::json::array();
+  nlohmann::json events = {trackName("process_name", "NPU, as the emulator estimates it"),
+                           trackName("thread_name", "layers")};
 
 private:
   void addEvents(const LayerProfile &profile) {
-    double start = elapsedUs + kCosts.launchMicroseconds + profile.startUs;
+    // Perfetto rounds to nanoseconds, and drops a slice that then overlaps the one before it.
+    auto onGrid = [&](double us) {
+      return std::round(8 * (elapsedUs + kCosts.launchMicroseconds + us)) / 8;
+    };
+    double start = onGrid(profile.startUs), end = onGrid(profile.startUs + profile.us);
     events.push_back({{"name", profile.layer.name},
                       {"cat", "estimate"},
                       {"ph", "X"},
                       {"pid", 1},
                       {"tid", 1},
                       {"ts", start},
-                      {"dur", profile.us},
+                      {"dur", end - start},
                       {"args",
                        {{"nodes", profile.layer.nodes},
                         {"bound", profile.bound()},
