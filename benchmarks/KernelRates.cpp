@@ -3,6 +3,7 @@
 #include "backend/kernels/test/ScriptRunner.h"
 #include "midend/kernel/Panels.h"
 #include "support/Error.h"
+#include "xdna/array/Costs.h"
 
 #include <iostream>
 
@@ -67,9 +68,18 @@ void measurePack(std::string_view variant, bool withListing) {
 } // namespace
 
 int main(int argc, char **argv) try {
-  bool withListing = argc == 2 && std::string_view(argv[1]) == "--listing";
+  std::string_view flag = argc == 2 ? argv[1] : "";
+  if (flag == "--limits") {
+    using xdna::kCosts;
+    std::cout << kCosts.launchMicroseconds << ' ' << kCosts.dramBytesPerMicrosecond << ' '
+              << xdna::kColumns * xdna::kCoreRows * kCosts.macsPerCycle *
+                     kCosts.cyclesPerMicrosecond
+              << '\n';
+    return kSuccess;
+  }
+  bool withListing = flag == "--listing";
   if (argc > 1 && !withListing)
-    throw InputError("usage: kernel-rates [--listing]");
+    throw InputError("usage: kernel-rates [--listing | --limits]");
   std::cout << "Estimates from the emulator, with each operand in its own bank (peak: 512)\n";
   for (std::string_view type : {"bfp16", "int8"})
     measureMatmul(type, withListing);

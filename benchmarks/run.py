@@ -77,25 +77,27 @@ def public_designs(_: argparse.Namespace) -> None:
 
 
 def large_layers(_: argparse.Namespace) -> None:
-    table("layer", "estimate, µs", "floor, µs", "rate")
+    table("layer", "estimate, µs", "floor, µs", "the compiler's estimate, µs", "rate")
     for layer in [
         layers.int8_linear(4096, 4096, 4096),
         layers.bf16_linear(4096, 4096, 2048),
         layers.bf16_linear(1, 4096, 4096),
         layers.bf16_add(1 << 24),
     ]:
-        us, work = run_layer(layer).estimate_us, layer.work
+        result = run_layer(layer)
+        us, work = result.estimate_us, layer.work
         share = work.dram_bytes / DRAM_BYTES_PER_US / (us - LAUNCH_US)
         is_compute_bound = work.floor_us > LAUNCH_US + work.dram_bytes / DRAM_BYTES_PER_US
         rate = f"{2e-6 * work.macs / us:.1f} TOPS" if is_compute_bound else f"{share:.0%} of DRAM's"
-        row(layer.name, f"{us:,.0f}", f"{work.floor_us:,.0f}", rate)
+        row(layer.name, f"{us:,.0f}", f"{work.floor_us:,.0f}", f"{result.planned_us:,.0f}", rate)
 
 
 def random_shapes(_: argparse.Namespace) -> None:
-    timed = [(run_layer(layer).estimate_us, layer) for layer in layers.random_layers(30)]
+    results = [(run_layer(layer), layer) for layer in layers.random_layers(30)]
+    timed = [(result.estimate_us, layer) for result, layer in results]
     timed.sort(key=lambda entry: entry[0] / entry[1].work.floor_us, reverse=True)
     table("the worst of 30 random layers", "estimate, µs", "floor, µs", "ratio")
-    for us, layer in timed[:3]:
+    for us, layer in timed[:4]:
         row(
             layer.name,
             f"{us:,.0f}",
@@ -104,6 +106,8 @@ def random_shapes(_: argparse.Namespace) -> None:
         )
     median = statistics.median(us / layer.work.floor_us for us, layer in timed)
     row("the median of all 30", "", "", f"{median:.2f}")
+    worst = max(abs(result.planned_us / result.estimate_us - 1) for result, _ in results)
+    print(f"\nThe compiler's own estimates of these are at most {worst:.0%} off.")
 
 
 def time_onnx_runtime(model: Path, inputs: zoo.Tensors) -> tuple[float, float]:

@@ -13,10 +13,10 @@ import numpy as np
 import onnx
 import onnxruntime
 
-# The emulator's own figures; xdna/array/Costs.h has their sources.
-LAUNCH_US = 100.0
-PEAK_MACS_PER_US = 32 * 512 * 1800
-DRAM_BYTES_PER_US = 55_000
+# The emulator's own figures, from xdna/array/Costs.h.
+LAUNCH_US, DRAM_BYTES_PER_US, PEAK_MACS_PER_US = map(
+    float, subprocess.check_output(["kernel-rates", "--limits"]).split()
+)
 # A bfp16 block is 72 bytes for 64 values.
 BFP16_BYTES = 9 / 8
 
@@ -67,13 +67,18 @@ def _run(command: Sequence[str | Path]) -> tuple[float, float]:
     return float(seconds), float(megabytes)
 
 
+def _contents(path: Path) -> dict[str, bytes]:
+    with np.load(path) as arrays:
+        return {name: array.tobytes() for name, array in arrays.items()}
+
+
 def measure(
     model: Path,
     folder: Path,
     flags: Sequence[str] = (),
     inputs: dict[str, Any] | None = None,
 ) -> Result:
-    """A result that differs from ONNX Runtime's stops the benchmarks."""
+    """A result that differs from ONNX Runtime's, or under jitter, stops the benchmarks."""
     bundle, report = folder / "model.npu", folder / "report.json"
     command: list[str | Path] = ["deploy-compile", model, "-o", bundle, "--quiet", *flags]
     compile_s, compile_mb = _run(command)
@@ -82,7 +87,11 @@ def measure(
         np.savez(folder / "inputs.npz", **inputs)
         running += ["--inputs", folder / "inputs.npz"]
     _run([*command, "--check", *running])
-    _run(["deploy-run", bundle, *running, "--json", report])
+    steady, jittery = folder / "steady.npz", folder / "jittery.npz"
+    _run(["deploy-run", bundle, *running, "--json", report, "--outputs", steady])
+    _run(["deploy-run", bundle, *running, "--jitter=1", "--outputs", jittery])
+    if _contents(steady) != _contents(jittery):
+        raise SystemExit(f"{model} gives other bits under jitter")
 
     manifest = json.loads((bundle / "manifest.json").read_text())
     streams = [s for step in manifest["variants"][0]["steps"] for s in step.get("streams", [])]
