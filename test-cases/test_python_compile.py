@@ -68,6 +68,8 @@ def test_arrays_freeze_the_inputs_that_decide_shapes():
     arrays = {"x": normal(4, 6), "shape": np.int64([3, 8])}
     bundle = dc.compile(model_from(text), freeze=arrays, npu_only=True)
     assert dc.Session(bundle, "emulator").get_outputs()[0].shape == [3, 8]
+    assert dc.check(bundle) and dc.check(bundle, inputs=arrays | {"x": normal(4, 6, seed=1)})
+    assert dc.check(bundle.path, model_from(text), freeze=arrays)
     assert dc.compile(model_from(text), freeze=arrays, npu_only=True).from_cache
 
 

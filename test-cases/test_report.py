@@ -14,6 +14,7 @@ import onnx
 import pytest
 from harness import model_from, normal, once, run
 from PIL import Image
+from test_dispatches import many_kernels  # noqa: F401
 
 pytestmark = once
 
@@ -239,6 +240,21 @@ def test_a_model_with_nothing_on_the_npu_and_errors_that_are_no_numbers(look):
     bundle = dc.compile(model_from("(float[4] x) => (float[4] y) { y = Log(x) }"), cpu="Log")
     dc.check(bundle, inputs={"x": np.float32([-1, 0, 1, 2])})
     assert look(bundle, 'return texts("h3")').count("Nothing runs on the NPU") == 4
+
+
+def test_a_change_of_program_has_its_place_in_the_timeline(look, many_kernels):  # noqa: F811
+    bundle = dc.compile(many_kernels)
+    seen = look(bundle, 'return [rows("layers").map((row) => row[0]), texts(".figure")[3]]')
+    assert "change of program" in seen[0] and len(seen[0]) == len(layers_of(bundle))
+    assert "which take turns" in seen[1]
+
+
+def test_a_check_leaves_an_edited_report_alone():
+    bundle = dc.compile(NETWORK, dims={"n": 1})
+    edited, manifest = bundle.report.read_text() + "My notes", bundle.manifest
+    bundle.report.write_text(edited)
+    assert dc.check(bundle, layers=False).outputs.keys() == {"y", "z"}
+    assert (bundle.report.read_text(), bundle.manifest) == (edited, manifest)
 
 
 def test_2000_nodes_make_a_small_page_whose_tables_grow_on_request(look):
