@@ -41,7 +41,9 @@ CMD ["deploy-run", "--doctor"]
 # Both commands, the Python package and XRT's tools.
 FROM base AS full
 COPY container/install-full.sh container/choose-device.sh /usr/local/sbin/
-RUN --mount=type=bind,from=build,source=/opt/wheels,target=/mnt/wheels install-full.sh /mnt/wheels
+# Not a bind mount, whose changes Buildah's layer cache overlooks.
+COPY --from=build /opt/wheels /opt/wheels
+RUN install-full.sh /opt/wheels
 ENV PATH=/opt/venv/bin:$PATH XDG_CACHE_HOME=/tmp/cache
 USER 1000:1000
 WORKDIR /work
