@@ -26,7 +26,7 @@ private:
   void readSteps(const bundle::Variant &variant);
   bool works(size_t node) const;
   bool runsOnlyAfter(size_t node, size_t layer) const;
-  const std::string &asStored(const std::string &value) const;
+  std::string asStored(const std::string &value) const;
   bool leavesLayer(const std::string &value, size_t layer) const;
   std::vector<size_t> nodesBehind(size_t last) const;
 
@@ -90,7 +90,7 @@ bool Finder::runsOnlyAfter(size_t node, size_t layer) const {
 
 /// A node that works on the integers of a quantised tensor stores those, and the QuantizeLinear
 /// after it only names them.
-const std::string &Finder::asStored(const std::string &value) const {
+std::string Finder::asStored(const std::string &value) const {
   std::vector<size_t> users = readers.lookup(value);
   if (users.size() != 1 || works(users[0]) || graph.nodes[users[0]].op != "QuantizeLinear" ||
       stepOutputs.contains(value))
@@ -134,7 +134,7 @@ std::vector<StoredValue> Finder::run() {
     if (!works(index))
       continue;
     for (const std::string &result : node.outputs) {
-      const std::string &output = asStored(result);
+      std::string output = asStored(result);
       // An output of the graph that no step gives is state.
       bool isInner = placement[index].device == NodeDevice::Npu && !stepOutputs.contains(output) &&
                      !graphOutputs.contains(output) &&
