@@ -1,1 +1,3 @@
-deploy_library(deploy-support SOURCES File.cpp Interrupt.cpp)
+deploy_library(deploy-support SOURCES File.cpp FileKind.cpp Interrupt.cpp)
+
+deploy_unit_test(support-test SOURCES test/TextTest.cpp LINK deploy-support)

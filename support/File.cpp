@@ -24,16 +24,40 @@ InputError lastError(std::string_view action, const fs::path &path) {
                     std::generic_category().message(errno));
 }
 
+void checkSize(const fs::path &path, uint64_t bytes, uint64_t maxBytes) {
+  if (bytes > maxBytes)
+    throw InputError("cannot read {}: it is larger than the limit of {} MiB", path.string(),
+                     maxBytes >> 20);
+}
+
+std::vector<uint8_t> readToEnd(std::FILE *pipe, const fs::path &path, uint64_t maxBytes) {
+  constexpr size_t kChunkBytes = 1 << 16;
+  std::vector<uint8_t> bytes;
+  while (!std::feof(pipe)) {
+    size_t size = bytes.size();
+    bytes.resize(size + kChunkBytes);
+    bytes.resize(size + std::fread(&bytes[size], 1, kChunkBytes, pipe));
+    if (std::ferror(pipe))
+      throw lastError("read", path);
+    checkSize(path, bytes.size(), maxBytes);
+  }
+  return bytes;
+}
+
 } // namespace
 
-std::vector<uint8_t> readFile(const fs::path &path) {
+std::vector<uint8_t> readFile(const fs::path &path, uint64_t maxBytes) {
   std::error_code error;
-  uintmax_t size = fs::file_size(path, error);
+  bool isPipe = fs::is_fifo(path, error);
+  uintmax_t size = isPipe ? 0 : fs::file_size(path, error);
   if (error)
     throw InputError("cannot read {}: {}", path.string(), error.message());
+  checkSize(path, size, maxBytes);
   FileHandle file(std::fopen(path.c_str(), "rb"));
   if (!file)
     throw lastError("read", path);
+  if (isPipe)
+    return readToEnd(file.get(), path, maxBytes);
   std::vector<uint8_t> bytes(size);
   if (size != 0 && std::fread(bytes.data(), 1, size, file.get()) != size)
     throw lastError("read", path);

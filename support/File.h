@@ -9,8 +9,10 @@
 
 namespace deploy {
 
-/// Throws InputError.
-std::vector<uint8_t> readFile(const std::filesystem::path &path);
+constexpr uint64_t kMaxFileBytes = uint64_t{8} << 30;
+
+/// Reads a file or a pipe. Throws InputError, also if it has more than `maxBytes`.
+std::vector<uint8_t> readFile(const std::filesystem::path &path, uint64_t maxBytes = kMaxFileBytes);
 /// Throws InputError, also when the disk is full.
 void writeFile(const std::filesystem::path &path, std::span<const uint8_t> bytes);
 

@@ -1,6 +1,10 @@
-"""deploy-run on tensor files as people save them."""
+"""Models, shapes and tensor files as people save them."""
 
+import io
 import json
+import pickle
+import zipfile
+from pathlib import Path
 
 import deploy_compile as dc
 import ml_dtypes
@@ -75,10 +79,118 @@ def test_bad_arrays_are_refused(bundle, arrays, cause):
     assert cause in run("deploy-run", bundle.path, "--inputs", "in.npz", status=2)
 
 
-@pytest.mark.parametrize("contents", [b"", b"PK\3\4 cut short", b"some text"])
-def test_bad_files_are_refused(bundle, tmp_path, contents):
-    (tmp_path / "in.npz").write_bytes(contents)
-    assert "in.npz" in run("deploy-run", bundle.path, "--inputs", "in.npz", status=2)
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_each_version_of_npy(bundle, version):
+    for name, array in (("a", np.asfortranarray(A.astype(">f8"))), ("b", B.astype(np.int32))):
+        with open(f"{name}.npy", "wb") as file:
+            np.lib.format.write_array(file, array, version)
+    expect_right_answer(bundle, "b.npy", "a.npy")
+
+
+def zipped(entries):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, contents in entries.items():
+            archive.writestr(name, contents)
+    return buffer.getvalue()
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def test_arrays_that_an_archiver_zipped(bundle):
+    entries = {"more/": b"", "b.npy": npy(B), "__MACOSX/._a.npy": b"\0\5", "a.npy": npy(A)}
+    Path("in.zip").write_bytes(zipped(entries))
+    expect_right_answer(bundle, "in.zip")
+
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
+CHECKPOINT = zipped({"archive/data.pkl": pickle.dumps({})})
+SAFETENSORS = (2).to_bytes(8, "little") + b"{}"
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        (b"", "empty"),
+        (b"PK\3\4 cut short", "archive"),
+        (b"some text", "not an .npz"),
+        (npy(A)[:-1], "48 bytes, not 47"),
+        (LFS_POINTER, "git lfs pull"),
+        (CHECKPOINT, "PyTorch"),
+        (pickle.dumps(A), "pickled"),
+        (SAFETENSORS, "safetensors"),
+        (b"\xff\xd8\xff\xe0", "an image"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files_are_refused(bundle, contents, cause):
+    Path("in.npz").write_bytes(contents)
+    message = run("deploy-run", bundle.path, "--inputs", "in.npz", status=2)
+    assert "in.npz" in message and cause in message
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        (LFS_POINTER, "git lfs pull"),
+        (CHECKPOINT, "PyTorch checkpoint"),
+        (pickle.dumps({}, 2), "PyTorch checkpoint"),
+        (SAFETENSORS, "safetensors"),
+        (zipped({"a.npy": npy(A)}), "NumPy archive"),
+        (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
+        (b"\x89HDF\r\n", "Keras"),
+        (b"GGUF\3\0\0\0", "GGUF"),
+        (b"\x1f\x8b\x08", "unpack"),
+        (b"\n\n<!DOCTYPE html>", "web page"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_another_file_in_place_of_the_model(contents, cause):
+    Path("model.onnx").write_bytes(contents)
+    assert cause in run("deploy-compile", "model.onnx", status=2)
+
+
+def save_with_sizes(path, *sizes):
+    model = model_from("(float[3,4] a) => (float[] y) { y = Neg(a) }")
+    declared = onnx.helper.make_tensor_value_info("a", onnx.TensorProto.FLOAT, sizes or None)
+    model.graph.input[0].CopyFrom(declared)
+    onnx.save(model, path)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "shape"),
+    [
+        ((-1, 4), "3x4"),
+        ((None, None), "3,4"),
+        (("?", "?"), "3X4"),
+        (("-1", "-1"), "3, 4"),
+        (("None", "None"), "3x4"),
+        (("batch size", 4), "3x4"),
+        ((), "3x4"),
+    ],
+)
+def test_open_sizes_and_awkward_paths(sizes, shape):
+    folder = Path("mes modèles 模型")
+    folder.mkdir()
+    save_with_sizes(folder / "réseau v1.2.onnx", *sizes)
+    assert "--" in run("deploy-compile", folder / "réseau v1.2.onnx", status=2)
+    run("deploy-compile", folder / "réseau v1.2.onnx", "--shape", f"a={shape}")
+    np.save("a.npy", A)
+    run("deploy-run", folder / "réseau v1.2.npu", "--inputs=a.npy", "--outputs", folder / "é.npz")
+    np.testing.assert_array_equal(np.load(folder / "é.npz")["y"], -A, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [("a=3x5", "cannot be 3x5"), ("a=-1x4", "sizes"), ("a=3x4x1", "cannot be"), ("b=3x4", '"a"')],
+)
+def test_a_shape_that_does_not_fit(shape, cause):
+    save_with_sizes("model.onnx", -1, 4)
+    assert cause in run("deploy-compile", "model.onnx", "--shape", shape, status=2)
 
 
 def test_expect_decides_the_exit_status(bundle, tmp_path, device):

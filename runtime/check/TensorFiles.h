@@ -17,6 +17,9 @@ struct NamedTensor {
 /// InputError.
 std::vector<NamedTensor> readTensorFiles(std::span<const std::filesystem::path> paths);
 
+/// The arrays in a file's contents. One that has no name gets `name`. Throws InputError.
+std::vector<NamedTensor> parseTensorFile(const std::string &name, std::span<const uint8_t> bytes);
+
 /// Writes bf16, which NumPy lacks, as float32.
 void writeNpz(const std::filesystem::path &path, std::span<const NamedTensor> tensors);
 

@@ -4,7 +4,9 @@
 #include "support/Suggest.h"
 
 #include <cmath>
+#include <csignal>
 #include <iostream>
+#include <ranges>
 
 namespace deploy::cli {
 namespace {
@@ -86,9 +88,14 @@ bool parseArguments(CLI::App &app, int argc, char **argv, std::string_view hintF
 
 int runMain(std::string_view program, const std::function<ExitStatus()> &command) {
   auto fail = [&](std::string_view message, ExitStatus status) {
-    std::cerr << program << ": error: " << message << "\n";
+    // Paths, and the messages of libraries, hold whatever a file put there.
+    std::cerr << program << ": error: ";
+    for (auto line : std::views::split(message, '\n'))
+      std::cerr << printable({line.begin(), line.end()}) << "\n";
     return status;
   };
+  // A write beyond `ulimit -f` then fails as one to a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     return command();
   } catch (const Error &error) {
