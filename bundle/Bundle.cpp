@@ -1,6 +1,7 @@
 // Writes a bundle beside its place and swaps it in; reads one file by file.
 #include "bundle/Bundle.h"
 
+#include "bundle/StagedFolder.h"
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/Text.h"
@@ -8,13 +9,14 @@
 #include <openssl/sha.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <fcntl.h>
+#include <set>
 
 namespace deploy::bundle {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr uint64_t kMaxManifestBytes = 256 << 20;
 
 std::string sha256(std::span<const uint8_t> bytes) {
   std::array<uint8_t, SHA256_DIGEST_LENGTH> digest{};
@@ -29,34 +31,46 @@ std::string sha256(std::span<const uint8_t> bytes) {
 bool isBundle(const fs::path &folder) {
   if (!fs::is_regular_file(folder / kManifestFile))
     return false;
-  std::vector<uint8_t> bytes = readFile(folder / kManifestFile);
+  std::vector<uint8_t> bytes = readFile(folder / kManifestFile, kMaxManifestBytes);
   std::string_view text = asText(bytes);
   return std::ranges::all_of(
       std::array{R"("format_version")", R"("compiler_version")", R"("xdna2")"},
       [&](const char *key) { return text.find(key) != text.npos; });
 }
 
-/// Puts `staged` at `folder`. What was there before ends up within the parent of `staged`.
-void swapIn(const fs::path &staged, const fs::path &folder) {
-  if (!fs::exists(folder))
-    return fs::rename(staged, folder);
-  if (renameat2(AT_FDCWD, staged.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) == 0)
-    return;
-  // Some file systems, NFS among them, cannot exchange.
-  fs::path previous = staged.parent_path() / "previous";
-  fs::rename(folder, previous);
-  try {
-    fs::rename(staged, folder);
-  } catch (const fs::filesystem_error &) {
-    fs::rename(previous, folder);
-    throw;
-  }
-}
-
 /// An absolute path without links or a trailing slash, so that its parent is the real one.
 fs::path resolve(const fs::path &folder) {
   fs::path resolved = fs::weakly_canonical(fs::absolute(folder));
   return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
+/// The entries of the bundle in `folder` that the compiler wrote, as far as its manifest tells.
+std::set<fs::path> generatedEntries(const fs::path &folder) try {
+  std::set<fs::path> entries;
+  Bundle bundle(folder);
+  for (const auto &[name, digest] : bundle.manifest().sha256)
+    entries.insert(*fs::path(name).begin());
+  return entries;
+} catch (const InputError &) {
+  return {};
+}
+
+/// What somebody put beside a bundle's own files, such as the model itself, stays.
+void keepOtherFiles(const fs::path &previous, const fs::path &staged) {
+  using Options = fs::copy_options;
+  if (!fs::exists(previous))
+    return;
+  std::set<fs::path> generated = generatedEntries(previous);
+  for (const fs::path &entry : fs::directory_iterator(previous)) {
+    fs::path kept = staged / entry.filename();
+    if (generated.contains(entry.filename()) || fs::exists(kept))
+      continue;
+    Options options = Options::recursive | Options::copy_symlinks;
+    std::error_code cannotLink;
+    fs::copy(entry, kept, options | Options::create_hard_links, cannotLink);
+    if (cannotLink)
+      fs::copy(entry, kept, options | Options::skip_existing);
+  }
 }
 
 } // namespace
@@ -83,15 +97,14 @@ void writeBundle(const fs::path &folder, Manifest manifest, const Files &files) 
 
   fs::path target = resolve(folder);
   fs::create_directories(target.parent_path());
-  TemporaryFolder work(target.parent_path());
-  fs::path staged = work.path() / "bundle";
-  fs::create_directory(staged);
+  StagedFolder staged(target);
   for (const auto &[name, bytes] : files) {
-    fs::create_directories((staged / name).parent_path());
-    writeFile(staged / name, bytes);
+    fs::create_directories((staged.path() / name).parent_path());
+    writeFile(staged.path() / name, bytes);
   }
-  writeFile(staged / kManifestFile, asBytes(toJson(manifest)));
-  swapIn(staged, target);
+  writeFile(staged.path() / kManifestFile, asBytes(toJson(manifest)));
+  keepOtherFiles(target, staged.path());
+  staged.commit();
 } catch (const fs::filesystem_error &error) {
   throw InputError("cannot write {}: {}", folder.string(), error.code().message());
 }
@@ -105,7 +118,7 @@ Bundle::Bundle(fs::path folder) : root(std::move(folder)) {
                      root.string());
   if (!fs::is_regular_file(root / kManifestFile, ignored))
     throw InputError("{} is not a bundle: it has no {}", root.string(), kManifestFile);
-  std::vector<uint8_t> json = readFile(root / kManifestFile);
+  std::vector<uint8_t> json = readFile(root / kManifestFile, kMaxManifestBytes);
   try {
     contents = parseManifest(asText(json));
     if (contents.target != Manifest().target)

@@ -6,22 +6,44 @@
 
 #include <nlohmann/json.hpp>
 
+#include <utility>
+
 namespace deploy::bundle {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-/// Far more than the format uses. Copying a JSON value recurses, so depth must be bounded.
-constexpr int kMaxNesting = 32;
+/// The JSON library would cast 1.5 or 1e99 to any integer type, and cut off high bits.
+template <typename T, typename = void>
+struct StrictReader : nlohmann::adl_serializer<T> {};
+
+template <typename T>
+struct StrictReader<T, std::enable_if_t<std::is_integral_v<T> && !std::is_same_v<T, bool>>>
+    : nlohmann::adl_serializer<T> {
+  static void from_json(const auto &json, T &value) {
+    const auto *natural = json.template get_ptr<const uint64_t *>();
+    const auto *integer = json.template get_ptr<const int64_t *>();
+    if (natural ? !std::in_range<T>(*natural) : !integer || !std::in_range<T>(*integer))
+      throw InputError("the manifest is damaged: it has {} where an integer from {} to {} belongs",
+                       json.is_number() ? json.dump() : json.type_name(),
+                       std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
+    value = natural ? *natural : *integer;
+  }
+};
+
+/// Unlike `Json`, it finds a key without a search through all. Never copy or print a whole one:
+/// that recurses as deep as the file nests, which parsing does not.
+using Input = nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t,
+                                   double, std::allocator, StrictReader>;
 
 /// Reads a key that may be left out.
 template <typename T>
-void readOptional(const Json &json, const char *key, T &value) {
+void readOptional(const Input &json, const char *key, T &value) {
   if (json.contains(key))
     json.at(key).get_to(value);
 }
 
-ElementType readType(const Json &json) {
+ElementType readType(const Input &json) {
   auto name = json.get<std::string>();
   if (auto type = parseTypeName(name))
     return *type;
@@ -30,7 +52,7 @@ ElementType readType(const Json &json) {
 
 /// Finds the enumerator, below `count`, that `nameOf` calls by the name in `json`.
 template <typename Enum>
-Enum readEnum(const Json &json, size_t count, std::string_view (*nameOf)(Enum)) {
+Enum readEnum(const Input &json, size_t count, std::string_view (*nameOf)(Enum)) {
   auto name = json.get<std::string>();
   for (size_t index = 0; index < count; ++index)
     if (nameOf(static_cast<Enum>(index)) == name)
@@ -38,14 +60,14 @@ Enum readEnum(const Json &json, size_t count, std::string_view (*nameOf)(Enum)) 
   throw InputError("the name {} is unknown", quote(name));
 }
 
-std::optional<OptionValue> readOption(const Json &json) {
+std::optional<OptionValue> readOption(const Input &json) {
   if (json.is_boolean())
     return json.get<bool>();
   if (json.is_number_integer())
     return json.get<int64_t>();
   if (json.is_string())
     return json.get<std::string>();
-  if (json.is_array() && std::all_of(json.begin(), json.end(), std::mem_fn(&Json::is_string)))
+  if (json.is_array() && std::all_of(json.begin(), json.end(), std::mem_fn(&Input::is_string)))
     return json.get<std::vector<std::string>>();
   return std::nullopt;
 }
@@ -58,7 +80,7 @@ static void to_json(Json &json, const TensorInfo &tensor) {
   json = {{"name", tensor.name}, {"type", typeName(tensor.type)}, {"shape", tensor.shape}};
 }
 
-static void from_json(const Json &json, TensorInfo &tensor) {
+static void from_json(const Input &json, TensorInfo &tensor) {
   json.at("name").get_to(tensor.name);
   tensor.type = readType(json.at("type"));
   json.at("shape").get_to(tensor.shape);
@@ -68,7 +90,7 @@ static void to_json(Json &json, const Fill &fill) {
   json = {{"offset", fill.offsetBytes}, {"bytes", fill.bytes}, {"pattern", fill.pattern}};
 }
 
-static void from_json(const Json &json, Fill &fill) {
+static void from_json(const Input &json, Fill &fill) {
   json.at("offset").get_to(fill.offsetBytes);
   json.at("bytes").get_to(fill.bytes);
   json.at("pattern").get_to(fill.pattern);
@@ -80,7 +102,7 @@ static void to_json(Json &json, const Buffer &buffer) {
     json["file"] = buffer.file;
 }
 
-static void from_json(const Json &json, Buffer &buffer) {
+static void from_json(const Input &json, Buffer &buffer) {
   json.at("bytes").get_to(buffer.bytes);
   readOptional(json, "file", buffer.file);
   readOptional(json, "fills", buffer.fills);
@@ -94,7 +116,7 @@ static void to_json(Json &json, const Binding &binding) {
   json["strides"] = binding.strides;
 }
 
-static void from_json(const Json &json, Binding &binding) {
+static void from_json(const Input &json, Binding &binding) {
   json.get_to(binding.tensor);
   binding.buffer = readEnum(json.at("buffer"), kBufferCount, bufferName);
   json.at("offset").get_to(binding.offsetBytes);
@@ -110,7 +132,7 @@ static void to_json(Json &json, const Layer &layer) {
           {"estimate_us", layer.estimateUs}};
 }
 
-static void from_json(const Json &json, Layer &layer) {
+static void from_json(const Input &json, Layer &layer) {
   json.at("name").get_to(layer.name);
   json.at("nodes").get_to(layer.nodes);
   json.at("first_operation").get_to(layer.firstOperation);
@@ -122,7 +144,7 @@ static void to_json(Json &json, const Stream &stream) {
   json = {{"file", stream.file}, {"layers", stream.layers}};
 }
 
-static void from_json(const Json &json, Stream &stream) {
+static void from_json(const Input &json, Stream &stream) {
   json.at("file").get_to(stream.file);
   readOptional(json, "layers", stream.layers);
 }
@@ -134,7 +156,7 @@ static void to_json(Json &json, const NpuStep &step) {
           {"streams", step.streams}};
 }
 
-static void from_json(const Json &json, NpuStep &step) {
+static void from_json(const Input &json, NpuStep &step) {
   json.at("inputs").get_to(step.inputs);
   json.at("outputs").get_to(step.outputs);
   json.at("streams").get_to(step.streams);
@@ -147,7 +169,7 @@ static void to_json(Json &json, const CpuStep &step) {
     json["data_file"] = step.dataFile;
 }
 
-static void from_json(const Json &json, CpuStep &step) {
+static void from_json(const Input &json, CpuStep &step) {
   json.at("inputs").get_to(step.inputs);
   json.at("outputs").get_to(step.outputs);
   json.at("file").get_to(step.file);
@@ -158,7 +180,7 @@ static void to_json(Json &json, const Step &step) {
   std::visit([&](const auto &kind) { json = kind; }, step);
 }
 
-static void from_json(const Json &json, Step &step) {
+static void from_json(const Input &json, Step &step) {
   auto device = json.at("device").get<std::string>();
   if (device == "npu")
     step = json.get<NpuStep>();
@@ -173,7 +195,7 @@ static void to_json(Json &json, const Constant &constant) {
   json["file"] = constant.file;
 }
 
-static void from_json(const Json &json, Constant &constant) {
+static void from_json(const Input &json, Constant &constant) {
   json.get_to(constant.tensor);
   json.at("file").get_to(constant.file);
 }
@@ -185,7 +207,7 @@ static void to_json(Json &json, const Variant &variant) {
           {"steps", variant.steps}};
 }
 
-static void from_json(const Json &json, Variant &variant) {
+static void from_json(const Input &json, Variant &variant) {
   json.at("inputs").get_to(variant.inputs);
   json.at("outputs").get_to(variant.outputs);
   json.at("steps").get_to(variant.steps);
@@ -201,14 +223,14 @@ static void to_json(Json &json, const Placement &node) {
     json["reason"] = node.reason;
 }
 
-static void from_json(const Json &json, Placement &node) {
+static void from_json(const Input &json, Placement &node) {
   json.at("name").get_to(node.name);
   json.at("op").get_to(node.op);
   node.device = readEnum(json.at("device"), size_t(NodeDevice::Folded) + 1, deviceName);
   readOptional(json, "reason", node.reason);
 }
 
-static void from_json(const Json &json, Manifest &manifest) {
+static void from_json(const Input &json, Manifest &manifest) {
   // First, since nothing else about a newer format is known.
   auto version = json.at("format_version").get<int64_t>();
   if (version > kFormatVersion)
@@ -255,13 +277,8 @@ std::string toJson(const Manifest &manifest) {
 }
 
 Manifest parseManifest(std::string_view json) {
-  auto limitNesting = [](int depth, Json::parse_event_t, Json &) {
-    if (depth > kMaxNesting)
-      throw InputError("the JSON is nested more than {} deep", kMaxNesting);
-    return true;
-  };
   try {
-    auto manifest = Json::parse(json, limitNesting).get<Manifest>();
+    auto manifest = Input::parse(json).get<Manifest>();
     validate(manifest);
     return manifest;
   } catch (const Json::exception &error) {

@@ -1,5 +1,6 @@
 // Writing and reading bundles, and refusing bad ones.
 #include "bundle/Bundle.h"
+#include "bundle/StagedFolder.h"
 #include "support/Error.h"
 #include "support/File.h"
 
@@ -59,7 +60,11 @@ TEST(ManifestTest, RefusesWhatItCannotTrust) {
   expectRefusal("/buffers/constants/file", "../weights.bin", "outside the bundle");
   expectRefusal("/buffers/constants/file", "/weights.bin", "outside the bundle");
   expectRefusal("/buffers/constants/file", "other.bin", "no digest");
-  expectRefusal("/buffers/state/fills/0/offset", -8, "outside the state buffer");
+  expectRefusal("/buffers/state/fills/0/offset", 1 << 30, "outside the state buffer");
+  expectRefusal("/buffers/state/fills/0/offset", -8, "-8 where an integer from 0");
+  expectRefusal("/buffers/state/fills/0/pattern", int64_t{1} << 32, "to 4294967295 belongs");
+  expectRefusal("/variants/0/inputs/0/shape/0", 1.5, "1.5 where an integer");
+  expectRefusal("/format_version", 1e99, "where an integer");
   expectRefusal("/variants/0/steps/1/inputs/0/offset", 48, "outside the inputs buffer");
   expectRefusal("/variants/0/steps/1/inputs/0/offset", 1, "no multiple");
   expectRefusal("/variants/0/steps/1/inputs/0/strides/0", -8, "stride -8");
@@ -68,6 +73,9 @@ TEST(ManifestTest, RefusesWhatItCannotTrust) {
   expectRefusal("/variants/0/inputs/0/type", "float7", "not an element type");
   expectRefusal("/variants", 3, "damaged");
   EXPECT_THROW(parseManifest(std::string(100000, '[')), InputError);
+  EXPECT_THROW(parseManifest(R"({"format_version": )" + std::string(100000, '[') +
+                             std::string(100000, ']') + "}"),
+               InputError);
 }
 
 TEST_F(BundleTest, ReplacesABundleAndLeavesNothingElse) {
@@ -95,6 +103,40 @@ TEST_F(BundleTest, AFailedWriteLeavesThePreviousBundle) {
   setrlimit(RLIMIT_FSIZE, &before);
   EXPECT_THAT(Bundle(folder).read("weights.bin"), ElementsAre(1));
   EXPECT_EQ(std::distance(fs::directory_iterator(parent.path()), {}), 1);
+}
+
+TEST_F(BundleTest, AKillLeavesThePreviousBundleAndTheNextWriteTidiesUp) {
+  write({1});
+  auto killedWhileWriting = [&] {
+    rlimit small = {1 << 16, 1 << 16};
+    std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
+    setrlimit(RLIMIT_FSIZE, &small);
+    write(std::vector<uint8_t>(1 << 17));
+  };
+  EXPECT_EXIT(killedWhileWriting(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_THAT(Bundle(folder).read("weights.bin"), ElementsAre(1));
+  EXPECT_EQ(std::distance(fs::directory_iterator(parent.path()), {}), 2);
+  write({2});
+  EXPECT_EQ(std::distance(fs::directory_iterator(parent.path()), {}), 1);
+}
+
+TEST_F(BundleTest, LeavesTheWorkOfAnotherWriterAlone) {
+  StagedFolder other(folder);
+  write({1});
+  EXPECT_TRUE(fs::exists(other.path()));
+}
+
+TEST_F(BundleTest, ReplacesItsOwnFilesAndKeepsOthers) {
+  manifest.sha256["stale/stream.bin"];
+  write({1});
+  manifest.sha256.erase("stale/stream.bin");
+  fs::create_directory(folder / "notes");
+  writeFile(folder / "notes/model.onnx", asBytes("mine"));
+  fs::create_symlink("nowhere", folder / "link");
+  write({2});
+  EXPECT_EQ(asText(readFile(folder / "notes/model.onnx")), "mine");
+  EXPECT_EQ(fs::read_symlink(folder / "link"), "nowhere");
+  EXPECT_FALSE(fs::exists(folder / "stale"));
 }
 
 TEST_F(BundleTest, RefusesAChangedMissingOrLinkedFile) {
