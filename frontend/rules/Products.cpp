@@ -272,8 +272,9 @@ static std::pair<Pair, Pair> findCrop(const Lowering &n, const Window &window, V
       size[axis] = full - low[axis] - window.padHigh[axis];
       continue;
     }
+    // SAME only ever crops, in libonnx's shapes and in ONNX Runtime.
     if (given.empty())
-      size[axis] = count * window.strides[axis];
+      size[axis] = std::min(count * window.strides[axis], full);
     int64_t total = std::max<int64_t>(full - size[axis], 0);
     low[axis] = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
   }
