@@ -9,25 +9,6 @@
 
 namespace deploy::frontend {
 
-using Renamer = llvm::function_ref<std::string(const std::string &)>;
-
-static void renameValues(onnx::NodeProto &node, Renamer rename) {
-  for (auto *names : {node.mutable_input(), node.mutable_output()})
-    for (std::string &name : *names)
-      if (!name.empty())
-        name = rename(name);
-  for (onnx::GraphProto *graph : subgraphsOf(node)) {
-    for (auto *infos :
-         {graph->mutable_input(), graph->mutable_output(), graph->mutable_value_info()})
-      for (onnx::ValueInfoProto &info : *infos)
-        info.set_name(rename(info.name()));
-    for (onnx::TensorProto &initializer : *graph->mutable_initializer())
-      initializer.set_name(rename(initializer.name()));
-    for (onnx::NodeProto &inner : *graph->mutable_node())
-      renameValues(inner, rename);
-  }
-}
-
 /// Replaces each reference to one of the function's attributes by the caller's value, else by the
 /// default, else by nothing.
 static void bindAttributes(onnx::NodeProto &node, const onnx::NodeProto &call,

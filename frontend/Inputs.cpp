@@ -20,6 +20,11 @@ static bool isNamed(const Dimension &size) {
   return !size.dim_param().empty() && size.dim_param() != "?";
 }
 
+/// Two sizes that a converter has given such a name need not be equal.
+static bool isPlaceholder(const Dimension &size) {
+  return size.dim_param() == "-1" || size.dim_param() == "None";
+}
+
 static const auto &sizesOf(const onnx::ValueInfoProto &input) {
   return input.type().tensor_type().shape().dim();
 }
@@ -90,7 +95,8 @@ static void applyShape(const onnx::ValueInfoProto &input, const Shape &shape, In
     throw InputError("input {} has the shape {} in the model, so it cannot be {}",
                      quote(input.name()), describeSizes(input, "?"), bundle::formatShape(shape));
   for (auto [size, given] : llvm::zip_equal(sizesOf(input), shape))
-    if (isNamed(size) && shapes.dims.emplace(size.dim_param(), given).first->second != given)
+    if (isNamed(size) && !isPlaceholder(size) &&
+        shapes.dims.emplace(size.dim_param(), given).first->second != given)
       throw InputError("the shape of input {} makes {} {}, but it is {} elsewhere",
                        quote(input.name()), quote(size.dim_param()), given,
                        shapes.dims[size.dim_param()]);

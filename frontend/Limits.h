@@ -1,4 +1,4 @@
-// The largest models that the compiler takes. docs/models.md lists these limits for users.
+// The largest models that the compiler takes. docs/limits.md lists these limits for users.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,9 @@ namespace deploy::frontend {
 constexpr uint64_t kMaxModelFileBytes = (uint64_t{1} << 31) - 1;
 /// Counted after functions are inlined.
 constexpr uint64_t kMaxNodes = 200'000;
-/// Of function calls and inlined branches.
+/// Initializers, inputs, outputs and value_info together.
+constexpr uint64_t kMaxDeclaredTensors = 5 * kMaxNodes;
+/// Of function calls and subgraphs.
 constexpr int kMaxNesting = 32;
 constexpr int kMaxRank = 32;
 constexpr int64_t kMaxTensorElements = int64_t{1} << 30;

@@ -1,74 +1,22 @@
-// Reads an ONNX file, and refuses what is not a well-formed model with a message that says why.
+// Takes a model's weights apart and sorts its nodes, and refuses one that is not well formed.
 
 #include "frontend/Model.h"
 
-#include "frontend/Limits.h"
+#include "frontend/InlinedSize.h"
+#include "frontend/ModelFile.h"
 #include "frontend/Protos.h"
 #include "support/Error.h"
 #include "support/Text.h"
 
-#include "onnx/defs/parser.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/MemoryBuffer.h"
 
-#include <fstream>
 #include <queue>
 
 namespace fs = std::filesystem;
-using namespace std::literals;
 using onnx::TensorProto;
 
 namespace deploy::frontend {
-
-//===----------------------------------------------------------------------===//
-// What kind of file is it?
-//===----------------------------------------------------------------------===//
-
-constexpr size_t kSniffedBytes = 128;
-
-[[noreturn]] static void refuseAsNotOnnx(std::string_view start) {
-  constexpr std::string_view kExport = "; export the model to ONNX, as with torch.onnx.export";
-  if (start.empty())
-    throw InputError("the file is empty");
-  if (start.starts_with("version https://git-lfs"))
-    throw InputError(
-        "this is a Git LFS pointer, not the model; fetch the model with `git lfs pull`");
-  if (start.starts_with("PK\x03\x04") && start.find(".npy") != std::string_view::npos)
-    throw InputError("this is a NumPy archive, not an ONNX model");
-  if (start.starts_with("PK\x03\x04"))
-    throw InputError("this is a zip archive such as a PyTorch checkpoint, not an ONNX model{}",
-                     kExport);
-  if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5)
-    throw InputError("this is a Python pickle such as a PyTorch checkpoint, not an ONNX model{}",
-                     kExport);
-  if (start.size() > 8 && start.substr(5).starts_with("\0\0\0{"sv))
-    throw InputError("this is a safetensors file, which holds weights but no graph{}", kExport);
-  if (start.starts_with("<!") || start.starts_with("<html"))
-    throw InputError("this is a web page, not an ONNX model; download the raw file");
-  // A model starts with its field 1, the IR version.
-  if (start.front() == '\x08')
-    throw InputError("the ONNX model is truncated or damaged; export or download it again");
-  throw InputError("this is not an ONNX model");
-}
-
-static onnx::ModelProto parseText(std::istream &file) {
-  onnx::ModelProto proto;
-  std::string text(std::istreambuf_iterator<char>(file), {});
-  if (auto status = onnx::OnnxParser::Parse(proto, text.c_str()); !status.IsOK())
-    throw InputError("{}", printable(status.ErrorMessage()));
-  return proto;
-}
-
-static onnx::ModelProto parseBinary(std::istream &file) {
-  std::string start(kSniffedBytes, '\0');
-  start.resize(file.read(start.data(), kSniffedBytes).gcount());
-  file.clear();
-  file.seekg(0);
-  onnx::ModelProto proto;
-  if (!proto.ParseFromIstream(&file) || !proto.has_graph())
-    refuseAsNotOnnx(start);
-  return proto;
-}
 
 //===----------------------------------------------------------------------===//
 // Weights
@@ -234,6 +182,38 @@ static void sortNodes(onnx::GraphProto &graph) {
   graph.mutable_node()->Swap(&sorted);
 }
 
+/// JSON holds only UTF-8, and ONNX Runtime ends a name at a zero byte.
+static std::string toText(const std::string &name) {
+  return escaped(name, [](char32_t code) { return code == 0; });
+}
+
+/// Otherwise two names could become one on their way into the bundle.
+static void makeNamesText(onnx::ModelProto &model) {
+  onnx::GraphProto &graph = *model.mutable_graph();
+  std::set<std::string> constants;
+  for (TensorProto &initializer : *graph.mutable_initializer()) {
+    constants.insert(initializer.name());
+    initializer.set_name(toText(initializer.name()));
+  }
+  for (auto *infos : {graph.mutable_input(), graph.mutable_output()})
+    for (onnx::ValueInfoProto &info : *infos) {
+      if (toText(info.name()) != info.name() && !constants.contains(info.name()))
+        throw InputError("the name {} of an input or output is not UTF-8 text; rename it",
+                         quote(info.name()));
+      info.set_name(toText(info.name()));
+    }
+  for (onnx::NodeProto &node : *graph.mutable_node()) {
+    node.set_name(toText(node.name()));
+    renameValues(node, toText);
+  }
+  for (onnx::FunctionProto &function : *model.mutable_functions()) {
+    for (auto *names : {function.mutable_input(), function.mutable_output()})
+      std::ranges::transform(*names, names->begin(), toText);
+    for (onnx::NodeProto &node : *function.mutable_node())
+      renameValues(node, toText);
+  }
+}
+
 Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto> &imports) {
   Opsets opsets;
   for (const onnx::OperatorSetIdProto &import : imports)
@@ -250,8 +230,8 @@ static Model prepare(onnx::ModelProto proto, const Folders &folders) {
     throw InputError("the model imports no operator set; the file may be truncated");
   if (graph.output().empty())
     throw InputError("the model has no outputs");
-  if (static_cast<uint64_t>(graph.node_size()) > kMaxNodes)
-    throw InputError("the model has {} nodes; the limit is {}", graph.node_size(), kMaxNodes);
+  checkInlinedSize(model.proto);
+  makeNamesText(model.proto);
 
   takeInitializers(model, folders);
   for (auto [index, node] : llvm::enumerate(*graph.mutable_node())) {
@@ -271,28 +251,13 @@ static Model prepare(onnx::ModelProto proto, const Folders &folders) {
 }
 
 Model loadModel(const fs::path &path) {
-  std::error_code error;
-  if (fs::is_directory(path, error))
-    throw InputError("this is a folder; name the .onnx file in it");
-  uint64_t size = fs::file_size(path, error);
-  if (error)
-    throw InputError("{}", error.message());
-  if (size > kMaxModelFileBytes)
-    throw InputError("the file has {} bytes, and an ONNX file ends at 2 GiB; save the weights as "
-                     "external data",
-                     size);
-  std::ifstream file(path, std::ios::binary);
-  if (!file)
-    throw InputError("{}", std::strerror(errno));
-  return prepare(path.extension() == ".onnxtxt" ? parseText(file) : parseBinary(file),
+  onnx::ModelProto proto = readModelFile(path);
+  return prepare(std::move(proto),
                  {fs::absolute(path).parent_path(), fs::canonical(path).parent_path()});
 }
 
 Model parseModel(std::string_view bytes, const fs::path &folder) {
-  onnx::ModelProto proto;
-  if (bytes.size() > kMaxModelFileBytes || !proto.ParseFromString(bytes) || !proto.has_graph())
-    refuseAsNotOnnx(bytes.substr(0, kSniffedBytes));
-  return prepare(std::move(proto), {fs::absolute(folder), fs::absolute(folder)});
+  return prepare(parseModelBytes(bytes), {fs::absolute(folder), fs::absolute(folder)});
 }
 
 } // namespace deploy::frontend

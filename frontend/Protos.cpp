@@ -53,6 +53,23 @@ std::vector<std::string> capturedNames(const onnx::NodeProto &node) {
   return {captured.begin(), captured.end()};
 }
 
+void renameValues(onnx::NodeProto &node, Renamer rename) {
+  for (auto *names : {node.mutable_input(), node.mutable_output()})
+    for (std::string &name : *names)
+      if (!name.empty())
+        name = rename(name);
+  for (onnx::GraphProto *graph : subgraphsOf(node)) {
+    for (auto *infos :
+         {graph->mutable_input(), graph->mutable_output(), graph->mutable_value_info()})
+      for (onnx::ValueInfoProto &info : *infos)
+        info.set_name(rename(info.name()));
+    for (onnx::TensorProto &initializer : *graph->mutable_initializer())
+      initializer.set_name(rename(initializer.name()));
+    for (onnx::NodeProto &inner : *graph->mutable_node())
+      renameValues(inner, rename);
+  }
+}
+
 onnx::NodeProto makeNode(const std::string &op, const std::vector<std::string> &inputs,
                          const std::string &output) {
   onnx::NodeProto node;

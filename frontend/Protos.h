@@ -19,6 +19,11 @@ std::vector<onnx::GraphProto *> subgraphsOf(onnx::NodeProto &node);
 /// The names that a node's subgraphs read from the graph around the node, each once.
 std::vector<std::string> capturedNames(const onnx::NodeProto &node);
 
+using Renamer = llvm::function_ref<std::string(const std::string &)>;
+
+/// Renames what a node reads and writes, and every value in its subgraphs.
+void renameValues(onnx::NodeProto &node, Renamer rename);
+
 onnx::NodeProto makeNode(const std::string &op, const std::vector<std::string> &inputs,
                          const std::string &output);
 onnx::NodeProto makeConstantNode(onnx::TensorProto value);

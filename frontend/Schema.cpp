@@ -67,8 +67,9 @@ static void runInference(Node &node, const onnx::OpSchema &schema, const Model &
       data[input->name] = &protos.emplace_back(input->constant->toProto(input->name));
   }
   inference::ModelLocalFunctionsMap functions;
-  for (const onnx::FunctionProto &function : model.proto.functions())
-    functions[function.domain() + ":" + function.name()] = &function;
+  if (!subgraphsOf(node.proto).empty())
+    for (const onnx::FunctionProto &function : model.proto.functions())
+      functions[function.domain() + ":" + function.name()] = &function;
   inference::GraphInferenceContext scope(types, {node.opsets.begin(), node.opsets.end()}, nullptr,
                                          functions);
   const onnx::ShapeInferenceOptions options;
