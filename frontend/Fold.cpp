@@ -12,6 +12,8 @@ constexpr int64_t kAlwaysFoldedBytes = 16 << 20;
 constexpr int64_t kMaxGrowth = 8;
 // All results together may take this much, and kMaxGrowth times the model's weights.
 constexpr int64_t kBaseBudgetBytes = 256 << 20;
+// A second or so of ONNX Runtime's time.
+constexpr double kMaxWindowSteps = 0x1p31;
 constexpr size_t kMaxSignatureBytes = 1024;
 
 static bool isOneOf(const Node &node, std::initializer_list<std::string_view> ops) {
@@ -72,6 +74,23 @@ Folder::Folder(const Model &model) : model(model), budgetBytes(kBaseBudgetBytes)
     budgetBytes += kMaxGrowth * std::ssize(tensor.bytes);
 }
 
+/// How many elements a convolution or a pool reads for each that it writes; 1 for any other op.
+static double windowSize(const Node &node) {
+  double size = 1;
+  const GraphValue *weights = node.is("QLinearConv") ? node.inputs[3]
+                              : isOneOf(node, {"Conv", "ConvInteger", "ConvTranspose"})
+                                  ? node.inputs[1]
+                                  : nullptr;
+  if (weights)
+    for (int64_t side :
+         llvm::drop_begin(weights->constant->shape, !weights->constant->shape.empty()))
+      size *= static_cast<double>(side);
+  else if (const onnx::AttributeProto *kernel = findAttribute(node.proto, "kernel_shape"))
+    for (int64_t side : kernel->ints())
+      size *= static_cast<double>(side);
+  return size;
+}
+
 bool Folder::isWorthStoring(const Node &node) const {
   // A loop's trip count is the model's to choose, and so would be our compile time.
   if (!subgraphsOf(node.proto).empty())
@@ -90,8 +109,10 @@ bool Folder::isWorthStoring(const Node &node) const {
     // Only the size of a selection is bounded when its shape is not known.
     if (!output->shape())
       return isOneOf(node, {"NonZero", "Compress", "Unique"}) && inputBytes <= kAlwaysFoldedBytes;
-    outputBytes +=
-        static_cast<int64_t>(Tensor{output->elementType(), *output->shape()}.expectedBytes());
+    Tensor result{output->elementType(), *output->shape()};
+    if (static_cast<double>(result.size()) * windowSize(node) > kMaxWindowSteps)
+      return false;
+    outputBytes += static_cast<int64_t>(result.expectedBytes());
   }
   return outputBytes <=
          std::min(budgetBytes, std::max(kAlwaysFoldedBytes, kMaxGrowth * inputBytes));

@@ -5,7 +5,7 @@
 #include "frontend/Limits.h"
 #include "frontend/rules/Rule.h"
 #include "midend/kernel/Body.h"
-#include "midend/nn/Constants.h"
+#include "midend/nn/Evaluate.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -162,6 +162,7 @@ void tryRule(Node &node, mlir::MLIRContext &context) {
     for (mlir::Operation &op : trial.body()) {
       checkOp(op, node);
       node.work = std::max(node.work, workOf(op));
+      (workOf(op) == Work::Products ? node.multiplyAdds : node.elementSteps) += nn::countSteps(&op);
     }
     for (const GraphValue *output : outputs)
       if (DataType type = output->elementType();

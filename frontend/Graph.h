@@ -50,6 +50,8 @@ struct Node {
   /// The NPU could run it: `cpuReason` says why the CPU is the better place in this graph.
   bool isLeftToCpu = false;
   Work work = Work::Movement;
+  /// The `nn::countSteps` of its rule's products, and of its other ops.
+  double multiplyAdds = 0, elementSteps = 0;
   /// Its inputs are constant, but its result is better not stored: each segment that reads the
   /// result gets a copy of the node.
   bool isDeferred = false;

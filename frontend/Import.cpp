@@ -59,6 +59,25 @@ static void refuseCpuNodes(llvm::ArrayRef<Segment> segments) {
                      count == 1 ? "a node needs" : std::format("{} nodes need", count), list);
 }
 
+static void checkAmountOfWork(llvm::ArrayRef<Segment> segments) {
+  std::vector<const Node *> nodes;
+  for (const Segment &segment : segments)
+    if (segment.isNpu)
+      llvm::append_range(nodes, segment.nodes);
+  double multiplyAdds = 0;
+  double elementSteps = 0;
+  for (size_t next = 0; next < nodes.size(); ++next) {
+    const Node &node = *nodes[next];
+    llvm::append_range(nodes, node.body);
+    if ((multiplyAdds += node.multiplyAdds) > kMaxMultiplyAdds)
+      throw InputError("with {} a run takes {:.2g} multiply-adds; the limit is {:.2g}",
+                       node.describe(), multiplyAdds, kMaxMultiplyAdds);
+    if ((elementSteps += node.elementSteps) > kMaxElementSteps)
+      throw InputError("with {} a run goes through {:.2g} elements; the limit is {:.2g}",
+                       node.describe(), elementSteps, kMaxElementSteps);
+  }
+}
+
 namespace {
 class Importer {
 public:
@@ -160,6 +179,7 @@ void Importer::addVariant(const InputShapes &shapes) {
     recordPlacement(segment);
   if (options.npuOnly)
     refuseCpuNodes(segments);
+  checkAmountOfWork(segments);
 
   bundle::Variant &variant = result.variants.emplace_back(shapes.dims);
   llvm::DenseSet<const GraphValue *> listed;

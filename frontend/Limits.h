@@ -15,6 +15,9 @@ constexpr uint64_t kMaxDeclaredTensors = 5 * kMaxNodes;
 constexpr int kMaxNesting = 32;
 constexpr int kMaxRank = 32;
 constexpr int64_t kMaxTensorElements = int64_t{1} << 30;
+/// The NPU's work in one run, at one set of shapes: the compiler lists every tile of it.
+constexpr double kMaxMultiplyAdds = 0x1p44;
+constexpr double kMaxElementSteps = 0x1p38;
 /// How many sets of input shapes one bundle can hold.
 constexpr uint64_t kMaxVariants = 64;
 constexpr int64_t kOldestOpset = 7;

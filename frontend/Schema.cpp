@@ -40,14 +40,15 @@ const onnx::OpSchema *findSchema(const Node &node) {
   return nullptr;
 }
 
-/// libonnx divides by these attributes, or indexes with them, without looking at them first.
+/// libonnx divides by these attributes, or indexes or allocates with them, without a check.
 static void checkAttributes(const onnx::NodeProto &node) {
   for (const onnx::AttributeProto &attribute : node.attribute()) {
     const std::string &name = attribute.name();
     bool isAxis = name == "axis";
     bool isCount = name.ends_with("_num_heads") || name == "blocksize" || name == "group";
     if ((isAxis && (attribute.i() < -kMaxRank || attribute.i() > kMaxRank)) ||
-        (isCount && (attribute.i() < 1 || attribute.i() > kMaxTensorElements)))
+        (isCount && (attribute.i() < 1 || attribute.i() > kMaxTensorElements)) ||
+        (name == "num_outputs" && attribute.i() > node.output_size()))
       throw std::out_of_range(std::format("its attribute {} is {}", name, attribute.i()));
   }
 }

@@ -115,6 +115,19 @@ def test_inputs_that_are_too_large():
     assert "33 axes" in refusal_of(model)
 
 
+@pytest.mark.parametrize(
+    ("node", "cause"),
+    [
+        ("y = MatMul(x, x)", "multiply-adds"),
+        ("y = MaxPool <kernel_shape = [99, 99]> (x)", "elements"),
+        ("c = ConstantOfShape(s)  y = MaxPool <kernel_shape = [1000, 1000]> (c)", "elements"),
+    ],
+)
+def test_too_much_work(node, cause):
+    text = f"(float[1,1,32768,32768] x) => (float[] y) {{ {node} }}"
+    assert f"{cause}; the limit" in refusal_of(model_from(text, s=[1, 1, 2000, 2000]))
+
+
 def test_a_file_that_is_too_large():
     with open("model.onnx", "wb") as file:
         file.truncate(100 << 30)

@@ -217,6 +217,26 @@ FailureOr<Bytes> evaluate(Operation *op, ArrayRef<ConstantData> operands) {
   return output.take();
 }
 
+double countSteps(Operation *op) {
+  auto count = [](ArrayRef<int64_t> sizes) {
+    return std::reduce(sizes.begin(), sizes.end(), 1.0,
+                       [](double lhs, double rhs) { return lhs * rhs; });
+  };
+  ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
+  if (auto matmul = dyn_cast<MatmulOp>(op))
+    return count(shape) * count(shapeOf(matmul.getLhs()).take_back());
+  if (auto conv = dyn_cast<ConvOp>(op))
+    return count(shape) * count(shapeOf(conv.getWeights()).drop_front());
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return count(shape.drop_back()) * (count(shapeOf(attention.getKey()).take_back(2)) +
+                                       count(shapeOf(attention.getValue()).take_back(2)));
+  if (auto pool = dyn_cast<PoolOp>(op))
+    return count(shape) * count(pool.getWindow());
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return count(shapeOf(reduce.getInput()));
+  return isa<ReshapeOp>(op) || op->getNumOperands() == 0 ? 0 : count(shape);
+}
+
 FailureOr<std::vector<Bytes>> evaluateFunction(func::FuncOp function, ArrayRef<Bytes> arguments) {
   DenseMap<Value, Bytes> computed;
   for (auto [argument, bytes] : llvm::zip_equal(function.getArguments(), arguments))

@@ -14,6 +14,9 @@ using Bytes = std::vector<char>;
 /// holds a scalar op that the evaluator does not know.
 mlir::FailureOr<Bytes> evaluate(mlir::Operation *op, llvm::ArrayRef<ConstantData> operands);
 
+/// How many multiply-adds a product takes, or how many elements another op goes through.
+double countSteps(mlir::Operation *op);
+
 /// The results of a function of nn ops and constants.
 mlir::FailureOr<std::vector<Bytes>> evaluateFunction(mlir::func::FuncOp function,
                                                      llvm::ArrayRef<Bytes> arguments);

@@ -13,6 +13,8 @@ namespace deploy::nn {
 // A result is stored if it is this small, or at most this many times the size of its operands.
 constexpr int64_t kAlwaysFoldedElements = 1 << 16;
 constexpr int64_t kMaxGrowth = 4;
+// Beyond this many steps, and kMaxGrowth for each element of its operands, the NPU is the faster.
+constexpr double kAlwaysFoldedSteps = 1 << 26;
 
 static int64_t storedElements(const ConstantData &data) {
   return data.isSplat() ? 1 : data.type().getNumElements();
@@ -53,6 +55,9 @@ static TypedAttr fold(Operation *op) {
       return cast<TypedAttr>(cast<Attribute>(shared.front()));
   }
   if (type.getNumElements() > std::max(kAlwaysFoldedElements, kMaxGrowth * operandElements))
+    return {};
+  if (countSteps(op) >
+      std::max(kAlwaysFoldedSteps, static_cast<double>(kMaxGrowth * operandElements)))
     return {};
   FailureOr<Bytes> bytes = evaluate(op, operands);
   return failed(bytes) ? TypedAttr() : makeElements(type, std::move(*bytes));
