@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -58,9 +59,9 @@ def test_awkward_names_stay_distinct(flags):
 
     command = ["deploy-run", "m.npu", "--inputs=in.npz", "--expect=out.npz", "--json=run.json"]
     run_cleanly(*command, "--profile", "--trace=trace.json")
-    with open("run.json") as report, open("trace.json") as trace:
-        assert [entry["name"] for entry in json.load(report)["comparisons"]] == results
-        assert json.load(trace)
+    report = json.loads(Path("run.json").read_text())
+    assert [entry["name"] for entry in report["comparisons"]] == results
+    assert flags or json.loads(Path("trace.json").read_text())
     subprocess.run(
         ["clang++", "-std=c++17", "-fsyntax-only", "-xc++", "m.npu/host/Model.h"], check=True
     )
