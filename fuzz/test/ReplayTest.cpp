@@ -32,7 +32,7 @@ TEST(Fuzz, RepairMakesChecksumsRight) {
   for (auto [target, marker, distance] : {Case{cdoTarget(), "CDO", 4},
                                           {pdiTarget(), "IDPP", 0},
                                           {xclbinTarget(), "aie_image", 48},
-                                          {npzTarget(), "}", 1}}) {
+                                          {npzTarget(), "), }", 4}}) {
     Bytes file = target.seeds().front();
     file.at(asText(file).find(marker) + distance) ^= 1;
     EXPECT_FALSE(target.accepts(file)) << target.name;
