@@ -107,8 +107,12 @@ bool Folder::isWorthStoring(const Node &node) const {
     if (!output)
       continue;
     // Only the size of a selection is bounded when its shape is not known.
+    if (!output->shape() && node.is("NonZero")) {
+      const Tensor &input = *node.inputs.front()->constant;
+      return input.size() * std::ssize(input.shape) <= kAlwaysFoldedBytes;
+    }
     if (!output->shape())
-      return isOneOf(node, {"NonZero", "Compress", "Unique"}) && inputBytes <= kAlwaysFoldedBytes;
+      return isOneOf(node, {"Compress", "Unique"}) && inputBytes <= kAlwaysFoldedBytes;
     Tensor result{output->elementType(), *output->shape()};
     if (static_cast<double>(result.size()) * windowSize(node) > kMaxWindowSteps)
       return false;

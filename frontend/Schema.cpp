@@ -53,6 +53,16 @@ static void checkAttributes(const onnx::NodeProto &node) {
   }
 }
 
+/// Inference gives the result an axis for each element of a shape, even of one that it cannot read.
+static void checkShapeOperands(const Node &node, const onnx::OpSchema &schema) {
+  for (auto [formal, input] : llvm::zip(schema.inputs(), node.inputs)) {
+    if (!input || !(formal.GetName().ends_with("shape") || node.is("ConstantOfShape")))
+      continue;
+    if (int64_t axes = Tensor{.shape = input->shape().value_or(Shape())}.size(); axes > kMaxRank)
+      throw std::out_of_range(std::format("it asks for {} axes; the limit is {}", axes, kMaxRank));
+  }
+}
+
 static void runInference(Node &node, const onnx::OpSchema &schema, const Model &model) {
   namespace inference = onnx::shape_inference;
   std::unordered_map<std::string, onnx::TypeProto *> types;
@@ -88,6 +98,7 @@ bool inferTypes(Node &node, const onnx::OpSchema &schema, const Model &model) {
   try {
     schema.Verify(node.proto);
     checkAttributes(node.proto);
+    checkShapeOperands(node, schema);
     runInference(node, schema, model);
     return true;
   } catch (const std::exception &error) {

@@ -113,6 +113,21 @@ def test_inputs_that_are_too_large():
     assert "the limit for a tensor" in refusal_of(model, "--dim", "n=1000000")
     model = model_from(f"(float{[1] * 33} x) => (float[] y) {{ y = Relu(x) }}")
     assert "33 axes" in refusal_of(model)
+    for node in ("Reshape(x, s)", "Expand(x, s)", "ConstantOfShape(s)"):
+        model = model_from(f"(float[4] x, int64[50000000] s) => (float[] y) {{ y = {node} }}")
+        assert "50000000 axes" in refusal_of(model)
+    model = model_from("(float[4] x) => (float[] y) { y = Split <num_outputs = 200000000> (x) }")
+    assert "num_outputs" in refusal_of(model)
+
+
+def test_a_huge_uniform_constant_is_never_stored(execute):
+    text = """(float[1] x) => (float[1,1] y) {
+        twos = ConstantOfShape <value = float[1] {2}> (shape)
+        sum = ReduceSum(twos)
+        y = Mul(x, sum)
+    }"""
+    (y,) = execute(model_from(text, shape=[2**15, 2**15]), {"x": np.float32([3])})
+    assert y == 3 * 2**31
 
 
 @pytest.mark.parametrize(

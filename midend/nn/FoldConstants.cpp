@@ -20,13 +20,18 @@ static int64_t storedElements(const ConstantData &data) {
   return data.isSplat() ? 1 : data.type().getNumElements();
 }
 
-/// The result of an op that only moves or maps elements is uniform if its one operand is.
+/// The result of an op that only moves, maps or reduces elements is uniform if its one operand is.
 static TypedAttr foldUniform(Operation *op, ArrayRef<ConstantData> operands) {
   RankedTensorType type = typeOf(op->getResult(0));
   if (!llvm::all_of(operands, [](const ConstantData &data) { return data.isSplat(); }))
     return {};
   if (isa<ReshapeOp, TransposeOp, SliceOp>(op))
     return DenseElementsAttr::getFromRawBuffer(type, operands.front().bytes());
+  if (auto reduce = dyn_cast<ReduceOp>(op); reduce && type.getElementType().isF32()) {
+    double terms = countSteps(op) / static_cast<double>(type.getNumElements());
+    double value = operands.front().number(0) * (reduce.getKind() == Reduction::Sum ? terms : 1);
+    return DenseElementsAttr::get(type, static_cast<float>(value));
+  }
   if (!isa<MapOp>(op))
     return {};
   OwningOpRef<Operation *> single = op->clone();
