@@ -33,6 +33,8 @@ PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 # Near a zero of these, the error is that of the terms that cancel.
 CANCELLING = {"Cos", "Elu", "Gelu", "LogSoftmax", "Mish", "Sin", "Softplus"}
 CANCELLED = 0.25
+# ONNX Runtime's Sigmoid is itself off by about 2^-23, however small its value.
+SIGMOID_FLOOR = 2.0**-23
 # ONNX Runtime leaves some sums of no products unwritten.
 SUMS_WRONGLY_IF_EMPTY = PRODUCTS | {"ConvInteger", "MatMulInteger"}
 LARGEST = 2.0**30
@@ -144,5 +146,7 @@ class Reference:
                 )
             for name, array in results.items():
                 least = CANCELLED if op in CANCELLING else 0.0
+                if op == "Sigmoid":
+                    least = SIGMOID_FLOOR / rounding
                 values[name] = disturb(array, least) if step.rounds else array
         return values
