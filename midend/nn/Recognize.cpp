@@ -146,6 +146,19 @@ static std::pair<Value, Value> asQuotient(Value term) {
   return {};
 }
 
+/// Names the nodes of all ops on the way from `input` to `root`.
+static Location locationOfAll(Value input, Operation *root) {
+  llvm::SetVector<Operation *> ops;
+  ops.insert(root);
+  for (size_t next = 0; next < ops.size(); ++next)
+    for (Value operand : ops[next]->getOperands())
+      if (Operation *producer = operand.getDefiningOp();
+          operand != input && producer && producer->getNumOperands() != 0)
+        ops.insert(producer);
+  return FusedLoc::get(root->getContext(),
+                       llvm::map_to_vector(ops, [](Operation *op) { return op->getLoc(); }));
+}
+
 /// (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon)
 static LogicalResult recognizeLayerNorm(MapOp op, PatternRewriter &rewriter) {
   auto [centred, deviation] = asQuotient(op);
@@ -160,8 +173,8 @@ static LogicalResult recognizeLayerNorm(MapOp op, PatternRewriter &rewriter) {
   int64_t axis = sum.getAxes().front();
   if (product(shapeOf(sum).drop_front(axis)) != 1)
     return failure();
-  rewriter.replaceOpWithNewOp<LayerNormOp>(op, op.getType(), input, axis,
-                                           APFloat(static_cast<float>(epsilon)));
+  rewriter.replaceOp(op, LayerNormOp::create(rewriter, locationOfAll(input, op), op.getType(),
+                                             input, axis, APFloat(static_cast<float>(epsilon))));
   return success();
 }
 
@@ -175,7 +188,8 @@ static LogicalResult recognizeSoftmax(MapOp op, PatternRewriter &rewriter) {
       input.getType() != op.getType() || powers.getType() != op.getType() ||
       sum.getAxes() != max.getAxes() || sum.getAxes().size() != 1)
     return failure();
-  rewriter.replaceOpWithNewOp<SoftmaxOp>(op, op.getType(), input, sum.getAxes().front());
+  rewriter.replaceOp(op, SoftmaxOp::create(rewriter, locationOfAll(input, op), op.getType(), input,
+                                           sum.getAxes().front()));
   return success();
 }
 
@@ -217,7 +231,7 @@ static LogicalResult recognizeGelu(MapOp op, PatternRewriter &rewriter) {
     if (whole.coefficient != 0.5 || !whole.divisors.empty() || whole.factors.size() != 2 ||
         !llvm::is_contained(whole.factors, x))
       continue;
-    Builder b(op.getLoc(), rewriter);
+    Builder b(locationOfAll(x, op), rewriter);
     rewriter.replaceOp(op, b.map({x}, exact ? gelu : geluByTanh));
     return success();
   }
