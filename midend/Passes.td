@@ -38,8 +38,8 @@ def SplitOperands : ArrayPass<"array-split-operands"> {
   let description = [{
     Eight values share an exponent, so one large value costs its neighbours their bits. That is the
     rule after a normalisation, where a few channels are far larger than the rest, and in attention,
-    where one weight often is. Those operands are split, and both operands in a precise layer. It
-    costs multiplications, but no bytes from DRAM unless the operand is a constant.
+    where one weight often is. Those operands are split, and both in a precise layer or a sparse
+    product. It costs multiplications, but no bytes from DRAM unless the operand is a constant.
   }];
 }
 

@@ -135,10 +135,11 @@ static Value applyMatrix(Lowering &n, Value input, const Axis &axis,
   int64_t inner = product(llvm::ArrayRef(shape).drop_front(axis.index + 1));
   shape[axis.index] = axis.to;
   Value matrix = n.constant({axis.to, axis.from}, weights);
-  if (inner == 1)
-    return n.reshape(n.matmul(n.reshape(input, {outer, axis.from}), n.transposeMatrices(matrix)),
-                     shape);
-  return n.reshape(n.matmul(matrix, n.reshape(input, {outer, axis.from, inner})), shape);
+  Value lines = n.reshape(input, inner == 1 ? nn::Shape{outer, axis.from}
+                                            : nn::Shape{outer, axis.from, inner});
+  return n.reshape(inner == 1 ? n.matmul(lines, n.transposeMatrices(matrix), /*isSparse=*/true)
+                              : n.matmul(matrix, lines, /*isSparse=*/true),
+                   shape);
 }
 
 static Value resizeAxis(Lowering &n, Value input, const Axis &axis) {

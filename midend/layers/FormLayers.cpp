@@ -182,6 +182,8 @@ void Lowering::lower(nn::MatmulOp matmul) {
   a.insert(a.end() - 1, 0);
   b.push_back(std::exchange(b[b.size() - 2], 0));
   Value left = builder.load(lhs, a), right = builder.load(rhs, b);
+  for (Value factor : {left, right})
+    factor.getDefiningOp<LoadOp>().setSplit(matmul.getSparse());
   Value sum = ContractOp::create(builder, left, right, ArrayRef<int64_t>{nn::rankOf(matmul)});
   finishLayer(builder, sum, result, steps(result));
 }

@@ -37,7 +37,7 @@ struct SplitOperandsPass : deploy::array::impl::SplitOperandsBase<SplitOperandsP
                          (any_of(operands, isNormalised) ||
                           touchesNormalisation<LoadOp>(tensorOf(layer.getStore())));
       for (LoadOp load : operands)
-        load.setSplit(layer.getPrecise() || isAttention || isNormalised(load));
+        load.setSplit(load.getSplit() || layer.getPrecise() || isAttention || isNormalised(load));
     }
   }
 };

@@ -81,12 +81,12 @@ Value Builder::broadcast(Value input, Sizes shape) {
                        [](ImplicitLocOpBuilder &, ValueRange x) { return x.front(); });
 }
 
-Value Builder::matmul(Value lhs, Value rhs) {
+Value Builder::matmul(Value lhs, Value rhs, bool isSparse) {
   lhs = withRank(lhs, rankOf(rhs));
   rhs = withRank(rhs, rankOf(lhs));
   Shape shape = broadcastOrFirst(shapeOf(lhs).drop_back(2), shapeOf(rhs).drop_back(2));
   shape.append({shapeOf(lhs).take_back(2).front(), shapeOf(rhs).back()});
-  return create<MatmulOp>(reducedType(Reduction::Sum, lhs, shape), lhs, rhs);
+  return create<MatmulOp>(reducedType(Reduction::Sum, lhs, shape), lhs, rhs, isSparse);
 }
 
 Value Builder::conv(Value input, Value weights, Sizes strides, Sizes dilations, int64_t groups) {

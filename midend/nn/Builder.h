@@ -45,7 +45,7 @@ public:
   Value broadcast(Value input, Sizes shape);
 
   /// The operand of lower rank gains leading axes.
-  Value matmul(Value lhs, Value rhs);
+  Value matmul(Value lhs, Value rhs, bool isSparse = false);
   Value conv(Value input, Value weights, Sizes strides, Sizes dilations, int64_t groups);
   Value pool(Reduction kind, Value input, Sizes window, Sizes strides, Sizes dilations);
   Value reduce(Reduction kind, Value input, Sizes axes);

@@ -88,8 +88,11 @@ def Nn_MatmulOp : Nn_Op<"matmul"> {
   let description = [{
     `[batch..., M, K] x [batch..., K, N] -> [batch..., M, N]`. Ranks are equal, and each batch size
     is the result's or 1. f32 gives f32; any pair of i8 and ui8 gives exact i32 sums.
+
+    A `sparse` product has few terms in each sum, as an interpolation has. Their errors do not
+    average out, so each factor must keep its own leading bits beside larger neighbours.
   }];
-  let arguments = (ins Nn_FactorTensor:$lhs, Nn_FactorTensor:$rhs);
+  let arguments = (ins Nn_FactorTensor:$lhs, Nn_FactorTensor:$rhs, UnitAttr:$sparse);
   let results = (outs Nn_WideTensor:$result);
   let assemblyFormat = "$lhs `,` $rhs attr-dict `:` functional-type(operands, results)";
 }
