@@ -117,8 +117,9 @@ static void applyShape(const onnx::ValueInfoProto &input, const Shape &shape, In
         if (std::string flag = "--dim " + shellWord(open.dim_param() + "=1");
             !llvm::is_contained(flags, flag))
           flags.push_back(flag);
-  throw InputError("input {} has the symbolic size {}; fix it with {}", quote(input.name()),
-                   quote(size.dim_param()), llvm::join(flags, " "));
+  throw InputError("input {} has the symbolic size {}; fix it with {}{}", quote(input.name()),
+                   quote(size.dim_param()), llvm::join(flags, " "),
+                   flags.size() > 1 ? ", with your own sizes in place of 1" : "");
 }
 
 static Shape declaredShape(const onnx::GraphProto &graph, const onnx::ValueInfoProto &input,
