@@ -69,10 +69,12 @@ static void checkAmountOfWork(llvm::ArrayRef<Segment> segments) {
   for (size_t next = 0; next < nodes.size(); ++next) {
     const Node &node = *nodes[next];
     llvm::append_range(nodes, node.body);
-    if ((multiplyAdds += node.multiplyAdds) > kMaxMultiplyAdds)
+    multiplyAdds += node.multiplyAdds;
+    elementSteps += node.elementSteps;
+    if (multiplyAdds > kMaxMultiplyAdds)
       throw InputError("with {} a run takes {:.2g} multiply-adds; the limit is {:.2g}",
                        node.describe(), multiplyAdds, kMaxMultiplyAdds);
-    if ((elementSteps += node.elementSteps) > kMaxElementSteps)
+    if (elementSteps > kMaxElementSteps)
       throw InputError("with {} a run goes through {:.2g} elements; the limit is {:.2g}",
                        node.describe(), elementSteps, kMaxElementSteps);
   }

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from itertools import pairwise
 from pathlib import Path
 
 import deploy_compile as dc
@@ -74,7 +75,7 @@ def with_functions(count, calls, leaf):
         names = ["a", *(f"t{call}" for call in range(1, calls)), "b"]
         body = [
             helper.make_node(f"F{index + 1}", [source], [result], domain="local")
-            for source, result in zip(names, names[1:], strict=False)
+            for source, result in pairwise(names)
         ]
         body = body if index + 1 < count else [leaf]
         model.functions.append(
@@ -144,7 +145,7 @@ def test_too_much_work(node, cause):
 
 
 def test_a_file_that_is_too_large():
-    with open("model.onnx", "wb") as file:
+    with Path("model.onnx").open("wb") as file:
         file.truncate(100 << 30)
     assert "2 GiB" in refusal("deploy-compile", "model.onnx")
 
@@ -177,11 +178,11 @@ def test_text_that_nests_too_deep():
 
 
 def test_tensor_files_that_are_too_large(dense):
-    with zipfile.ZipFile("in.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("x.npy", "w") as entry:
-            np.lib.format.write_array(entry, np.zeros(257 << 20, np.uint8))
+    archive = zipfile.ZipFile("in.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with archive, archive.open("x.npy", "w") as entry:
+        np.lib.format.write_array(entry, np.zeros(257 << 20, np.uint8))
     assert "unpacks to more" in refusal("deploy-run", dense.path, "--inputs", "in.npz")
-    with open("in.npy", "wb") as file:
+    with Path("in.npy").open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (2**17, 2**17)}
         np.lib.format.write_array_header_1_0(file, header)
         file.flush()

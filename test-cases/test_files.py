@@ -82,7 +82,7 @@ def test_bad_arrays_are_refused(bundle, arrays, cause):
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 def test_each_version_of_npy(bundle, version):
     for name, array in (("a", np.asfortranarray(A.astype(">f8"))), ("b", B.astype(np.int32))):
-        with open(f"{name}.npy", "wb") as file:
+        with Path(f"{name}.npy").open("wb") as file:
             np.lib.format.write_array(file, array, version)
     expect_right_answer(bundle, "b.npy", "a.npy")
 
