@@ -67,6 +67,9 @@ def with_explicit_pads(variant):
 
 def answer(variant):
     """ONNX Runtime's outputs."""
+    # Its Squeeze fails on an empty name at the end.
+    if variant.operands[-1] is None:
+        return answer(replace(variant, operands=variant.operands[:-1]))
     # With dilations it refuses SAME in a convolution, and pads a pool as if there were none.
     is_same = variant.attributes.get("auto_pad", "").startswith("SAME")
     counts_padding = variant.attributes.get("count_include_pad")
