@@ -70,6 +70,13 @@ def cells(result: Measurement | str) -> list[str]:
     ]
 
 
+def rows_on_page(table: str, name: str) -> list[str]:
+    """What the page says of a model that has not been measured on this machine."""
+    lines = PAGE.read_text().partition(f"<!-- table: {table} -->\n")[2].split("\n\n")[0]
+    title = re.escape(CATALOG[name].title)
+    return re.findall(rf"^\| {title}(?:, `--precision high`)? \|.*", lines, re.MULTILINE)
+
+
 def results_table(zoo: Zoo, batch: int) -> list[str]:
     lines = [
         "| model | nodes on the CPU | dispatches | error | cosine | estimated time, ms "
@@ -79,6 +86,7 @@ def results_table(zoo: Zoo, batch: int) -> list[str]:
     for name, entry in CATALOG.items():
         if batch == 1 or entry.recipe != "decoder":
             measured = rows(name, load(results_path(zoo, name, batch)))
+            measured = measured or rows_on_page(f"batch {batch}", name)
             lines += measured or [f"| {entry.title} |{' |' * 6} not measured |"]
     return lines
 
@@ -90,6 +98,8 @@ def cpu_table(zoo: Zoo) -> list[str]:
         if isinstance(result, Measurement) and result.cpu_ops:
             counts = (f"{count} {op}" for op, count in Counter(result.cpu_ops).items())
             lines.append(f"| {entry.title} | {', '.join(counts)} |")
+        elif result is None:
+            lines += rows_on_page("cpu", name)
     return lines
 
 

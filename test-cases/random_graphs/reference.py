@@ -120,7 +120,8 @@ class Reference:
             values = self._perturbed(source, ROUNDING[precision])
             for name in self.inexact.intersection(names):
                 deviation = np.abs(values[name] - self.values[name])
-                deviation = np.where(deviation > 0, np.maximum(deviation, LEAST_NORMAL), deviation)
+                size = np.abs(self.values[name])
+                deviation = np.maximum(deviation, np.where(size < LEAST_NORMAL, size, 0))
                 worst[name] = np.maximum(worst[name], np.nan_to_num(deviation, nan=np.inf))
         return {name: MARGIN * deviation for name, deviation in worst.items()}
 
