@@ -121,7 +121,7 @@ class Reference:
             for name in self.inexact.intersection(names):
                 deviation = np.abs(values[name] - self.values[name])
                 size = np.abs(self.values[name])
-                deviation = np.maximum(deviation, np.where(size < LEAST_NORMAL, size, 0))
+                deviation = np.maximum(deviation, np.minimum(size, LEAST_NORMAL))
                 worst[name] = np.maximum(worst[name], np.nan_to_num(deviation, nan=np.inf))
         return {name: MARGIN * deviation for name, deviation in worst.items()}
 
