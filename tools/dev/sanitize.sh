@@ -10,6 +10,8 @@ export PATH=$build/bin:$PATH PYTHONPATH=$build/python DEPLOY_DEVICE=emulator
 # then use without saying so. 23 is none of the commands' own exit statuses.
 export ASAN_OPTIONS=allow_user_poisoning=0:detect_container_overflow=0:exitcode=23
 export UBSAN_OPTIONS=print_stacktrace=1:exitcode=23
+# ASan holds freed memory back, so the process's size says nothing here. It finds leaks itself.
+export GTEST_FILTER='-*.MemoryStaysFlat*'
 
 compiler=ON
 case ${1:-} in
