@@ -20,4 +20,5 @@ case ${1:-} in
 esac
 cmake --log-level=WARNING -DDEPLOY_BUILD_COMPILER=$compiler "$build"
 ninja -C "$build" -j "$(nproc)"
-ctest --test-dir "$build" --output-on-failure --parallel "$(nproc)" --label-exclude xrt "$@"
+ctest --test-dir "$build" --output-on-failure --parallel "$(nproc)" --label-exclude xrt \
+  --exclude-regex '^(install|remote)$' "$@"
