@@ -30,6 +30,7 @@ dependencies:
   - clangxx=21.1.8
   - clang-tools=21.1.8
   - lld
+  - patchelf
   # Python package, tests, examples and linters.
   - numpy=2.4
   - ml_dtypes=0.5.4
@@ -40,6 +41,8 @@ dependencies:
   - lit=22.1.1
   - pytest
   - pytest-xdist
+  - nbclient
+  - ipykernel
   - ruff
   - mypy
   - huggingface_hub
