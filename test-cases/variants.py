@@ -295,8 +295,14 @@ def rounding():
         limits = np.iinfo(point.dtype)
         every = np.arange(limits.min, limits.max + 1).astype(point.dtype)
         yield Variant("DequantizeLinear", 13, [Fed(every), floats(scale), point], tolerance=0)
+    # Beside a tie, where rounding the input to bf16 first would land on it or beyond.
+    near = np.concatenate([halves + 100.01, halves + 99.99])
+    for op in ("Round", "Floor", "Ceil"):
+        yield Variant(op, 13, [Fed(near)], tolerance=0)
+    yield Variant("Cast", 13, [Fed(near)], {"to": helper.TensorProto.INT32})
     for scale, dtype in product((0.5, 0.1, 0.0235), (np.uint8, np.int8, np.int16)):
         parameters = [floats(scale), np.array(3, dtype)]
+        yield Variant("QuantizeLinear", 21, [Fed(near * floats(scale)), *parameters])
         x = fed(40, low=0, high=127, dtype=dtype)
         yield Variant("DequantizeLinear", 21, [x, *parameters], tolerance=2**-14)
     for axis, size in ((None, 4), (0, 2), (-1, 5)):

@@ -15,8 +15,17 @@ using namespace deploy::array;
 
 namespace {
 
+/// Rounding a model's input to bf16 first would often carry it across the next whole number.
+bool isRoundedInput(TensorOp tensor, LayerOp layer) {
+  return tensor.getBuffer() == Buffer::Inputs && getElementTypeOrSelf(tensor).isF32() &&
+         any_of(*layer.getBody(),
+                IsaPred<math::RoundEvenOp, math::FloorOp, math::CeilOp, arith::FPToSIOp>);
+}
+
 bool needsWideElements(Operation *access, LayerOp layer, const Roles &roles) {
   if (layer.getPrecise() && getElementTypeOrSelf(tensorOf(access)).isF32())
+    return true;
+  if (isRoundedInput(tensorOf(access), layer))
     return true;
   // A kernel broadcasts only words along its lanes.
   if (roles.kind == Roles::Kind::Rows && !roles.rowDims.empty() &&
