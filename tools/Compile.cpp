@@ -25,7 +25,7 @@ constexpr const char *kConstantsFile = "constants.bin";
 constexpr int64_t kMaxPrintedElements = 64;
 
 /// What is reported as each stage begins. The fractions suit a model of some tens of megabytes.
-static const std::map<std::string_view, Progress> kProgressAt = {
+constexpr std::pair<std::string_view, Progress> kProgressAt[] = {
     {"load", {"reading the model", 0}},
     {"import", {"placing nodes", 0.05}},
     {kNnStage, {"simplifying the graph", 0.1}},
@@ -157,8 +157,9 @@ Pipeline::Pipeline(const ModelSource &source, const CompileOptions &options) : o
 
 void Pipeline::begin(std::string_view stage) {
   throwIfInterrupted();
-  if (auto known = kProgressAt.find(stage); known != kProgressAt.end())
-    progress = known->second;
+  for (const auto &[name, reached] : kProgressAt)
+    if (name == stage)
+      progress = reached;
   if (isCancelled())
     throw Interrupted();
 }
