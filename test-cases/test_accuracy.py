@@ -243,8 +243,10 @@ def test_looking_at_a_gated_layer_does_not_change_it():
 
 @once
 def test_layers_of_a_quantised_model_with_several_shapes():
-    text = """(float[batch,64] x) => (float[batch,64] y) {
-        [quantise] q = QuantizeLinear(x, step, zero)
+    text = """(float[batch,64] x) => (float[?,64] y) {
+        [round] h = Tanh(x)
+        [repeat] t = Concat<axis = 0>(h, h)
+        [quantise] q = QuantizeLinear(t, step, zero)
         [first] a = QLinearMatMul(q, step, zero, w, fine, none, step, zero)
         [second] b = QLinearMatMul(a, step, zero, w, fine, none, step, zero)
         [dequantise] y = DequantizeLinear(b, step, zero)
@@ -254,7 +256,7 @@ def test_layers_of_a_quantised_model_with_several_shapes():
     onnx.save(model_from(text, w=w, zero=np.uint8(128), none=np.int8(0), **scales), "model.onnx")
     printed = compile_model("--layers", "--dim=batch=8,24")
     layers = layers_in(printed)
-    # Rounding the input tips some steps, and a product that is fed the reference's tips only ties.
+    # Rounding to bf16 tips some steps, and a product that is fed the reference's tips only ties.
     assert "no layer breaks" in printed and layers["first"][1] > 0.002
     assert all(layers[name][0] < layers[name][1] / 5 for name in ["first", "dequantise"])
 
@@ -349,10 +351,11 @@ def test_one_node_or_op_type_gets_high_precision(node, choice):
 
 
 @once
-@pytest.mark.parametrize("choice", ["embed", "Sqrt"])
-def test_a_choice_that_raises_nothing_gets_a_warning(choice):
+def test_a_choice_that_raises_nothing_gets_a_warning():
     onnx.save(encoder_layer(), "model.onnx")
-    assert f'warning: --precision names "{choice}"' in compile_model(f"--precision={choice}=high")
+    assert 'warning: --precision names "embed"' in compile_model("--precision=embed=high")
+    # A part of a LayerNorm that the graph writes out raises the whole.
+    assert "warning" not in compile_model("--precision=Sqrt=high")
 
 
 @once
@@ -409,7 +412,9 @@ def test_auto_raises_only_a_detectors_box_arithmetic():
 
     compile_model()
     assert worst_pixels() > 2
-    printed = compile_model("--precision=auto", "--inputs=in.npz", "--max-error=0.5")
+    # Only the emulator's times are the same in every run.
+    flags = ["--inputs=in.npz", "--max-error=0.5", "--device=emulator"]
+    printed = compile_model("--precision=auto", *flags)
     assert worst_pixels() <= 0.5 and "PASS" in printed
     raised = json.loads(Path("model.npu/manifest.json").read_text())["options"]["precise"]
     assert raised and set(raised) <= {"corner1", "corner2", "sum", "centre", "extent", "size"}

@@ -232,7 +232,7 @@ def test_names_from_a_model_stay_text(look):
         return [rows("placement").map((row) => row[0]), rows("accuracy")[0][0], texts("#origin")[0],
             all("img, script").length]""",
     )
-    assert sorted(seen[0]) == sorted([*names[:-1], "\\u001b[31m\\u202eBAD\ufffd"])
+    assert sorted(seen[0]) == sorted([*names[:-1], "\\u001b[31m\\u202eBAD\\xff"])
     assert seen[1] == names[1] and names[0] in seen[2] and seen[3] == 4
 
 
