@@ -9,6 +9,7 @@ export PATH=$build/bin:$PATH PYTHONPATH=$build/python DEPLOY_DEVICE=emulator
 # MLIR and Protobuf are not instrumented: their inline code would poison memory that the libraries
 # then use without saying so. 23 is none of the commands' own exit statuses.
 export ASAN_OPTIONS=allow_user_poisoning=0:detect_container_overflow=0:exitcode=23
+export LSAN_OPTIONS=suppressions=$build/../tools/dev/leaks.supp:print_suppressions=0
 export UBSAN_OPTIONS=print_stacktrace=1:exitcode=23
 # ASan holds freed memory back, so the process's size says nothing here. It finds leaks itself.
 export GTEST_FILTER='-*.MemoryStaysFlat*'
