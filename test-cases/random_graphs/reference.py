@@ -30,8 +30,6 @@ SELECTING = (
 STEPS = {"Ceil", "Floor", "Round", "Sign"}
 # In bfp16 an element shares its exponent with larger ones.
 PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
-# Resize is such a product too, whose operands always have two parts.
-TWO_PARTS = 2.0**-15
 # The cores flush smaller numbers to zero.
 LEAST_NORMAL = 2.0**-126
 # Near a zero of these, the error is that of the terms that cancel.
@@ -132,9 +130,8 @@ class Reference:
             signs = 2 * rng.integers(2, size=array.shape, dtype=np.int8) - 1 if rng else 1
             return np.asarray(array + rounding * np.maximum(np.abs(array), least) * signs, "f")
 
-        def beside_neighbours(op, array):
-            share = 1 if op in PRODUCTS else TWO_PARTS / rounding if op == "Resize" else 0
-            return share * np.abs(array).max(initial=0) if is_float(array) else 0.0
+        def largest(array):
+            return np.abs(array).max(initial=0)
 
         values = dict(self.values)
         for step in self.steps:
@@ -147,7 +144,7 @@ class Reference:
             else:
                 results = step.run(
                     {
-                        name: disturb(array, beside_neighbours(op, array))
+                        name: disturb(array, largest(array) if op in PRODUCTS else 0.0)
                         for name, array in operands.items()
                     }
                 )

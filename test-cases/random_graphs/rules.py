@@ -212,8 +212,6 @@ def normalize(b):
     if len(shape) < 3 or b.chance(0.6):
         axis = b.choose(-1, b.axis(x))
         affine = [b.operand(FLOAT, shape[axis:], weights=0.8) for _ in range(b.between(1, 2))]
-        # One tensor as both scale and bias would hide their cancellation from the bound.
-        affine = list(dict.fromkeys(affine))
         b.add("LayerNormalization", x, *affine, axis=axis, epsilon=2**-7)
         return
     scale, bias, mean = (b.operand(FLOAT, shape[1:2], weights=0.8) for _ in range(3))
