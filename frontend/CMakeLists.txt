@@ -10,7 +10,7 @@ deploy_library(deploy-frontend
     rules/Normalization.cpp rules/Pooling.cpp rules/Products.cpp rules/Quantization.cpp
     rules/Reduction.cpp rules/Resize.cpp rules/Rule.cpp rules/Window.cpp
   LINK
-    deploy-bundle deploy-kernel deploy-nn
+    deploy-bundle deploy-kernel deploy-nn deploy-onnx-support
     ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf onnxruntime::onnxruntime)
 target_link_libraries(deploy-frontend PRIVATE deploy-mlir-headers)
 target_precompile_headers(deploy-frontend PRIVATE Precompiled.h)

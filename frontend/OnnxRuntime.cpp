@@ -4,6 +4,7 @@
 
 #include "frontend/Limits.h"
 #include "support/Error.h"
+#include "support/onnx/ExactProducts.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -94,8 +95,9 @@ static Wrapped wrap(const Node &node, const Model &model) {
   return wrap(&node, inputs.getArrayRef(), outputs, model);
 }
 
-/// Throws Ort::Exception.
-static Ort::Session open(const onnx::ModelProto &proto) {
+/// Throws Ort::Exception or InputError.
+static Ort::Session open(onnx::ModelProto proto) {
+  makeProductsExact(proto);
   // Never destroyed, since ONNX Runtime's own statics may go first.
   static const Ort::Env &environment = *new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "deploy-compile");
   Ort::SessionOptions options;

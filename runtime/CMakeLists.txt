@@ -6,7 +6,8 @@ deploy_library(deploy-runtime
           OnnxSession.cpp Session.cpp Tensor.cpp
   LINK deploy-bundle)
 target_link_libraries(deploy-runtime
-  PRIVATE deploy-emulator onnxruntime::onnxruntime Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE deploy-emulator deploy-onnx-support
+          onnxruntime::onnxruntime Threads::Threads ${CMAKE_DL_LIBS})
 
 # The same as one shared library, for applications and the Python package:
 #   find_package(deploy-compile) and link deploy::runtime.

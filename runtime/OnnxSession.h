@@ -5,6 +5,10 @@
 
 #include <filesystem>
 
+namespace onnx {
+class ModelProto;
+} // namespace onnx
+
 namespace deploy::runtime {
 
 class OnnxSession {
@@ -21,6 +25,7 @@ public:
 
   /// Throws InputError.
   OnnxSession(std::span<const uint8_t> model, const Options &options);
+  OnnxSession(onnx::ModelProto &&model, const Options &options);
   OnnxSession(OnnxSession &&) noexcept;
   ~OnnxSession();
 

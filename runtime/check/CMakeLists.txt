@@ -2,8 +2,7 @@ find_package(Protobuf REQUIRED CONFIG)
 find_package(ONNX REQUIRED CONFIG)
 find_library(ZIP_LIBRARY zip REQUIRED)
 
-# Tensor files and the comparison, apart from the runtime so that an application needs neither
-# libonnx nor libzip.
+# Tensor files and the comparison, apart from the runtime so that an application needs no libzip.
 deploy_library(deploy-check
   SOURCES Check.cpp CheckResult.cpp Compare.cpp Npy.cpp OnnxTensor.cpp Reference.cpp SampleInputs.cpp
           TensorFiles.cpp

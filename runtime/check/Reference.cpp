@@ -188,7 +188,7 @@ Reference::Reference(const std::filesystem::path &path, const ReferenceOptions &
     expose(*model.mutable_graph(), options.exposed);
     disturb(*model.mutable_graph(), {disturbed.begin(), disturbed.end()});
     session.emplace(
-        asBytes(model.SerializeAsString()),
+        std::move(model),
         OnnxSession::Options{.optimize = false, .dataFolder = absolute(path).parent_path()});
   } catch (const InputError &error) {
     throw InputError("{}: there is no reference to check against. {}", path.string(), error.what());
