@@ -67,6 +67,24 @@ void describeTensors(func::FuncOp function, Segment &segment, Design &design) {
           {*tensor.getAddress(), uint64_t(tensor.getBytes()), borderPattern(tensor)});
 }
 
+/// The driver keeps the configuration and every stream of an open bundle in one heap.
+LogicalResult checkHeap(ModuleOp module, const Design &design) {
+  uint64_t bytes = llvm::alignTo(design.xclbin.size(), xdna::kHeapAlignmentBytes), streams = 0;
+  for (const Segment &segment : design.segments)
+    for (const Dispatch &dispatch : segment.dispatches) {
+      bytes += llvm::alignTo(dispatch.stream.size(), xdna::kHeapAlignmentBytes);
+      ++streams;
+    }
+  if (bytes <= xdna::kHeapBytes)
+    return success();
+  return emitError(
+      module.getLoc(),
+      std::format(
+          "the configuration and {} instruction stream{} would take {:.1f} MiB of the driver's "
+          "heap, which has {} MiB; compile fewer or smaller shapes, or fewer dispatches",
+          streams, streams == 1 ? "" : "s", double(bytes) / (1 << 20), xdna::kHeapBytes >> 20));
+}
+
 class Pipeline {
 public:
   Pipeline(ModuleOp module, const CompileOptions &options, TimingScope &timing)
@@ -130,7 +148,10 @@ bool Pipeline::writeBinaries() {
     buffer.bytes = bytes;
   ArrayRef<char> constants = cast<DenseResourceElementsAttr>(buffers.getConstants()).getData();
   design.constants.assign(constants.begin(), constants.end());
-  design.xclbin = writeXclbin(configureArray(programs.front()));
+  xdna::Cdo configuration = configureArray(programs.front());
+  if (!options.target.isConservative)
+    llvm::append_range(configuration.commands, startCores().commands);
+  design.xclbin = writeXclbin(configuration);
 
   for (auto [function, segment] : zip_equal(module.getOps<func::FuncOp>(), design.segments)) {
     hasFailed = failed(writePages(function, programs, design.constants));
@@ -142,10 +163,13 @@ bool Pipeline::writeBinaries() {
       for (const Dispatch &dispatch : segment.dispatches)
         design.listing += toString(xdna::readInstructionStream(dispatch.stream));
   }
-  return true;
+  hasFailed = options.emit.empty() && failed(checkHeap(module, design));
+  return !hasFailed;
 }
 
 FailureOr<Design> Pipeline::run() {
+  options.target.attachTo(module);
+  design.costs = options.target.costs;
   auto formLayers = [&](OpPassManager &passes) {
     passes.addPass(nn::createDecompose());
     passes.addPass(createCanonicalizerPass());
@@ -157,15 +181,16 @@ FailureOr<Design> Pipeline::run() {
     passes.addPass(array::createAssignStorage());
     passes.addPass(array::createGroupPixels());
   };
-  auto tile = [](OpPassManager &passes) {
-    passes.addPass(array::createTileLayers());
+  double longestDispatchUs = options.longestDispatchUs.value_or(array::kLongestDispatchUs);
+  auto tile = [&](OpPassManager &passes) {
+    // A shorter piece would spend much of its time on its launch.
+    constexpr double kShortestPieceUs = 1000;
+    passes.addPass(array::createTileLayers({std::max(longestDispatchUs, kShortestPieceUs)}));
     passes.addPass(array::createOutlineKernels());
     passes.addPass(array::createPlanDram());
   };
   auto schedule = [&](OpPassManager &passes) {
-    array::ScheduleLayersOptions limits;
-    limits.longestDispatchUs = options.longestDispatchUs.value_or(limits.longestDispatchUs);
-    passes.addPass(array::createScheduleLayers(limits));
+    passes.addPass(array::createScheduleLayers({longestDispatchUs}));
   };
   auto sequence = [&](OpPassManager &passes) {
     passes.addPass(array::createSequenceTasks({.reloadPrograms = programs.size() > 1}));

@@ -4,6 +4,7 @@
 #include "backend/Usage.h"
 #include "bundle/Manifest.h"
 #include "midend/Passes.h"
+#include "midend/array/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Support/Timing.h"
@@ -17,7 +18,8 @@ struct CompileOptions {
   std::string emit;
   /// Runs the verifiers after every pass.
   bool verify = true;
-  /// Replaces the default of array-schedule-layers.
+  array::Target target;
+  /// Replaces array::kLongestDispatchUs.
   std::optional<double> longestDispatchUs;
   /// Called with each of `stageNames` as it begins. It may throw.
   std::function<void(llvm::StringRef)> beginStage = [](llvm::StringRef) {};
@@ -52,6 +54,8 @@ struct Design {
   /// by the stream, which is slow.
   uint32_t programBytes = 0;
   uint32_t programCount = 0;
+  /// What the estimates assume.
+  xdna::Costs costs;
   std::string listing;
 };
 

@@ -28,11 +28,12 @@ static std::string handlerName(Operation *kernel) {
 }
 
 FailureOr<CoreProgram> CoreProgram::compile(MLIRContext *context, ArrayRef<Operation *> kernels,
-                                            function_ref<bool(Operation *)> isWanted) {
+                                            function_ref<bool(Operation *)> isWanted,
+                                            bool spacesBusStores) {
   Location location = UnknownLoc::get(context);
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
   OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
-  buildInterpreter(builder, location);
+  buildInterpreter(builder, location, spacesBusStores);
 
   CoreProgram program;
   auto wanted = [&](Operation *op) { return !isWanted || isWanted(op); };

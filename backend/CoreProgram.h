@@ -26,7 +26,8 @@ public:
   /// from the same `kernels`, with `isWanted` to choose its part.
   static mlir::FailureOr<CoreProgram>
   compile(mlir::MLIRContext *context, llvm::ArrayRef<mlir::Operation *> kernels,
-          llvm::function_ref<bool(mlir::Operation *)> isWanted = nullptr);
+          llvm::function_ref<bool(mlir::Operation *)> isWanted = nullptr,
+          bool spacesBusStores = false);
 
   /// For program memory, from address 0.
   const std::vector<uint8_t> &code() const { return bytes; }

@@ -70,10 +70,11 @@ void measurePack(std::string_view variant, bool withListing) {
 int main(int argc, char **argv) try {
   std::string_view flag = argc == 2 ? argv[1] : "";
   if (flag == "--limits") {
-    using xdna::kCosts;
-    std::cout << kCosts.launchMicroseconds << ' ' << kCosts.dramBytesPerMicrosecond << ' '
-              << xdna::kColumns * xdna::kCoreRows * kCosts.macsPerCycle *
-                     kCosts.cyclesPerMicrosecond
+    using xdna::Costs;
+    const Costs &costs = xdna::kTypicalCosts;
+    std::cout << costs.launchMicroseconds << ' ' << costs.dramBytesPerMicrosecond << ' '
+              << xdna::kColumns * xdna::kCoreRows * Costs::kMacsPerCycle *
+                     costs.cyclesPerMicrosecond
               << '\n';
     return kSuccess;
   }

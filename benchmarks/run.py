@@ -144,7 +144,7 @@ def minilm() -> tuple[Path, list[str], zoo.Tensors]:
 
 def models(arguments: argparse.Namespace) -> None:
     measured = []
-    table("model", "estimate, ms", "floor, ms", "the compiler's estimate, ms")
+    table("model", "estimate, ms", "with slow costs", "floor, ms", "the compiler's estimate, ms")
     for name in arguments.models:
         if name == "minilm":
             path, flags, inputs = minilm()
@@ -154,10 +154,8 @@ def models(arguments: argparse.Namespace) -> None:
         with tempfile.TemporaryDirectory() as folder:
             result = measure(path, Path(folder), flags, inputs)
         work = count_work(path, {key: array.shape for key, array in inputs.items()})
-        row(
-            name,
-            *(f"{us / 1000:.2f}" for us in (result.estimate_us, work.floor_us, result.planned_us)),
-        )
+        times = (result.estimate_us, result.slow_us, work.floor_us, result.planned_us)
+        row(name, *(f"{us / 1000:.2f}" for us in times))
         measured.append((name, path, result, *time_onnx_runtime(path, inputs)))
 
     table(

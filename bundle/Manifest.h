@@ -62,7 +62,8 @@ struct Layer {
   std::vector<std::string> nodes;
   uint32_t firstOperation = 0;
   uint32_t operationCount = 0;
-  double estimateUs = 0; ///< The compiler's estimate.
+  double estimateUs = 0;     ///< The compiler's estimate, with the costs that it planned for.
+  double slowEstimateUs = 0; ///< The same with the slow costs. 0 in a bundle that lacks it.
 };
 
 /// An instruction stream: one dispatch.
@@ -87,6 +88,8 @@ struct CpuStep {
   std::string dataFile;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  /// The graph multiplies no uint8 by an int8, which ONNX Runtime gets wrong on some processors.
+  bool hasExactProducts = false;
 };
 
 using Step = std::variant<CpuStep, NpuStep>;

@@ -130,6 +130,8 @@ static void to_json(Json &json, const Layer &layer) {
           {"first_operation", layer.firstOperation},
           {"operation_count", layer.operationCount},
           {"estimate_us", layer.estimateUs}};
+  if (layer.slowEstimateUs != 0)
+    json["slow_estimate_us"] = layer.slowEstimateUs;
 }
 
 static void from_json(const Input &json, Layer &layer) {
@@ -138,6 +140,7 @@ static void from_json(const Input &json, Layer &layer) {
   json.at("first_operation").get_to(layer.firstOperation);
   json.at("operation_count").get_to(layer.operationCount);
   readOptional(json, "estimate_us", layer.estimateUs);
+  readOptional(json, "slow_estimate_us", layer.slowEstimateUs);
 }
 
 static void to_json(Json &json, const Stream &stream) {
@@ -167,6 +170,8 @@ static void to_json(Json &json, const CpuStep &step) {
       {"device", "cpu"}, {"inputs", step.inputs}, {"outputs", step.outputs}, {"file", step.file}};
   if (!step.dataFile.empty())
     json["data_file"] = step.dataFile;
+  if (step.hasExactProducts)
+    json["exact_products"] = true;
 }
 
 static void from_json(const Input &json, CpuStep &step) {
@@ -174,6 +179,7 @@ static void from_json(const Input &json, CpuStep &step) {
   json.at("outputs").get_to(step.outputs);
   json.at("file").get_to(step.file);
   readOptional(json, "data_file", step.dataFile);
+  readOptional(json, "exact_products", step.hasExactProducts);
 }
 
 static void to_json(Json &json, const Step &step) {

@@ -22,7 +22,7 @@ deploy_unit_test(emulator-test
   LINK deploy-emulator deploy-isa)
 
 deploy_unit_test(emulator-public-test
-  SOURCES test/PublicBinariesTest.cpp
+  SOURCES test/KernelObject.cpp test/PublicBinariesTest.cpp test/PublicKernelsTest.cpp
   LINK deploy-emulator deploy-evidence deploy-support)
 if(DEPLOY_BUILD_TESTS)
   target_compile_definitions(emulator-public-test PRIVATE DEPLOY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -3,7 +3,6 @@
 #include "emulator/Emulator.h"
 
 #include "emulator/array/CommandProcessor.h"
-#include "xdna/array/Costs.h"
 #include "xdna/formats/Xclbin.h"
 
 namespace deploy::emulator {
@@ -20,12 +19,14 @@ void checkBuffersExist(const xdna::InstructionStream &stream, size_t buffers) {
 } // namespace
 
 struct Emulator::State {
-  explicit State(const Options &options) : options(options), context(options.jitterSeed) {}
+  explicit State(const Options &options)
+      : options(options), context(options.costs, options.jitterSeed) {}
 
   void configure() {
     healthy = false;
     array.reset();
     context.operation.reset();
+    context.arrivedTokens = 0;
     context.dram.detach();
     array = std::make_unique<Array>(context);
     for (const xdna::CdoCommand &command : configuration.commands)
@@ -37,7 +38,8 @@ struct Emulator::State {
   /// The array does not stop between dispatches: cores and DMA run on until they wait for
   /// something.
   void waitForLaunch() {
-    const auto cycles = static_cast<Cycle>(xdna::kCosts.toCycles(xdna::kCosts.launchMicroseconds));
+    const auto cycles =
+        static_cast<Cycle>(context.costs.toCycles(context.costs.launchMicroseconds));
     context.scheduler.runUntil(context.scheduler.now() + context.jitter.upTo(cycles));
   }
 

@@ -3,6 +3,7 @@
 
 #include "emulator/Fault.h"
 #include "emulator/RunResult.h"
+#include "xdna/array/Costs.h"
 
 #include <memory>
 #include <optional>
@@ -18,6 +19,7 @@ struct Options {
   bool recordTimeline = false;
   /// A dispatch estimated to run longer faults. The amdxdna driver gives up after 2 s.
   double timeoutMicroseconds = 2e6;
+  xdna::Costs costs = xdna::kTypicalCosts;
 };
 
 /// One array. Memories, locks, descriptors and running cores persist from one dispatch to the next,

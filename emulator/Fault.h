@@ -45,6 +45,8 @@ public:
       : DeviceError("{}{}", describe(site), detail), kind(kind), site(site),
         detail(std::move(detail)) {}
 
+  bool isHang() const { return kind == FaultKind::Deadlock || kind == FaultKind::Timeout; }
+
   FaultKind kind;
   FaultSite site;
   /// The message without the site.

@@ -26,6 +26,7 @@ struct TimelineEntry {
   uint64_t endCycle = 0;
   uint64_t dramReadBytes = 0;
   uint64_t dramWriteBytes = 0;
+  uint64_t commandWaitCycles = 0;
   /// Summed over the cores.
   uint64_t coreBusyCycles = 0;
   uint64_t macs = 0;

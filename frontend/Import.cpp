@@ -170,7 +170,8 @@ bundle::CpuStep Importer::buildCpuStep(const Segment &segment) {
   return {.file = addFile("cpu", "onnx", {cpu.serialized.data(), cpu.serialized.size()}),
           .dataFile = cpu.usesExternalData ? ExternalData::kFileName : "",
           .inputs = namesOf(segment.inputs),
-          .outputs = namesOf(segment.outputs)};
+          .outputs = namesOf(segment.outputs),
+          .hasExactProducts = true};
 }
 
 void Importer::addVariant(const InputShapes &shapes) {

@@ -245,6 +245,7 @@ CpuModel buildCpuModel(llvm::ArrayRef<const Node *> nodes,
     graph.mutable_input()->RemoveLast();
     *graph.add_initializer() = data.add(tensor, name);
   }
+  makeProductsExact(wrapped.proto);
   return {wrapped.proto.SerializeAsString(), !wrapped.largeConstants.empty()};
 }
 

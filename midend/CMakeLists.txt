@@ -7,8 +7,8 @@ deploy_tablegen(deploy-midend-generated Passes.td "Passes.h.inc -gen-pass-decls 
 deploy_library(deploy-midend MLIR
   SOURCES
     layers/AssignStorage.cpp layers/Cuts.cpp layers/FormLayers.cpp layers/FuseLayers.cpp
-    layers/Layouts.cpp layers/MergeProducts.cpp layers/Nest.cpp layers/PixelGroups.cpp
-    layers/Roles.cpp layers/SplitOperands.cpp layers/View.cpp
+    layers/Layouts.cpp layers/MergeProducts.cpp layers/Nest.cpp layers/Pieces.cpp
+    layers/PixelGroups.cpp layers/Roles.cpp layers/SplitOperands.cpp layers/View.cpp
     schedule/ConstantPool.cpp schedule/CoreSchedule.cpp schedule/PlanDram.cpp
     schedule/ScheduleLayers.cpp schedule/Scripts.cpp schedule/SequenceTasks.cpp
     schedule/ShimTasks.cpp schedule/Streams.cpp schedule/Tasks.cpp schedule/TileLayers.cpp

@@ -24,6 +24,10 @@ constexpr llvm::StringLiteral kNarrowResultAttribute = "array.narrow";
 /// functions of a module share the state of each number, which must have one type in all of them.
 constexpr llvm::StringLiteral kStateAttribute = "array.state";
 
+/// The driver resets the NPU after 2 s. An NPU that has been idle runs at 44% of its full clock,
+/// and the slow costs take up to twice the typical time.
+constexpr double kLongestDispatchUs = 4e5;
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "midend/Passes.h.inc"

@@ -64,8 +64,12 @@ def GroupPixels : ArrayPass<"array-group-pixels", "::mlir::ModuleOp"> {
 def TileLayers : ArrayPass<"array-tile-layers", "::mlir::ModuleOp"> {
   let summary = "Chooses each layer's tiles, and which cores take them, by the cost model";
   let description = [{
-    Needs storage. Afterwards each layer has a tiling whose buffers and script fit a core.
+    Needs storage. Afterwards each layer has a tiling whose buffers and script fit a core. A layer
+    that would outlast a dispatch is first cut into several, along dimensions that it does not reduce.
   }];
+  let options = [
+    Option<"longestLayerUs", "longest-layer-us", "double", "kLongestDispatchUs",
+           "Cut a layer whose estimate, with a launch, passes this">];
 }
 
 def OutlineKernels : ArrayPass<"array-outline-kernels", "::mlir::ModuleOp"> {
@@ -87,8 +91,8 @@ def ScheduleLayers : ArrayPass<"array-schedule-layers", "::mlir::ModuleOp"> {
     constants, cuts the scripts into pages and the function into dispatches, and adds array.buffers.
   }];
   let options = [
-    Option<"longestDispatchUs", "longest-dispatch-us", "double", "1e6",
-           "Begin another dispatch past this estimate. The driver resets the NPU after 2 s">];
+    Option<"longestDispatchUs", "longest-dispatch-us", "double", "kLongestDispatchUs",
+           "Begin another dispatch past this estimate">];
 }
 
 def SequenceTasks : ArrayPass<"array-sequence-tasks"> {

@@ -41,6 +41,8 @@ CompileOptions toOptions(py::handle options) {
   read(options, "state", result.state);
   read(options, "npu_only", result.npuOnly);
   read(options, "longest_dispatch_us", result.longestDispatchUs);
+  read(options, "costs", result.costs);
+  read(options, "conservative", result.conservative);
   read(options, "timing", result.timing);
   if (options.attr("high_precision").cast<bool>())
     result.precision = Precision::High;

@@ -63,10 +63,11 @@ PYBIND11_MODULE(_native, module) {
       .def("dtype", &dtypeOf)
       .def("numpy", &toArray);
   py::class_<Device>(module, "Device")
-      .def(py::init([](const std::string &name, std::optional<uint64_t> jitter) {
-        WithoutGil released;
-        return Device::open(name, {.jitterSeed = jitter});
-      }))
+      .def(py::init(
+          [](const std::string &name, std::optional<uint64_t> jitter, const std::string &costs) {
+            WithoutGil released;
+            return Device::open(name, {.jitterSeed = jitter, .costs = costs});
+          }))
       .def_static("list", &Device::list)
       .def("name", &Device::name)
       .def("is_emulator", &Device::isEmulator)

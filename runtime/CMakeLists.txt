@@ -6,8 +6,7 @@ deploy_library(deploy-runtime
           OnnxSession.cpp Session.cpp Tensor.cpp
   LINK deploy-bundle)
 target_link_libraries(deploy-runtime
-  PRIVATE deploy-emulator deploy-onnx-support
-          onnxruntime::onnxruntime Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE deploy-emulator onnxruntime::onnxruntime Threads::Threads ${CMAKE_DL_LIBS})
 
 # The same as one shared library, for applications and the Python package:
 #   find_package(deploy-compile) and link deploy::runtime.
@@ -25,5 +24,6 @@ set_target_properties(deploy-runtime-shared PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 add_subdirectory(check)
+add_subdirectory(selftest)
 add_subdirectory(xrt)
 add_subdirectory(test)

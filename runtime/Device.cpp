@@ -3,6 +3,7 @@
 
 #include "runtime/Drivers.h"
 #include "support/Text.h"
+#include "xdna/array/CostsFile.h"
 
 #include <algorithm>
 #include <charconv>
@@ -30,8 +31,6 @@ std::optional<uint64_t> jitterSeed(const DeviceOptions &options) {
     return seed;
   throw InputError("DEPLOY_JITTER is {}, and must be a number", quote(text));
 }
-
-std::string npuName(size_t index) { return std::format("npu:{}", index); }
 
 std::shared_ptr<Driver> openNpu(size_t index) {
   constexpr std::string_view kAdvice = "deploy-run --doctor says what to fix, and --device "
@@ -65,13 +64,16 @@ std::shared_ptr<Driver> openNpu(size_t index) {
 
 } // namespace
 
+std::string npuName(size_t index) { return std::format("npu:{}", index); }
+
 std::shared_ptr<Driver> openDriver(std::string_view name, const DeviceOptions &options) {
+  const xdna::Costs costs = xdna::loadCosts(options.costs);
   if (name.empty())
     name = environment("DEPLOY_DEVICE");
   if (name.empty() || name == "auto")
     name = findNpus().empty() ? kEmulatorName : "npu";
   if (name == kEmulatorName)
-    return openEmulator(jitterSeed(options));
+    return openEmulator({.jitterSeed = jitterSeed(options), .costs = costs});
   if (name == "npu")
     return openNpu(0);
   if (auto index = name.starts_with("npu:") ? parseNumber(name.substr(4)) : std::nullopt)
@@ -94,6 +96,8 @@ Device Device::open(std::string_view name, const DeviceOptions &options) {
 const std::string &Device::name() const { return driver->name; }
 
 bool Device::isEmulator() const { return name() == kEmulatorName; }
+
+bool Device::estimatesTime() const { return driver->estimatesTime; }
 
 Tensor Device::upload(const Tensor &tensor) const {
   struct Allocation {

@@ -11,6 +11,8 @@ struct DeviceOptions {
   /// For the emulator: delays DMA, streams and the command processor at random, from this seed.
   /// The default is $DEPLOY_JITTER, else no jitter.
   std::optional<uint64_t> jitterSeed;
+  /// For the emulator's clock: "typical", "slow", or the path of a file of costs.
+  std::string costs = "typical";
 };
 
 /// An open device. Copies share it; it closes with the last copy, session and device tensor.
@@ -28,6 +30,8 @@ public:
   /// "npu:N" or "emulator".
   const std::string &name() const;
   bool isEmulator() const;
+  /// Whether its times come from the emulator's clock, as they also do on the stand-in NPU.
+  bool estimatesTime() const;
 
   /// A copy of `tensor` in this device's memory. Sessions take it as they take any tensor.
   Tensor upload(const Tensor &tensor) const;

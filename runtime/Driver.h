@@ -26,11 +26,13 @@ public:
 /// A dispatch failed.
 class DispatchError : public DeviceError {
 public:
-  DispatchError(const std::string &message, std::optional<size_t> operation)
-      : DeviceError("{}", message), operation(operation) {}
+  DispatchError(const std::string &message, std::optional<size_t> operation, bool hung)
+      : DeviceError("{}", message), operation(operation), hung(hung) {}
 
   /// The index of the stream operation at fault, if the device can tell.
   std::optional<size_t> operation;
+  /// The stream waited for something that never came.
+  bool hung;
 };
 
 /// An array configuration and the instruction streams that run on it. One thread at a time.
@@ -47,7 +49,8 @@ using Bytes = std::vector<uint8_t>;
 /// Any thread may call a driver. It must outlive its buffers and designs.
 class Driver {
 public:
-  explicit Driver(std::string name) : name(std::move(name)) {}
+  Driver(std::string name, bool estimatesTime)
+      : name(std::move(name)), estimatesTime(estimatesTime) {}
   virtual ~Driver() = default;
 
   /// The contents are undefined.
@@ -56,10 +59,16 @@ public:
   virtual std::unique_ptr<Design> load(const Bytes &configuration, std::vector<Bytes> streams) = 0;
 
   const std::string name;
+  /// Whether the time of a dispatch comes from the emulator's clock.
+  const bool estimatesTime;
 };
 
 /// The one symbol that the XRT plugin exports. Its name changes whenever this file's classes do.
-constexpr const char *kPluginEntryPoint = "deployXrtPlugin1";
+constexpr const char *kPluginEntryPoint = "deployXrtPlugin2";
+
+/// A function `double()` that only the stand-in NPU exports. It gives the emulator's estimate of
+/// the calling thread's last dispatch, where XRT could only time the emulator itself.
+constexpr const char *kStandInClock = "deployStandInMicroseconds";
 
 struct Plugin {
   std::string (*xrtVersion)();

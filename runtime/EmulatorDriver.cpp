@@ -46,7 +46,7 @@ public:
         emulator.reconfigure();
       return emulator.run(streams.at(stream), memory).estimatedMicroseconds;
     } catch (const emulator::Fault &fault) {
-      throw DispatchError(fault.what(), fault.site.operation);
+      throw DispatchError(fault.what(), fault.site.operation, fault.isHang());
     }
   }
 
@@ -59,8 +59,8 @@ private:
 
 class EmulatorDriver : public Driver {
 public:
-  explicit EmulatorDriver(std::optional<uint64_t> jitterSeed)
-      : Driver(std::string(kEmulatorName)), options{.jitterSeed = jitterSeed} {}
+  explicit EmulatorDriver(const emulator::Options &options)
+      : Driver(std::string(kEmulatorName), /*estimatesTime=*/true), options(options) {}
 
   std::unique_ptr<DeviceBuffer> allocate(size_t bytes) override {
     return std::make_unique<HostBuffer>(bytes);
@@ -77,8 +77,8 @@ private:
 
 } // namespace
 
-std::shared_ptr<Driver> openEmulator(std::optional<uint64_t> jitterSeed) {
-  return std::make_shared<EmulatorDriver>(jitterSeed);
+std::shared_ptr<Driver> openEmulator(const emulator::Options &options) {
+  return std::make_shared<EmulatorDriver>(options);
 }
 
 } // namespace deploy::runtime

@@ -113,7 +113,8 @@ void Executor::loadCpuSteps(const Bundle &bundle) {
     if (!dataFiles.contains(step->dataFile))
       dataFiles[step->dataFile] = bundle.read(step->dataFile);
     cpuSessions.try_emplace(step->file, bundle.read(step->file),
-                            OnnxSession::Options{.dataFile = step->dataFile,
+                            OnnxSession::Options{.hasExactProducts = step->hasExactProducts,
+                                                 .dataFile = step->dataFile,
                                                  .data = dataFiles[step->dataFile],
                                                  .dataFolder = bundle.folder()});
   }
@@ -175,7 +176,7 @@ TensorMap Executor::initialValues(const Variant &variant, const TensorMap &input
 RunResult Executor::run(const Variant &variant, const TensorMap &inputs) {
   Stopwatch wall;
   RunResult result;
-  result.statistics.isEstimate = driver->name == kEmulatorName;
+  result.statistics.isEstimate = driver->estimatesTime;
   TensorMap values = initialValues(variant, inputs);
   for (const Step &step : variant.steps)
     runStep(step, values, result.statistics);
@@ -225,9 +226,12 @@ double Executor::dispatch(const Stream &stream) {
   try {
     return design->dispatch(streamIndices.at(stream.file), arguments);
   } catch (const DispatchError &error) {
-    throw DeviceError("{}: {}{}", driver->name,
-                      error.operation ? describeLayerAt(stream, *error.operation) : "",
-                      error.what());
+    throw DispatchError(
+        std::format("{}: {}{}", driver->name,
+                    error.operation ? describeLayerAt(stream, *error.operation) : "", error.what()),
+        error.operation, error.hung);
+  } catch (const DeviceError &error) {
+    throw DeviceError("{}: {}", driver->name, error.what());
   }
 }
 

@@ -54,7 +54,9 @@ std::vector<NpuInfo> findNpus() {
                     .hasDriver = std::ranges::binary_search(bound, address),
                     .node = nodes.empty() ? fs::path() : fs::path("/dev/accel") / nodes.front(),
                     .chip = readAttribute(sysfs / "vbnv"),
-                    .firmware = readAttribute(sysfs / "fw_version")});
+                    .revision = readAttribute(sysfs / "revision"),
+                    .firmware = readAttribute(sysfs / "fw_version"),
+                    .driver = readAttribute("/sys/module/amdxdna/version")});
   }
   return npus;
 }

@@ -2,10 +2,8 @@
 #include "runtime/OnnxSession.h"
 
 #include "support/Error.h"
-#include "support/File.h"
 #include "support/Interrupt.h"
 #include "support/Text.h"
-#include "support/onnx/ExactProducts.h"
 
 #include <onnxruntime/core/session/onnxruntime_cxx_api.h>
 
@@ -29,8 +27,8 @@ Ort::SessionOptions translate(const OnnxSession::Options &options) {
   result.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
   // Spinning workers would take the processor from whatever follows the segment.
   result.AddConfigEntry("session.intra_op.allow_spinning", "0");
-  // See makeProductsExact.
-  result.AddConfigEntry("session.disable_quant_qdq", "1");
+  result.AddConfigEntry(
+      options.hasExactProducts ? "session.disable_quant_qdq" : "session.x64quantprecision", "1");
   if (!options.dataFolder.empty())
     result.AddConfigEntry("session.model_external_initializers_file_folder_path",
                           options.dataFolder.c_str());
@@ -40,13 +38,6 @@ Ort::SessionOptions translate(const OnnxSession::Options &options) {
                                                     {options.data.size()});
   }
   return result;
-}
-
-onnx::ModelProto parse(std::span<const uint8_t> bytes) {
-  onnx::ModelProto model;
-  if (!model.ParseFromString(asText(bytes)))
-    throw InputError("the graph for the CPU is not an ONNX model");
-  return model;
 }
 
 ElementType tensorType(const Ort::TypeInfo &info, const std::string &name) {
@@ -104,15 +95,10 @@ struct OnnxSession::Impl {
   bool isQuick = false;
 };
 
-OnnxSession::OnnxSession(std::span<const uint8_t> model, const Options &options)
-    : OnnxSession(parse(model), options) {}
-
-OnnxSession::OnnxSession(onnx::ModelProto &&model, const Options &options) try {
-  makeProductsExact(model);
-  const std::string bytes = model.SerializeAsString();
+OnnxSession::OnnxSession(std::span<const uint8_t> model, const Options &options) try {
   Ort::Env &env = environment();
   impl = std::make_unique<Impl>(
-      Impl{Ort::Session(env, bytes.data(), bytes.size(), translate(options))});
+      Impl{Ort::Session(env, model.data(), model.size(), translate(options))});
 } catch (const Ort::Exception &error) {
   throw InputError("ONNX Runtime cannot load the graph: {}", printable(error.what()));
 }

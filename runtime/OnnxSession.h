@@ -5,10 +5,6 @@
 
 #include <filesystem>
 
-namespace onnx {
-class ModelProto;
-} // namespace onnx
-
 namespace deploy::runtime {
 
 class OnnxSession {
@@ -16,6 +12,8 @@ public:
   struct Options {
     /// Whether ONNX Runtime may rewrite the graph for speed.
     bool optimize = true;
+    /// Whether the model has been through makeProductsExact, which also says what is done if not.
+    bool hasExactProducts = true;
     /// The model's external data: a file in memory, needed only while the session opens...
     std::string dataFile;
     std::span<const uint8_t> data;
@@ -25,7 +23,6 @@ public:
 
   /// Throws InputError.
   OnnxSession(std::span<const uint8_t> model, const Options &options);
-  OnnxSession(onnx::ModelProto &&model, const Options &options);
   OnnxSession(OnnxSession &&) noexcept;
   ~OnnxSession();
 

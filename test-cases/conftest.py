@@ -49,6 +49,10 @@ def execute(device, jittery_emulator):
         # Once another session has had the array, the device configures it afresh.
         assert bits(dc.Session(bundle, device).run(None, inputs)) == bits(outputs)
         assert bits(session.run(None, inputs)) == bits(outputs), "it differs after reconfiguration"
+        if not harness.ON_STAND_IN:
+            conservative = dc.compile(model, conservative=True, **options)
+            for other in [device, jittery_emulator] if device.is_emulator else [device]:
+                assert bits(dc.Session(conservative, other).run(None, inputs)) == bits(outputs)
         return outputs
 
     return execute

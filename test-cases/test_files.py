@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from harness import model_from, once, run
+from harness import ON_STAND_IN, model_from, once, run
 
 pytestmark = once
 
@@ -203,7 +203,7 @@ def test_expect_decides_the_exit_status(bundle, tmp_path, device):
         assert word in printed
     report = json.loads((tmp_path / "run.json").read_text())
     assert (report["device"], report["dispatches"]) == (device.name, 1)
-    assert report["time_is_estimate"] == device.is_emulator
+    assert report["time_is_estimate"] == (device.is_emulator or ON_STAND_IN)
     assert report["time_us"] > 0 and report["wall_us"] > 0
 
 

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import onnxruntime
 import pytest
-from harness import model_from, once
+from harness import ON_STAND_IN, model_from, once
 
 X = np.arange(-12, 12, dtype=np.float32).reshape(4, 6)
 
@@ -29,7 +29,7 @@ def test_it_describes_itself(bundle, device):
     assert [(i.name, i.dtype, i.shape) for i in session.get_inputs()] == [("x", "float32", [4, 6])]
     assert [output.name for output in session.get_outputs()] == ["negated", "size"]
     assert session.run(["size"], {"x": X})[0].tolist() == abs(X).tolist()
-    assert session.statistics.time_is_estimate == device.is_emulator
+    assert session.statistics.time_is_estimate == (device.is_emulator or ON_STAND_IN)
 
 
 def test_it_takes_arrays_in_any_layout(bundle, device):

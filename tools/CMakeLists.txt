@@ -7,7 +7,8 @@ if(DEPLOY_BUILD_COMPILER)
     LINK deploy-backend deploy-check deploy-emulator deploy-evidence deploy-frontend deploy-host
          deploy-report)
   deploy_use_frontend_header(deploy-compiler)
-  deploy_unit_test(evidence-page-test SOURCES test/EvidencePageTest.cpp LINK deploy-compiler)
+  deploy_unit_test(evidence-page-test SOURCES test/EvidencePageTest.cpp
+    LINK deploy-compiler deploy-self-test)
   if(DEPLOY_BUILD_TESTS)
     target_compile_definitions(evidence-page-test PRIVATE DEPLOY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   endif()

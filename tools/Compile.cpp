@@ -13,6 +13,7 @@
 #include "support/Text.h"
 #include "tools/State.h"
 #include "tools/report/Report.h"
+#include "xdna/array/CostsFile.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringSet.h"
@@ -83,7 +84,9 @@ static std::map<std::string, bundle::OptionValue> describe(const CompileOptions 
           {"precise", options.precise},
           {"cpu", options.cpu},
           {"state", describeState(options.state)},
-          {"npu_only", options.npuOnly}};
+          {"npu_only", options.npuOnly},
+          {"costs", options.costs},
+          {"conservative", options.conservative}};
 }
 
 //===----------------------------------------------------------------------===//
@@ -121,6 +124,7 @@ private:
   [[noreturn]] void throwDiagnostics() const;
 
   const CompileOptions &options;
+  array::Target target{xdna::loadCosts(options.costs), options.conservative};
   Progress progress;
   InterruptScope cancellation{[this] { return isCancelled(); }};
   // Threads gain little on passes this short, and would reorder diagnostics.
@@ -240,6 +244,7 @@ void Pipeline::simplify() {
 backend::Design Pipeline::lower(const std::string &emit) {
   backend::CompileOptions lowering{.highPrecision = options.precision == Precision::High,
                                    .emit = emit,
+                                   .target = target,
                                    .longestDispatchUs = options.longestDispatchUs,
                                    .beginStage = [this](llvm::StringRef stage) { begin(stage); }};
   mlir::FailureOr<backend::Design> design = backend::compile(*imported.module, lowering, timing);
@@ -283,7 +288,8 @@ CompileResult Pipeline::write(backend::Design design, const std::filesystem::pat
   files[kReportFile].assign(report.begin(), report.end());
   throwIfInterrupted();
   bundle::writeBundle(output, manifest, files);
-  return {std::move(manifest), design.programBytes, design.programCount};
+  return {std::move(manifest), design.programBytes, design.programCount,
+          target.costs.launchMicroseconds, xdna::kSlowCosts.launchMicroseconds};
 }
 
 std::string Pipeline::printModule(bool withNodeNames) {

@@ -38,13 +38,17 @@ struct CompileOptions {
   /// value that the layers store in any case is computed as it would be without.
   std::vector<std::string> probes;
   bool npuOnly = false;
-  /// Another dispatch begins where the estimate would pass this. The default is a second.
+  /// Another dispatch begins where the estimate would pass this. The default is 0.4 s.
   std::optional<double> longestDispatchUs;
   /// Prints the time of each stage and pass to the standard error.
   bool timing = false;
   /// Called on the compiling thread as each stage begins, and now and then within one. It must not
   /// throw. If it returns false, the compile throws Interrupted and writes nothing.
   std::function<bool(const Progress &)> progress;
+  /// What to plan for: "typical", "slow", or the path of a file of costs.
+  std::string costs = "typical";
+  /// Gives up speed for the best-attested ways to use the hardware.
+  bool conservative = false;
 };
 
 struct ModelSource {
@@ -58,6 +62,8 @@ struct CompileResult {
   bundle::Manifest manifest; ///< Without the digests.
   uint32_t programBytes = 0; ///< Of the largest core program.
   uint32_t programCount = 0;
+  /// What each dispatch adds to the estimates of its layers: as planned, and with the slow costs.
+  double launchUs = 0, slowLaunchUs = 0;
 };
 
 /// Writes a bundle to `output`, whole or not at all. Throws InputError or Interrupted.

@@ -25,9 +25,13 @@ jobs:
     runs-on: ubuntu-24.04
     container: buildpack-deps:trixie-scm
     timeout-minutes: 90
+    env:
+      XDNA_BINARIES: /tmp/xdna-binaries
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/set-up
+      - name: Download the public binaries
+        run: tools/dev/fetch-public-binaries.sh "$XDNA_BINARIES"
       # Without XRT, ./dev test would skip the stand-in's tests. This fails instead.
       - run: ./dev xrt
       - name: Test on the emulator

@@ -29,6 +29,12 @@ jobs:
           docker run --rm --device /dev/accel/accel0 --ulimit memlock=-1 \
             --group-add "$(stat -c %g /dev/accel/accel0)" \
             "$CONTAINER" shell with-xrt deploy-run --doctor
+      # A hang may wedge the firmware, so nothing runs after a self-test that fails.
+      - name: Run the self-test
+        run: |
+          docker run --init --name "$CONTAINER-self-test" --device /dev/accel/accel0 \
+            --ulimit memlock=-1 --group-add "$(stat -c %g /dev/accel/accel0)" \
+            "$CONTAINER" shell with-xrt deploy-run --self-test --device npu --json /tmp/self-test.json
       # One test at a time, since an NPU has 16 contexts. The label xrt marks the stand-in's tests.
       - name: Run the suites
         run: |
@@ -40,10 +46,13 @@ jobs:
         if: always()
         run: |
           docker cp "$CONTAINER:/tmp/results.xml" results.xml || true
-          docker rm --force "$CONTAINER"
+          docker cp "$CONTAINER-self-test:/tmp/self-test.json" self-test.json || true
+          docker rm --force "$CONTAINER" "$CONTAINER-self-test"
           docker image rm --force --no-prune "$CONTAINER"
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: hardware-results
-          path: results.xml
+          path: |
+            results.xml
+            self-test.json

@@ -3,7 +3,7 @@
 #include "backend/array/Configuration.h"
 
 #include "midend/array/Fabric.h"
-#include "xdna/array/Switch.h"
+#include "xdna/array/Router.h"
 
 #include "llvm/Support/Endian.h"
 
@@ -19,55 +19,24 @@ void forEachCore(llvm::function_ref<void(TileId)> visit) {
       visit(coreTile(column, row));
 }
 
-/// Lays circuits. Each keeps one track, the same port index in every switch that it passes, so no
-/// two meet as long as those that run side by side have different tracks.
-class Router {
-public:
-  explicit Router(Cdo &cdo) : cdo(cdo) {}
-
-  /// Goes north or south first, and then east or west. Circuits from one source share their trunk.
-  void connect(TileId from, Channel source, TileId to, Channel sink, int track) {
-    Port slave = dmaPort(from.kind(), source);
-    for (TileId tile = from; tile != to;) {
-      PortKind way = tile.row != to.row ? tile.row < to.row ? PortKind::North : PortKind::South
-                     : tile.column < to.column ? PortKind::East
-                                               : PortKind::West;
-      link(tile, slave, {way, track});
-      TilePort next = *downstreamSlave({tile, {way, track}});
-      tile = next.tile;
-      slave = next.port;
-    }
-    link(to, slave, dmaPort(to.kind(), sink));
-  }
-
-private:
-  void link(TileId tile, Port slave, Port master) {
-    if (masters.insert({tile, master}).second)
-      cdo.add(circuitConnection(tile, slave, master));
-  }
-
-  Cdo &cdo;
-  std::set<TilePort> masters;
-};
-
 void addRoutes(Cdo &cdo) {
-  Router router(cdo);
+  Router router;
   auto addInput = [&](array::Port port, int column, TileId core) {
     const fabric::InputPath &path = fabric::inputPath(port);
     int track = static_cast<int>(port);
-    router.connect(shimTile(column), path.shim, memoryTile(column), path.fill, track);
-    router.connect(memoryTile(column), path.drain, core, fabric::coreChannel(port), track);
+    cdo.add(router.connect(shimTile(column), path.shim, memoryTile(column), path.fill, track));
+    cdo.add(router.connect(memoryTile(column), path.drain, core, fabric::coreChannel(port), track));
   };
   forEachCore([&](TileId core) {
     int row = core.row - kFirstCoreRow;
     addInput(array::Port::Row, fabric::feederOfRow(row), core);
     addInput(array::Port::Column, core.column, core);
-    router.connect(core, fabric::coreChannel(array::Port::Output), memoryTile(core.column),
-                   fabric::collectChannel(row), row);
+    cdo.add(router.connect(core, fabric::coreChannel(array::Port::Output), memoryTile(core.column),
+                           fabric::collectChannel(row), row));
   });
   for (int column : llvm::seq(kColumns)) {
-    router.connect(memoryTile(column), fabric::kJoinChannel, shimTile(column),
-                   fabric::kShimOutputChannel, 0);
+    cdo.add(router.connect(memoryTile(column), fabric::kJoinChannel, shimTile(column),
+                           fabric::kShimOutputChannel, 0));
     for (Channel channel :
          {fabric::kColumnPath.shim, fabric::kRowPath.shim, fabric::kShimOutputChannel})
       cdo.add(shimDmaConnection(column, channel));
@@ -100,7 +69,10 @@ void pulse(Cdo &cdo, TileId tile, uint32_t offset, uint32_t bit) {
   cdo.add({arrayAddress(tile, offset), 0, bit});
 }
 
-void loadCores(Cdo &cdo, const backend::CoreProgram &program) {
+} // namespace
+
+Cdo backend::loadCores(const CoreProgram &program) {
+  Cdo cdo;
   std::vector<uint8_t> code = program.code();
   code.resize(llvm::alignTo(code.size(), kWordBytes));
   std::vector<uint32_t> words;
@@ -120,30 +92,22 @@ void loadCores(Cdo &cdo, const backend::CoreProgram &program) {
     for (auto [address, value] : backend::CoreProgram::initialData(core.column))
       cdo.commands.emplace_back(BlockWrite{arrayAddress(core, address), {value}});
     cdo.add({control, 0, kCoreReset});
-    cdo.add({arrayAddress(core, kProcessorBusOffset), kProcessorBusEnable, kProcessorBusEnable});
   });
-}
-
-void enableCores(Cdo &cdo) {
-  forEachCore([&](TileId core) {
-    cdo.add({arrayAddress(core, kCoreControlOffset), kCoreEnable, kCoreEnable});
-  });
-}
-
-} // namespace
-
-Cdo backend::configureArray(const CoreProgram &program) {
-  Cdo cdo;
-  loadCores(cdo, program);
-  addMemoryTileLocks(cdo);
-  addRoutes(cdo);
-  enableCores(cdo);
   return cdo;
 }
 
-Cdo backend::reloadCores(const CoreProgram &program) {
+Cdo backend::configureArray(const CoreProgram &program) {
+  Cdo cdo = loadCores(program);
+  addMemoryTileLocks(cdo);
+  addRoutes(cdo);
+  return cdo;
+}
+
+Cdo backend::startCores() {
   Cdo cdo;
-  loadCores(cdo, program);
-  enableCores(cdo);
+  forEachCore([&](TileId core) {
+    cdo.add({arrayAddress(core, kProcessorBusOffset), kProcessorBusEnable, kProcessorBusEnable});
+    cdo.add({arrayAddress(core, kCoreControlOffset), kCoreEnable, kCoreEnable});
+  });
   return cdo;
 }

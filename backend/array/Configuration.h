@@ -6,10 +6,13 @@
 
 namespace deploy::backend {
 
-/// Configures the fabric of midend/array/Fabric.h, and leaves each core waiting for a boot page.
+/// Configures the fabric of midend/array/Fabric.h, and loads the cores.
 xdna::Cdo configureArray(const CoreProgram &program);
 
-/// Gives cores that have nothing left to do another program, and starts them afresh.
-xdna::Cdo reloadCores(const CoreProgram &program);
+/// Resets cores that have nothing left to do, and gives them a program.
+xdna::Cdo loadCores(const CoreProgram &program);
+
+/// Leaves each core waiting for a boot page. It changes nothing in a core that runs already.
+xdna::Cdo startCores();
 
 } // namespace deploy::backend

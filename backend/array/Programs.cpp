@@ -3,6 +3,7 @@
 #include "backend/array/Programs.h"
 
 #include "midend/array/ArrayOps.h"
+#include "midend/array/Target.h"
 
 using namespace mlir;
 using namespace deploy;
@@ -30,7 +31,9 @@ FailureOr<std::vector<CoreProgram>> backend::buildPrograms(ModuleOp module) {
     layers.push_back(layer);
     every.set_union(kernelsOf(layer, symbols));
   });
-  FailureOr<CoreProgram> all = CoreProgram::compile(module.getContext(), every.getArrayRef());
+  bool isConservative = array::Target::of(module).isConservative;
+  FailureOr<CoreProgram> all =
+      CoreProgram::compile(module.getContext(), every.getArrayRef(), nullptr, isConservative);
   if (failed(all))
     return failure();
   if (all->fitsInCore())
@@ -52,9 +55,9 @@ FailureOr<std::vector<CoreProgram>> backend::buildPrograms(ModuleOp module) {
 
   std::vector<CoreProgram> programs;
   for (const KernelSet &kernels : sets) {
-    FailureOr<CoreProgram> program =
-        CoreProgram::compile(module.getContext(), every.getArrayRef(),
-                             [&](Operation *kernel) { return kernels.contains(kernel); });
+    FailureOr<CoreProgram> program = CoreProgram::compile(
+        module.getContext(), every.getArrayRef(),
+        [&](Operation *kernel) { return kernels.contains(kernel); }, isConservative);
     if (failed(program))
       return failure();
     programs.push_back(std::move(*program));

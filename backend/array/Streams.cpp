@@ -4,7 +4,7 @@
 
 #include "backend/array/Configuration.h"
 #include "midend/array/ArrayOps.h"
-#include "xdna/array/Costs.h"
+#include "midend/array/Target.h"
 #include "xdna/array/Switch.h"
 #include "xdna/formats/InstructionStream.h"
 
@@ -12,7 +12,6 @@ using namespace mlir;
 using namespace deploy;
 using namespace deploy::array;
 using xdna::arrayAddress;
-using xdna::kCosts;
 using xdna::kWordBytes;
 using xdna::TileKind;
 
@@ -20,7 +19,12 @@ namespace {
 
 class StreamWriter {
 public:
-  explicit StreamWriter(ArrayRef<backend::CoreProgram> programs) : programs(programs) {}
+  StreamWriter(ArrayRef<backend::CoreProgram> programs, const Target &target)
+      : programs(programs), costs(target.costs) {
+    // The published tests of the processor bus enable it from the stream.
+    if (target.isConservative)
+      write(backend::startCores());
+  }
 
   void write(PhaseOp phase);
   backend::Dispatch finish() { return {writeInstructionStream(stream), std::move(layers)}; }
@@ -32,8 +36,10 @@ private:
   void write(AwaitQueueOp op);
   void write(FinishedOp);
   void write(LoadProgramOp op);
+  void write(const xdna::Cdo &commands);
 
   ArrayRef<backend::CoreProgram> programs;
+  xdna::Costs costs;
   xdna::InstructionStream stream;
   std::vector<bundle::Layer> layers;
   size_t finishedLayers = 0;
@@ -50,9 +56,8 @@ void StreamWriter::write(SetDescriptorOp op) {
   // The words that change go one by one or, with those between them, as a block.
   uint64_t changed = op.getChanged();
   int first = std::countr_zero(changed), end = std::bit_width(changed);
-  if (tile.kind() != TileKind::Shim &&
-      std::popcount(changed) * kCosts.operationMicroseconds <=
-          std::max(kCosts.operationMicroseconds, (end - first) * kCosts.blockWordMicroseconds)) {
+  if (tile.kind() != TileKind::Shim && std::popcount(changed) * costs.writeMicroseconds <=
+                                           costs.blockWriteMicroseconds(end - first)) {
     for (int word : seq(first, end))
       if ((changed >> word & 1) != 0)
         stream.add({address + word * kWordBytes, words[word]});
@@ -82,11 +87,7 @@ void StreamWriter::write(AwaitTokenOp op) {
 }
 
 void StreamWriter::write(AwaitQueueOp op) {
-  // One task may be running, so fewer than `left` may wait: the count's higher bits are clear.
-  auto left = uint32_t(op.getLeft());
-  uint32_t mask = left == 0
-                      ? xdna::kStatusBusyMask
-                      : xdna::kStatusQueueSizeMask & ~((left - 1) << xdna::kStatusQueueSizeShift);
+  uint32_t mask = xdna::statusMaskFor(op.getLeft());
   xdna::TileId tile = op.getChannel().tile();
   stream.operations.emplace_back(xdna::MaskPoll{
       arrayAddress(tile, channelStatusOffset(tile.kind(), op.getChannel().channel())), 0, mask});
@@ -103,17 +104,25 @@ void StreamWriter::write(FinishedOp) {
   layer.operationCount = stream.operations.size() - layer.firstOperation;
 }
 
-void StreamWriter::write(LoadProgramOp op) {
-  size_t words = programs[op.getProgram()].code().size() / kWordBytes;
-  layers.back().estimateUs +=
-      double(words) * xdna::kColumns * xdna::kCoreRows * kCosts.blockWordMicroseconds;
-  for (const xdna::CdoCommand &command : backend::reloadCores(programs[op.getProgram()]).commands)
+void StreamWriter::write(const xdna::Cdo &commands) {
+  for (const xdna::CdoCommand &command : commands.commands)
     std::visit([&](const auto &operation) { stream.operations.emplace_back(operation); }, command);
+}
+
+void StreamWriter::write(LoadProgramOp op) {
+  size_t first = stream.operations.size();
+  write(backend::loadCores(programs[op.getProgram()]));
+  write(backend::startCores());
+  for (const xdna::StreamOperation &operation : drop_begin(stream.operations, first)) {
+    layers.back().estimateUs += microsecondsOf(operation, costs);
+    layers.back().slowEstimateUs += microsecondsOf(operation, xdna::kSlowCosts);
+  }
 }
 
 void StreamWriter::write(PhaseOp phase) {
   bundle::Layer &layer = layers.emplace_back();
-  layer.estimateUs = kCosts.toMicroseconds(double(phase.getCycles()));
+  layer.estimateUs = costs.toMicroseconds(double(phase.getCycles()));
+  layer.slowEstimateUs = xdna::kSlowCosts.toMicroseconds(double(phase.getSlowCycles()));
   phase.getLoc()->walk([&](Location location) {
     if (auto node = dyn_cast<NameLoc>(location); node && !is_contained(layer.nodes, node.getName()))
       layer.nodes.push_back(node.getName().str());
@@ -134,7 +143,7 @@ std::vector<backend::Dispatch> backend::writeStreams(func::FuncOp function,
   std::vector<StreamWriter> writers;
   for (PhaseOp phase : function.getOps<PhaseOp>()) {
     if (phase.getBeginsDispatch())
-      writers.emplace_back(programs);
+      writers.emplace_back(programs, Target::of(function));
     writers.back().write(phase);
   }
   std::vector<Dispatch> dispatches;

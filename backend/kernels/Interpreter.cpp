@@ -58,8 +58,29 @@ Value pageDescriptorPointer(Builder &b) {
   return constant(b, busPointer(xdna::descriptorOffset(kTile, kernel::kPageDescriptor)), "p");
 }
 
+/// Stores through the processor bus, within one handler.
+class Bus {
+public:
+  Bus(Builder &builder, bool isSpaced) : b(builder), isSpaced(isSpaced) {}
+
+  void store(Value value, Value pointer, int offset) {
+    // By the cycle of the first store, every argument of a command has been loaded.
+    constexpr int kFirstCycle = 16;
+    if (isSpaced)
+      b.setNotBefore(kFirstCycle + kWideBusSpacing * stores++);
+    b.emit("st.tm r, [p, #i]", {value, pointer, offset});
+    b.setNotBefore(std::nullopt);
+  }
+
+private:
+  Builder &b;
+  bool isSpaced;
+  int stores = 0;
+};
+
 /// Sets up what Generator.h promises, then acts as if the script asked for the boot page.
-void buildReset(Builder b) {
+void buildReset(Builder b, bool spacesStores) {
+  Bus bus(b, spacesStores);
   b.emit("movxm sp, #i", {corePointer(kernel::kScriptAddress)});
   b.emit("movx crrnd, #i", {static_cast<int>(xdna::Rounding::NearestEven)});
   for (StringRef form : {"movx crsat, #i", "movx crsrsmode, #i", "movx crupsmode, #i"})
@@ -68,7 +89,7 @@ void buildReset(Builder b) {
   std::vector<uint32_t> words = pageDescriptor(kernel::kBootPageBytes);
   Value descriptor = pageDescriptorPointer(b);
   for (int word = 1; word < kDescriptorWords; ++word)
-    b.emit("st.tm r, [p, #i]", {constant(b, words[word]), descriptor, word * kWordBytes});
+    bus.store(constant(b, words[word]), descriptor, word * kWordBytes);
 
   b.script() = constant(b, corePointer(kernel::kScriptAddress), "p");
   b.emit("st r, [p, #i]", {constant(b, words[0]), b.script(), 0});
@@ -76,11 +97,12 @@ void buildReset(Builder b) {
 }
 
 /// Argument: the descriptor's first word, which is the only one that depends on the length.
-void buildNextPage(Builder b) {
-  b.emit("st.tm r, [p, #i]", {b.argument(), pageDescriptorPointer(b), 0});
+void buildNextPage(Builder b, bool spacesStores) {
+  Bus bus(b, spacesStores);
+  bus.store(b.argument(), pageDescriptorPointer(b), 0);
   Value task = constant(b, xdna::encode(kTile, xdna::Task{kernel::kPageDescriptor}));
   Value queue = constant(b, busPointer(xdna::channelQueueOffset(kTile, kRowStream)), "p");
-  b.emit("st.tm r, [p, #i]", {task, queue, 0});
+  bus.store(task, queue, 0);
   b.emit("acq #i, r", {kFirstOwnLock + kernel::kPageLock, b.constant(-1)});
 
   // Unlike the load of an argument, this one must stay behind the lock.
@@ -89,15 +111,17 @@ void buildNextPage(Builder b) {
 }
 
 /// Arguments: the descriptor's address on the bus, and its words.
-void buildDefine(Builder b) {
+void buildDefine(Builder b, bool spacesStores) {
+  Bus bus(b, spacesStores);
   Value descriptor = b.argument("p");
   for (int word = 0; word < kDescriptorWords; ++word)
-    b.emit("st.tm r, [p, #i]", {b.argument(), descriptor, word * kWordBytes});
+    bus.store(b.argument(), descriptor, word * kWordBytes);
   b.dispatch();
 }
 
 /// Arguments: a queue's address and a task for each start; a lock and a value for each wait.
-void buildExchange(Builder b, Exchange exchange) {
+void buildExchange(Builder b, Exchange exchange, bool spacesStores) {
+  Bus bus(b, spacesStores);
   SmallVector<std::array<Value, 2>> pairs;
   Value next;
   b.setAccess({.unordered = true});
@@ -113,7 +137,7 @@ void buildExchange(Builder b, Exchange exchange) {
 
   b.setAccess({});
   for (auto [queue, task] : ArrayRef(pairs).take_front(exchange.starts))
-    b.emit("st.tm r, [p, #i]", {task, queue, 0});
+    bus.store(task, queue, 0);
   for (auto [lock, value] : ArrayRef(pairs).drop_front(exchange.starts))
     b.emit("acq r, r", {lock, value});
   b.jump(next);
@@ -281,12 +305,12 @@ private:
 
 } // namespace
 
-void buildInterpreter(OpBuilder &builder, Location location) {
-  buildReset(Builder(builder, location, kReset));
-  buildNextPage(Builder(builder, location, kNextPage));
-  buildDefine(Builder(builder, location, kDefine));
+void buildInterpreter(OpBuilder &builder, Location location, bool spacesStores) {
+  buildReset(Builder(builder, location, kReset), spacesStores);
+  buildNextPage(Builder(builder, location, kNextPage), spacesStores);
+  buildDefine(Builder(builder, location, kDefine), spacesStores);
   for (Exchange exchange : kExchanges)
-    buildExchange(Builder(builder, location, exchange.name()), exchange);
+    buildExchange(Builder(builder, location, exchange.name()), exchange, spacesStores);
   buildAgain(Builder(builder, location, kAgain));
   buildSkip(Builder(builder, location, kSkip));
 }

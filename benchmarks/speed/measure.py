@@ -37,6 +37,8 @@ class Work:
 class Result:
     estimate_us: float
     """The emulator's estimate of the device's time, launch included."""
+    slow_us: float
+    """The same with the slow costs."""
     planned_us: float
     """The compiler's own estimate of the same."""
     compile_s: float
@@ -93,11 +95,14 @@ def measure(
     if _contents(steady) != _contents(jittery):
         raise SystemExit(f"{model} gives other bits under jitter")
 
+    _run(["deploy-run", bundle, *running, "--costs=slow", "--json", folder / "slow.json"])
+    slow = json.loads((folder / "slow.json").read_text())["time_us"]
+
     manifest = json.loads((bundle / "manifest.json").read_text())
     streams = [s for step in manifest["variants"][0]["steps"] for s in step.get("streams", [])]
     planned = sum(LAUNCH_US + sum(layer["estimate_us"] for layer in s["layers"]) for s in streams)
     figures = json.loads(report.read_text())
-    return Result(figures["time_us"], planned, compile_s, compile_mb, figures, manifest)
+    return Result(figures["time_us"], slow, planned, compile_s, compile_mb, figures, manifest)
 
 
 def count_work(model: Path, shapes: dict[str, Sequence[int]]) -> Work:

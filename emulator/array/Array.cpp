@@ -32,8 +32,7 @@ void Array::apply(const xdna::Write &write) {
 }
 
 void Array::apply(const xdna::MaskWrite &write) {
-  apply(
-      xdna::Write{write.address, (read(write.address) & ~write.mask) | (write.value & write.mask)});
+  tileAt(write.address).writeMasked(xdna::offsetOf(write.address), write.value, write.mask);
 }
 
 void Array::apply(const xdna::BlockWrite &write) {

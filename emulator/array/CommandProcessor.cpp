@@ -7,22 +7,17 @@
 namespace deploy::emulator {
 namespace {
 
-using xdna::kCosts;
 using xdna::tileOf;
 
 /// Jitter stretches time, so it gets this many times the limit.
 constexpr double kJitterTimeoutFactor = 100;
 
-Cycle toCycles(double microseconds) {
-  return static_cast<Cycle>(std::llround(kCosts.toCycles(microseconds)));
-}
-
 } // namespace
 
 CommandProcessor::CommandProcessor(Context &context, std::unique_ptr<Array> &array,
                                    const Options &options)
-    : context(context), array(array), options(options), jitter(context.jitter.fork()),
-      startCycle(context.scheduler.now()) {
+    : context(context), array(array), options(options), costs(context.costs),
+      jitter(context.jitter.fork()), startCycle(context.scheduler.now()) {
   for (const Tile &tile : array->tiles)
     baseline.push_back(tile.core ? tile.core->statistics() : CoreStatistics{});
 }
@@ -33,6 +28,7 @@ RunResult CommandProcessor::run(const xdna::InstructionStream &stream) {
   for (size_t index = 0; index < stream.operations.size(); ++index) {
     context.operation = index;
     const Cycle operationStart = elapsed();
+    spend(microsecondsOf(stream.operations[index], costs));
     std::visit([&](const auto &operation) { execute(operation); }, stream.operations[index]);
     if (options.recordTimeline)
       result.timeline.push_back(timelineEntry(operationStart));
@@ -41,7 +37,7 @@ RunResult CommandProcessor::run(const xdna::InstructionStream &stream) {
 
   result.cycles = elapsed();
   result.estimatedMicroseconds =
-      kCosts.launchMicroseconds + kCosts.toMicroseconds(static_cast<double>(result.cycles));
+      costs.launchMicroseconds + costs.toMicroseconds(static_cast<double>(result.cycles));
   result.operations = stream.operations.size();
   result.commandWaitCycles = waitCycles;
   result.dramReadBytes = context.dram.readBytes;
@@ -51,17 +47,34 @@ RunResult CommandProcessor::run(const xdna::InstructionStream &stream) {
   return result;
 }
 
+Cycle CommandProcessor::toCycles(double microseconds) const {
+  return static_cast<Cycle>(std::llround(costs.toCycles(microseconds)));
+}
+
+void CommandProcessor::letPass(double microseconds) {
+  context.scheduler.runUntil(context.scheduler.now() + toCycles(microseconds));
+}
+
 void CommandProcessor::spend(double microseconds) {
   context.scheduler.runUntil(context.scheduler.now() + toCycles(microseconds) + jitter.delay());
+  takeInTokens();
+}
+
+void CommandProcessor::takeInTokens() {
+  if (context.arrivedTokens == 0)
+    return;
+  letPass(costs.interruptMicroseconds);
+  for (; context.arrivedTokens > 0; --context.arrivedTokens)
+    letPass(costs.tokenMicroseconds);
 }
 
 template <typename Done, typename Describe>
 void CommandProcessor::waitUntil(Done done, Cycle interval, FaultSite site, Describe describe) {
   Scheduler &scheduler = context.scheduler;
   const double limit =
-      kCosts.toCycles(options.timeoutMicroseconds) * (jitter.enabled() ? kJitterTimeoutFactor : 1);
-  const Cycle waitStart = scheduler.now();
+      costs.toCycles(options.timeoutMicroseconds) * (jitter.enabled() ? kJitterTimeoutFactor : 1);
   while (!done()) {
+    const Cycle waitStart = scheduler.now();
     throwIfInterrupted();
     if (scheduler.idle())
       context.fault(FaultKind::Deadlock, site, "deadlock: the stream waits for {}{}", describe(),
@@ -71,34 +84,25 @@ void CommandProcessor::waitUntil(Done done, Cycle interval, FaultSite site, Desc
                     "timeout: after an estimated {} microseconds the stream still waits for {}{}",
                     options.timeoutMicroseconds, describe(), array->describeWaits());
     scheduler.runUntil(std::max(scheduler.now() + interval, scheduler.nextTime()));
+    waitCycles += scheduler.now() - waitStart;
+    takeInTokens();
   }
-  waitCycles += scheduler.now() - waitStart;
 }
 
-void CommandProcessor::execute(const xdna::Write &write) {
-  spend(kCosts.operationMicroseconds);
-  array->apply(write);
-}
+void CommandProcessor::execute(const xdna::Write &write) { array->apply(write); }
 
-void CommandProcessor::execute(const xdna::MaskWrite &write) {
-  spend(kCosts.operationMicroseconds);
-  array->apply(write);
-}
+void CommandProcessor::execute(const xdna::MaskWrite &write) { array->apply(write); }
 
-void CommandProcessor::execute(const xdna::BlockWrite &write) {
-  spend(kCosts.blockWriteMicroseconds(write.words.size()));
-  array->apply(write);
-}
+void CommandProcessor::execute(const xdna::BlockWrite &write) { array->apply(write); }
 
 void CommandProcessor::execute(const xdna::MaskPoll &poll) {
-  spend(kCosts.operationMicroseconds);
   uint32_t value = 0;
   waitUntil(
       [&] {
         value = array->read(poll.address);
         return (value & poll.mask) == poll.value;
       },
-      toCycles(kCosts.operationMicroseconds), {tileOf(poll.address), xdna::offsetOf(poll.address)},
+      toCycles(costs.pollMicroseconds), {tileOf(poll.address), xdna::offsetOf(poll.address)},
       [&] {
         return std::format("{} to read {:#x} under the mask {:#x}; it reads {:#x}",
                            xdna::describeAddress(poll.address), poll.value, poll.mask, value);
@@ -106,7 +110,6 @@ void CommandProcessor::execute(const xdna::MaskPoll &poll) {
 }
 
 void CommandProcessor::execute(const xdna::WaitToken &wait) {
-  spend(kCosts.operationMicroseconds);
   for (int column = 0; column < wait.columns; ++column)
     for (int row = 0; row < wait.rows; ++row)
       takeToken({wait.tile.column + column, wait.tile.row + row}, wait.channel);
@@ -130,7 +133,6 @@ void CommandProcessor::takeToken(xdna::TileId tile, xdna::Channel id) {
 }
 
 void CommandProcessor::execute(const xdna::AddressPatch &patch) {
-  spend(kCosts.operationMicroseconds);
   Tile &tile = array->tileAt(patch.address);
   const uint32_t offset = xdna::offsetOf(patch.address);
   const FaultSite site = {tile.id, offset};
@@ -160,7 +162,6 @@ void CommandProcessor::execute(const xdna::AddressPatch &patch) {
 /// A bare stream brings no PDI with it. Those that have this operation load an empty PDI, for the
 /// reset that comes with it, and then configure the array themselves.
 void CommandProcessor::execute(const xdna::LoadPdi &) {
-  spend(kCosts.operationMicroseconds);
   checkNothingIsLeftRunning();
   array.reset();
   array = std::make_unique<Array>(context);
@@ -202,8 +203,8 @@ std::vector<CoreStatistics> CommandProcessor::coreStatistics() const {
 }
 
 TimelineEntry CommandProcessor::timelineEntry(Cycle operationStart) const {
-  TimelineEntry entry = {operationStart, elapsed(), context.dram.readBytes,
-                         context.dram.writeBytes};
+  TimelineEntry entry = {operationStart, elapsed(), context.dram.readBytes, context.dram.writeBytes,
+                         waitCycles};
   for (const CoreStatistics &core : coreStatistics()) {
     entry.coreBusyCycles += core.busyCycles;
     entry.macs += core.macs;

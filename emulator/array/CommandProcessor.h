@@ -26,8 +26,12 @@ private:
   void execute(const xdna::AddressPatch &patch);
   void execute(const xdna::LoadPdi &load);
 
-  /// Lets the array run for as long as an operation takes, and records its use.
+  Cycle toCycles(double microseconds) const;
+  void letPass(double microseconds);
+  /// Lets the array run for as long as an operation takes, interrupts included.
   void spend(double microseconds);
+  /// Serves the interrupt of the tokens that have arrived, and of those that arrive meanwhile.
+  void takeInTokens();
   /// Lets the array run until `done`, which is tried at most once in `interval`.
   template <typename Done, typename Describe>
   void waitUntil(Done done, Cycle interval, FaultSite site, Describe describe);
@@ -41,6 +45,7 @@ private:
   Context &context;
   std::unique_ptr<Array> &array;
   const Options &options;
+  const xdna::Costs &costs;
   Jitter jitter;
   Cycle startCycle;
   Cycle waitCycles = 0;

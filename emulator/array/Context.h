@@ -7,19 +7,24 @@
 #include "emulator/array/Jitter.h"
 #include "emulator/array/Scheduler.h"
 #include "emulator/core/Core.h"
+#include "xdna/array/Costs.h"
 
 namespace deploy::emulator {
 
 struct Context {
-  explicit Context(std::optional<uint64_t> jitterSeed) : jitter(jitterSeed) {}
+  Context(const xdna::Costs &costs, std::optional<uint64_t> jitterSeed)
+      : costs(costs), jitter(jitterSeed), dram(costs.dramBytesPerCycle()) {}
 
+  const xdna::Costs costs;
   Scheduler scheduler;
   Jitter jitter;
   Dram dram;
   Features features;
-  ProgramCache programs;
+  ProgramCache programs{PortCheck::AsChess};
   /// The stream operation that the command processor has reached.
   std::optional<size_t> operation;
+  /// Tokens that have reached the command processor, and whose interrupt it has yet to serve.
+  uint32_t arrivedTokens = 0;
 
   /// Throws a Fault. Its operation is the current one, unless `site` names another.
   template <typename... Args>

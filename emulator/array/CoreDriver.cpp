@@ -8,7 +8,7 @@ namespace deploy::emulator {
 namespace {
 
 using Kind = CoreRequest::Kind;
-using xdna::kCosts;
+using xdna::Costs;
 
 /// How far a core runs ahead of the array when it asks for nothing.
 constexpr Cycle kSliceCycles = 16384;
@@ -139,8 +139,8 @@ bool CoreDriver::serve(const CoreRequest &request) {
 }
 
 void CoreDriver::finishLockRequest() {
-  const Cycle time = std::max(context.scheduler.now() + kCosts.lockCycles, nextLockRequest);
-  nextLockRequest = time + kCosts.lockIntervalCycles;
+  const Cycle time = std::max(context.scheduler.now() + Costs::kLockCycles, nextLockRequest);
+  nextLockRequest = time + Costs::kLockIntervalCycles;
   core.complete(time);
 }
 
@@ -159,7 +159,7 @@ void CoreDriver::serveBus(const CoreRequest &request) {
     value = tile.read(request.target);
   else
     tile.write(request.target, static_cast<uint32_t>(request.value));
-  core.complete(std::max(core.now(), context.scheduler.now()) + kCosts.processorBusCycles, value);
+  core.complete(std::max(core.now(), context.scheduler.now()) + Costs::kProcessorBusCycles, value);
 }
 
 Lock &CoreDriver::lock(const CoreRequest &request) const {

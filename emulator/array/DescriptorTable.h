@@ -22,6 +22,8 @@ public:
     entries[index].decoded.reset();
   }
 
+  uint64_t address(int index) { return decoded(index).address; }
+
   /// A copy for a channel to run. The register moves on to its next iteration.
   xdna::Descriptor load(int index) {
     xdna::Descriptor &stored = decoded(index);

@@ -6,8 +6,8 @@
 
 namespace deploy::emulator {
 
+using xdna::Costs;
 using xdna::Direction;
-using xdna::kCosts;
 using xdna::kWordBytes;
 using xdna::TileKind;
 
@@ -63,9 +63,28 @@ void DmaChannel::push(uint32_t queueWord) {
     context.features.add(tile.kind, Feature::Queued);
   if (task.runs > 1)
     context.features.add(tile.kind, Feature::Repeat);
-  tasks.push_back({task, tile.descriptors.chain(task.firstDescriptor), context.operation});
+  // A shim prepares a task from when it is pushed, even behind another.
+  const double startCycles = tile.kind != TileKind::Shim ? 0
+                             : channel.direction == Direction::MM2S
+                                 ? context.costs.shimReadStartCycles
+                                 : context.costs.shimWriteStartCycles;
+  tasks.push_back({task, tile.descriptors.chain(task.firstDescriptor), context.operation,
+                   context.scheduler.now() + static_cast<Cycle>(startCycles)});
+  if (tile.kind == TileKind::Shim && channel.direction == Direction::MM2S)
+    noteSharedRead(tasks.back());
   if (idle())
     start(task.firstDescriptor);
+}
+
+void DmaChannel::noteSharedRead(QueuedTask &pushed) {
+  lastReadAddress = tile.descriptors.address(pushed.task.firstDescriptor);
+  for (int column = 0; column < xdna::kColumns; ++column)
+    for (DmaChannel &other : array.tile(xdna::shimTile(column)).channels)
+      if (column != tile.id.column && other.lastReadAddress == lastReadAddress) {
+        pushed.isShared = true;
+        if (!other.tasks.empty())
+          other.tasks.back().isShared = true;
+      }
 }
 
 uint32_t DmaChannel::status() const {
@@ -102,7 +121,9 @@ void DmaChannel::start(int index) {
   state = State::Loading;
   descriptorIndex = index;
   Scheduler::cancel(*this);
-  context.scheduler.wake(*this, kCosts.descriptorStartCycles + jitter.delay());
+  const Cycle now = context.scheduler.now();
+  const Cycle ready = std::max(tasks.front().readyAt, now + Costs::kDescriptorStartCycles);
+  context.scheduler.wake(*this, ready - now + jitter.delay());
 }
 
 void DmaChannel::act() {
@@ -203,16 +224,16 @@ void DmaChannel::locateInTileMemory(uint64_t address) {
 void DmaChannel::setRate() {
   const double runBytes = double{kWordBytes} * walker.runWords();
   if (tile.kind != TileKind::Shim) {
-    cyclesPerWord =
-        std::max(kWordBytes / kCosts.streamBytesPerCycle, kCosts.tileRunCycles / walker.runWords());
+    cyclesPerWord = std::max(kWordBytes / context.costs.streamBytesPerCycle,
+                             Costs::kTileRunCycles / walker.runWords());
     return;
   }
-  dramCostFactor = std::max(1.0, kCosts.dramMinimumRunBytes / runBytes);
-  if (walker.largestStepWords() >= kCosts.dramLargeStepWords)
-    dramCostFactor *= kCosts.dramLargeStepFactor;
+  dramCostFactor = context.costs.dramSlowdown(runBytes, tasks.front().isShared);
+  if (walker.largestStepWords() >= Costs::kDramLargeStepWords)
+    dramCostFactor *= Costs::kDramLargeStepFactor;
   cyclesPerWord = dramCostFactor * kWordBytes /
-                  (channel.direction == Direction::MM2S ? kCosts.shimReadBytesPerCycle
-                                                        : kCosts.shimWriteBytesPerCycle);
+                  (channel.direction == Direction::MM2S ? context.costs.shimReadBytesPerCycle
+                                                        : context.costs.shimWriteBytesPerCycle);
 }
 
 Lock &DmaChannel::lock(int id) const {
@@ -293,10 +314,12 @@ void DmaChannel::finishTask() {
   if (tasks.front().task.issueToken) {
     context.features.add(tile.kind, Feature::Token);
     const uint32_t packetId = (controlWord & xdna::kControllerIdMask) >> xdna::kControllerIdShift;
-    if (array.switches.deliversToken(tile.id, packetId))
+    if (array.switches.deliversToken(tile.id, packetId)) {
       ++tokens;
-    else
+      ++context.arrivedTokens;
+    } else {
       lostToken = true;
+    }
   }
   tasks.erase(tasks.begin());
   if (tasks.empty())

@@ -63,9 +63,13 @@ private:
     xdna::Task task;
     DescriptorSet chain;
     std::optional<size_t> operation;
+    Cycle readyAt;
+    /// It reads from the same address as the latest task of a channel on another shim.
+    bool isShared = false;
   };
 
   void act() override;
+  void noteSharedRead(QueuedTask &pushed);
   void start(int descriptor);
   void load();
   void checkDescriptor() const;
@@ -90,6 +94,8 @@ private:
   /// The first is the one that runs.
   std::vector<QueuedTask> tasks;
   int descriptorIndex = 0;
+  /// Where the latest task of a shim's MM2S channel starts.
+  std::optional<uint64_t> lastReadAddress;
 
   // The running descriptor.
   xdna::Descriptor descriptor;

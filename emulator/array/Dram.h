@@ -2,7 +2,6 @@
 #pragma once
 
 #include "emulator/core/DataMemory.h"
-#include "xdna/array/Costs.h"
 #include "xdna/array/Geometry.h"
 
 #include <algorithm>
@@ -18,6 +17,8 @@ public:
     size_t buffer;
     uint64_t offset;
   };
+
+  explicit Dram(double bytesPerCycle) : bytesPerCycle(bytesPerCycle) {}
 
   /// Gives the buffers new addresses, as the host may, so that a stale descriptor finds nothing.
   void attach(std::span<const std::span<uint8_t>> newBuffers) {
@@ -45,7 +46,7 @@ public:
   Cycle transfer(Cycle now, xdna::Direction direction, uint64_t bytes, double costFactor) {
     (direction == xdna::Direction::MM2S ? readBytes : writeBytes) += bytes;
     busyUntil = std::max(busyUntil, static_cast<double>(now)) +
-                static_cast<double>(bytes) * costFactor / xdna::kCosts.dramBytesPerCycle();
+                static_cast<double>(bytes) * costFactor / bytesPerCycle;
     return static_cast<Cycle>(std::ceil(busyUntil));
   }
 
@@ -61,6 +62,7 @@ private:
   static constexpr uint64_t kSlotStart = 0x80000000;
   static constexpr uint64_t kSlotsPerDispatch = 8;
 
+  double bytesPerCycle;
   std::span<const std::span<uint8_t>> buffers;
   uint64_t firstSlot = 0;
   double busyUntil = 0;

@@ -120,6 +120,20 @@ void Tile::write(uint32_t offset, uint32_t value) {
   }
 }
 
+/// A section of data that does not end on a word is loaded this way, into bytes that were never
+/// written.
+void Tile::writeMasked(uint32_t offset, uint32_t value, uint32_t mask) {
+  const auto masks = std::bit_cast<std::array<uint8_t, kWordBytes>>(mask);
+  const bool isWholeBytes =
+      std::ranges::all_of(masks, [](uint8_t byte) { return byte == 0 || byte == 0xFF; });
+  if (!coreMemory || !isWholeBytes || decodeRegister(kind, offset).kind != RegisterKind::DataMemory)
+    return write(offset, (read(offset) & ~mask) | (value & mask));
+  const auto bytes = std::bit_cast<std::array<uint8_t, kWordBytes>>(value);
+  for (uint32_t byte = 0; byte < kWordBytes; ++byte)
+    if (masks[byte] != 0)
+      coreMemory->write(offset + byte, std::span(bytes).subspan(byte, 1));
+}
+
 bool Tile::isFreeDescriptor(uint32_t offset) const {
   const xdna::DecodedRegister where = decodeRegister(kind, offset);
   return where.kind == RegisterKind::Descriptor && !userOf(where.index);

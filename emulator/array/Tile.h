@@ -17,6 +17,7 @@ public:
   /// Faults on a register that is unknown, or that cannot be read or written.
   uint32_t read(uint32_t offset);
   void write(uint32_t offset, uint32_t value);
+  void writeMasked(uint32_t offset, uint32_t value, uint32_t mask);
 
   /// Whether the offset is in a descriptor that no task needs.
   bool isFreeDescriptor(uint32_t offset) const;

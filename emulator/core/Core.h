@@ -16,7 +16,13 @@ namespace deploy::emulator {
 class Program;
 
 /// Off is for other people's hand-written code, which may not follow llvm-aie's table of ports.
-enum class PortCheck : uint8_t { On, Off };
+enum class PortCheck : uint8_t {
+  /// The rules of llvm-aie, which our own code keeps.
+  On,
+  Off,
+  /// The same, less what Chess's output shows to work: see Hazards.cpp.
+  AsChess,
+};
 
 /// Lets cores that hold the same bytes share the work of decoding them. It and those cores belong
 /// to one thread at a time.

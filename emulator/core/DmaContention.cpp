@@ -39,7 +39,7 @@ Cycle DmaContention::settle(std::vector<DataMemory::Traffic> &traffic, Cycle now
       return false;
     const double collisions =
         write.bytes / 32.0 * busyCycles(write) / static_cast<double>(write.end - write.begin);
-    owed += collisions * xdna::kCosts.bankStallCyclesPer32Bytes;
+    owed += collisions * xdna::Costs::kBankStallCyclesPer32Bytes;
     return true;
   });
   const auto stall = static_cast<Cycle>(owed);

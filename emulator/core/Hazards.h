@@ -6,9 +6,9 @@
 
 namespace deploy::emulator {
 
-/// A release takes effect after this cycle of its own. That is the earliest that lets the Triton
-/// binaries, which passed on silicon, release a buffer two bundles after their last store to it.
-inline constexpr int kReleaseCycle = 3;
+/// A release takes effect after this cycle of its own: the earliest at which a store in the bundle
+/// before it has landed.
+inline constexpr int kReleaseCycle = 4;
 
 /// Faults if `next` may not issue behind the bundles in flight: for a port that is taken, a branch
 /// in a delay slot, or a memory access too close to a lock.

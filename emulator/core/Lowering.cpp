@@ -48,6 +48,9 @@ void keepBits(uint32_t &result, uint32_t word, uint32_t mask) { result = word & 
 int lastBusyCycle(const isa::Instruction &instruction) {
   int last = instruction.form->hasSideEffects ? isa::kPipelineCycles : 1;
   last = std::max(last, instruction.form->delaySlots() + 1);
+  // The checks must see a call from the first bundle of its callee.
+  if (instruction.form->control == isa::Control::Call)
+    ++last;
   const isa::Reservation ports = isa::reservationOf(instruction);
   for (int i = 0; i < isa::kPipelineCycles; ++i)
     if ((ports[i].exclusive | ports[i].shared) != 0)

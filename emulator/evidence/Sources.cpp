@@ -20,8 +20,9 @@ Every layer depends on this. If it fails, the first dispatch times out.
 - Xilinx/mlir-aie, `test/npu-xrt/tile_mapped_read/`, reads through the bus, on XDNA1.
   Guppy16/strix-halo-maxx, `common/MACHINE.md` M14.1, reports the hang when the bus is off.
 
-Open: the first two set the bus's enable bit from the stream, where we set it in the PDI. They write
-a few descriptors, not thousands, and none while a transfer that the core started is running.
+Open: the first two set the bus's enable bit from the stream, where we set it in the PDI unless
+`--conservative` is given. They write a few descriptors, not thousands, and none while a transfer
+that the core started is running.
 )"},
     {"The stream polls a channel's status", "stream: poll of", R"(
 A poll that ends too early lets the stream overwrite a descriptor in use, or lose a task.
@@ -31,9 +32,10 @@ A poll that ends too early lets the stream overwrite a descriptor in use, or los
   thousands of such polls in each dispatch.
 - The mask for an idle channel is that of Xilinx/aie-rt, `driver/src/dma/xaie_dma_aieml.c`. The
   fields are in its `driver/src/global/xaie2pgbl_params.h`, on the branch `release/main_aig`.
+- Xilinx/mlir-aie, `AIEAssignRuntimeSequenceBDIDs.cpp`, infers from the queue's length that earlier
+  tasks have ended, by the same rule as we do.
 
-Open: we infer from the queue's length that earlier tasks have ended, which no source does. No
-source says how soon after a push the status shows it.
+Open: no source says how soon after a push the status shows it.
 )"},
     {"The stream rewrites part of a descriptor", "stream: .*part of a .* descriptor", R"(
 Only the words that change are written. That needs the others to keep their values, and the

@@ -7,7 +7,8 @@ namespace {
 
 using testing::Contains;
 using testing::ElementsAre;
-using xdna::kCosts;
+using xdna::Costs;
+constexpr const Costs &kCosts = xdna::kTypicalCosts;
 
 class Dma : public ArrayFixture {
 protected:
@@ -143,6 +144,8 @@ TEST_F(Dma, JitterExposesAMissingLock) {
   writeBlock(kMemory, 0, Words(64));
   start(kMemory, s2mm(0), 0, {.address = kOwn, .lengthWords = 64});
   sendInput({.lengthWords = 64});
+  for (int wait = 0; wait < 4; ++wait)
+    setLock(kMemory, 0, 0);
   start(kMemory, mm2s(0), 1, {.address = kOwn, .lengthWords = 64});
   collect(64);
   run();
@@ -241,12 +244,33 @@ TEST_F(Dma, EstimatesFollowTheCostTable) {
               0.03);
   // Runs of 16 bytes cost the minimum, unless they follow one another.
   EXPECT_NEAR(readCycles(1, {.lengthWords = kWords, .dimensions = {{{4, 1}, {0, 8}}}}) / alone,
-              kCosts.dramMinimumRunBytes / 16.0, 0.1);
+              kCosts.dramLeastRunBytes / 16.0, 0.1);
   EXPECT_NEAR(readCycles(1, {.lengthWords = kWords, .dimensions = {{{4, 1}, {0, 4}}}}) / alone, 1,
               0.03);
   const Descriptor farApart = {.lengthWords = kWords,
                                .dimensions = {{{512, 1}, {2, 1 << 20}, {0, 512}}}};
-  EXPECT_NEAR(readCycles(1, farApart) / alone, kCosts.dramLargeStepFactor, 0.1);
+  EXPECT_NEAR(readCycles(1, farApart) / alone,
+              Costs::kDramLargeStepFactor * kCosts.dramSlowdown(2048), 0.1);
+}
+
+TEST_F(Dma, ShortRunsCostMoreWhileOtherShimsReadThemToo) {
+  constexpr uint32_t kWords = 1 << 14, kRuns = 8 * kWords / 4;
+  EXPECT_NEAR(readCycles(8, {.lengthWords = kWords, .dimensions = {{{4, 1}, {0, 8}}}}) /
+                  (8 * kRuns * kCosts.dramLeastSharedRunBytes / kCosts.dramBytesPerCycle()),
+              1, 0.03);
+}
+
+TEST_F(Dma, ATaskStartsLateAndItsTokenInterrupts) {
+  input = iota(1);
+  bounce(kMemory, {.lengthWords = 1});
+  const auto cycles = [&](const Costs &costs) { return double(run({.costs = costs}).cycles); };
+  const double typical = cycles(kCosts);
+  EXPECT_NEAR(cycles({.shimWriteStartCycles = 2000}) - cycles({.shimWriteStartCycles = 1000}), 1000,
+              2);
+  EXPECT_NEAR(cycles({.tokenMicroseconds = kCosts.tokenMicroseconds + 1}) - typical,
+              kCosts.toCycles(1), 2);
+  EXPECT_NEAR(cycles({.interruptMicroseconds = kCosts.interruptMicroseconds + 1}) - typical,
+              kCosts.toCycles(1), 2);
 }
 
 } // namespace

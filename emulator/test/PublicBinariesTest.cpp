@@ -1,11 +1,6 @@
 // Runs binaries that other people built with AMD's open toolchain, against plain references.
-//
-// They are read from $XDNA_BINARIES/<case>/<file>; docs/emulator.md says where each is published.
-// What each run exercises must be what evidence/PublicUses.tsv says. DEPLOY_UPDATE=1 writes it
-// there.
 #include "emulator/Emulator.h"
-#include "emulator/evidence/PublicUses.h"
-#include "support/File.h"
+#include "emulator/test/PublicCase.h"
 #include "xdna/formats/Xclbin.h"
 
 #include <gtest/gtest.h>
@@ -23,41 +18,14 @@ std::span<uint8_t> bytesOf(std::vector<T> &values) {
   return {reinterpret_cast<uint8_t *>(values.data()), values.size() * sizeof(T)};
 }
 
-/// Only a run that gave the right answer may come here.
-void checkUseTable(const std::string &name, const Uses &uses) {
-  const auto file = std::filesystem::path(DEPLOY_SOURCE_DIR) / "emulator/evidence/PublicUses.tsv";
-  const std::string recorded(asText(readFile(file)));
-  UseTable table = parseUseTable(recorded);
-  for (auto &[use, cases] : table)
-    cases.erase(name);
-  for (const std::string &use : uses)
-    table[use].insert(name);
-  if (std::getenv("DEPLOY_UPDATE"))
-    writeFile(file, asBytes(toText(table)));
-  else
-    EXPECT_EQ(toText(table), recorded) << "run this test with DEPLOY_UPDATE=1";
-}
-
 /// How a design gets onto the array, and how the array's timing is disturbed.
 struct Variant {
   bool selfContained = false;
   std::optional<uint64_t> jitterSeed;
 };
 
-class PublicBinaries : public testing::Test {
+class PublicBinaries : public PublicCase {
 protected:
-  void SetUp() override {
-    const char *root = std::getenv("XDNA_BINARIES");
-    if (!root || !*root)
-      GTEST_SKIP() << "XDNA_BINARIES is not set, so the public binaries are skipped";
-    folder = root;
-  }
-
-  void TearDown() override {
-    if (!uses.empty() && !HasFailure())
-      checkUseTable(caseName, uses);
-  }
-
   void load(const std::string &name, Variant variant = {}) {
     const std::filesystem::path xclbin = folder / name / "design.xclbin";
     emulator = Emulator({.jitterSeed = variant.jitterSeed});
@@ -84,13 +52,6 @@ protected:
   std::vector<int8_t> randomBytes(size_t count) {
     std::vector<int8_t> values(count);
     std::ranges::generate(values, [&] { return static_cast<int8_t>(random()); });
-    return values;
-  }
-
-  std::vector<float> uniform(size_t count, float least, float most) {
-    std::vector<float> values(count);
-    std::ranges::generate(values,
-                          [&] { return std::uniform_real_distribution(least, most)(random); });
     return values;
   }
 
@@ -138,12 +99,8 @@ protected:
     return result;
   }
 
-  std::filesystem::path folder;
   Emulator emulator;
   std::vector<uint8_t> stream;
-  std::mt19937 random{1};
-  std::string caseName;
-  Uses uses;
 };
 
 TEST_F(PublicBinaries, AirReciprocal) {
@@ -205,6 +162,21 @@ TEST_F(PublicBinaries, Int8GemmUnderJitter) {
 TEST_F(PublicBinaries, WideInt8GemmOn32Cores) {
   load("i8gemm_32core_128x1024x4096");
   checkInt8Gemm(128, 1024, 4096);
+}
+
+TEST_F(PublicBinaries, Int8GemmOfEightRows) {
+  load("i8gemm_8core_8x2048x2048");
+  checkInt8Gemm(8, 2048, 2048);
+}
+
+TEST_F(PublicBinaries, ChessAdd) {
+  constexpr std::array kAddends = {1, 2, 3, 4, 42, 6, 7, 8};
+  load("chess_add_blockwrite");
+  std::vector<int32_t> x(64), unused(32), y(x.size(), -1);
+  std::ranges::generate(x, [&] { return random() >> 2; });
+  run(x, unused, y);
+  for (size_t i = 0; i < x.size(); ++i)
+    ASSERT_EQ(y[i], x[i] + kAddends[i % kAddends.size()]) << "element " << i;
 }
 
 TEST_F(PublicBinaries, ScalarInt8Gemm) {

@@ -5,6 +5,7 @@
 #include "runtime/OnnxSession.h"
 #include "support/Error.h"
 #include "support/File.h"
+#include "support/onnx/ExactProducts.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -63,8 +64,10 @@ protected:
       if (input.name().starts_with("w"))
         *model.mutable_graph()->add_initializer() = tensor.toProto(input.name());
     }
+    onnx::ModelProto reference = model;
+    makeProductsExact(reference);
     runtime::Tensor y =
-        runtime::OnnxSession(asBytes(model.SerializeAsString()), {.optimize = false})
+        runtime::OnnxSession(asBytes(reference.SerializeAsString()), {.optimize = false})
             .run(feeds)
             .at("y");
     Outcome outcome = evaluateInNn(model, inputs);

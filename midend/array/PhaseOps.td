@@ -27,15 +27,17 @@ def Array_PhaseOp : Array_ListOp<"phase"> {
     A phase with `page` brings the scripts of the phases up to the next such one: they are
     `page_bytes` long, and each row's lies at its offset in the constants buffer. If the cores
     have just been reset, or a dispatch begins, the phase `boots`: a boot page comes first. An `exclusive` phase needs memory that the phase
-    before it uses, so none of its tasks may start early. `cycles` is the planner's estimate.
+    before it uses, so none of its tasks may start early. `cycles` is the planner's estimate, and
+    `slow_cycles` the same with the slow costs.
   }];
   let arguments = (ins I64Attr:$program, I64Attr:$cycles, UnitAttr:$begins_dispatch,
                        UnitAttr:$boots,
                        UnitAttr:$exclusive, OptionalAttr<DenseI64ArrayAttr>:$page,
-                       DefaultValuedAttr<I64Attr, "0">:$page_bytes);
+                       DefaultValuedAttr<I64Attr, "0">:$page_bytes,
+                       DefaultValuedAttr<I64Attr, "0">:$slow_cycles);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let builders = [OpBuilder<(ins "int64_t":$program, "int64_t":$cycles), [{
-    build($_builder, $_state, program, cycles, false, false, false, nullptr, 0);
+    build($_builder, $_state, program, cycles, false, false, false, nullptr, 0, 0);
   }]>];
   let assemblyFormat = "attr-dict-with-keyword $bodyRegion";
 }

@@ -2,6 +2,7 @@
 
 #include "midend/layers/PixelGroups.h"
 
+#include "midend/layers/Pieces.h"
 #include "midend/nn/Constants.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -30,15 +31,6 @@ void forEachPair(const View &lhs, const View &rhs, function_ref<void(int64_t, in
   lhs.forEachOffset([&](int64_t offset) { offsets.push_back(offset); });
   auto next = offsets.begin();
   rhs.forEachOffset([&](int64_t offset) { visit(*next++, offset); });
-}
-
-bool suitsStorage(LayerOp layer) {
-  std::optional<Roles> roles = assignRoles(layer);
-  return roles && all_of(accessesOf(layer), [&](Operation *access) {
-           TensorOp tensor = tensorOf(access);
-           return !tensor || elementBytes(tensor.getStorage()) == xdna::kWordBytes ||
-                  movesWholeWords(access, *roles);
-         });
 }
 
 } // namespace
@@ -126,21 +118,10 @@ LayerOp SlidingWindows::wholeGroups(int64_t pixels) const {
   return simplify(copy);
 }
 
-LayerOp SlidingWindows::lastPixels(int64_t pixels) const {
-  Shape rest = sizes;
-  rest[pixelDim] = pixels;
-  LayerOp copy = copyOf(layer, rest, sameDims(std::ssize(sizes)));
-  for (Operation *access : accessesOf(copy))
-    TypeSwitch<Operation *>(access).Case<LoadOp, StoreOp>([&](auto op) {
-      op.setOffset(op.getOffset() + (pixelsInRow() - pixels) * op.getStrides()[pixelDim]);
-    });
-  return simplify(copy);
-}
-
 SmallVector<LayerOp, 2> SlidingWindows::group(int64_t pixels) const {
   SmallVector<LayerOp, 2> layers = {wholeGroups(pixels)};
   if (int64_t rest = pixelsInRow() % pixels; rest != 0)
-    layers.push_back(lastPixels(rest));
+    layers.push_back(pieceOf(layer, pixelDim, pixelsInRow() - rest, rest));
   if (all_of(layers, suitsStorage))
     return layers;
   for_each(layers, eraseWithConstants);

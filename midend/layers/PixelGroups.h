@@ -28,7 +28,6 @@ private:
 
   int64_t spacedFilters() const;
   LayerOp wholeGroups(int64_t pixels) const;
-  LayerOp lastPixels(int64_t pixels) const;
   void copyForEachPixel(LoadOp load) const;
 
   LayerOp layer;

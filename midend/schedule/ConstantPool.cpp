@@ -2,7 +2,6 @@
 
 #include "midend/schedule/ConstantPool.h"
 
-#include "xdna/array/Costs.h"
 #include "xdna/numbers/Bf16.h"
 
 #include "llvm/Support/xxhash.h"
@@ -14,6 +13,9 @@ using kernel::kBlockSide;
 using kernel::Storage;
 
 namespace {
+
+/// Two lines of the host's cache, so that no burst starts within one.
+constexpr int64_t kAlignmentBytes = 128;
 
 /// Far enough below zero that a sum of offsets stays negative.
 constexpr int64_t kOutside = INT64_MIN / 4;
@@ -100,7 +102,7 @@ void array::appendConstantTile(std::vector<uint8_t> &bytes, const Slot &slot,
 }
 
 int64_t ConstantPool::reserve(int64_t bytes) {
-  int64_t address = alignUp(std::ssize(contents), xdna::kCosts.dramMinimumRunBytes);
+  int64_t address = alignUp(std::ssize(contents), kAlignmentBytes);
   contents.resize(address + bytes);
   return address;
 }

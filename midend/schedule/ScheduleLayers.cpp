@@ -54,11 +54,26 @@ struct Phase {
   int64_t scriptBytes = 0;
 };
 
+/// Estimates one layer after another.
+struct Timeline {
+  const xdna::Costs &costs;
+  /// The time for which the layer before runs, in which this one is set up.
+  double overlapCycles = 0;
+
+  double cyclesOf(const TiledLayer &layer, bool overlaps) {
+    LayerCost cost = estimateCost(layer, costs);
+    double hidden = std::exchange(overlapCycles, overlaps ? cost.running() : 0);
+    return cost.running() + std::max(0.0, cost.setUp - hidden);
+  }
+};
+
 class Scheduler {
 public:
   Scheduler(func::FuncOp function, Buffers &buffers, double longestDispatchUs)
-      : function(function), buffers(buffers),
-        longestDispatchCycles(xdna::kCosts.toCycles(longestDispatchUs)) {}
+      : function(function), buffers(buffers), target(Target::of(function)),
+        longestDispatchCycles(
+            target.costs.toCycles(longestDispatchUs - target.costs.launchMicroseconds)),
+        planned{target.costs} {}
 
   void run();
 
@@ -72,10 +87,12 @@ private:
 
   func::FuncOp function;
   Buffers &buffers;
+  Target target;
   double longestDispatchCycles;
+  Timeline planned, slow{xdna::kSlowCosts};
   std::vector<Phase> phases;
   MemoryTilePlanner memoryTiles;
-  double dispatchCycles = 0, previousCycles = 0;
+  double dispatchCycles = 0;
 };
 
 Phase &Scheduler::addPhase(LayerOp layer, int64_t program, double cycles,
@@ -91,9 +108,7 @@ Phase &Scheduler::addPhase(LayerOp layer, int64_t program, double cycles,
 
 void Scheduler::addLayer(LayerOp layer) {
   auto work = std::make_unique<Work>(layer);
-  LayerCost cost = estimateCost(work->layer);
-  double cycles = cost.running() + std::max(0.0, cost.setUp - previousCycles);
-  previousCycles = cost.running();
+  double cycles = planned.cyclesOf(work->layer, !target.isConservative);
   bool begins = phases.empty() || dispatchCycles + cycles > longestDispatchCycles;
   dispatchCycles = (begins ? 0 : dispatchCycles) + cycles;
 
@@ -107,6 +122,7 @@ void Scheduler::addLayer(LayerOp layer) {
   Phase &phase = addPhase(layer, layer.getProgram(), cycles, [&](auto &builder, int64_t row) {
     return buildScript(builder, work->layer, work->schedule, kernels, row);
   });
+  phase.op.setSlowCycles(std::llround(slow.cyclesOf(work->layer, !target.isConservative)));
   phase.op.setBeginsDispatch(begins);
   phase.op.setBoots(begins || reloads);
   phase.work = std::move(work);
@@ -146,7 +162,7 @@ void Scheduler::addTasks(Phase &phase, Value fresh) {
   int64_t rows = layer ? layer->tiling.rows : kCoreRows;
   int64_t columns = layer ? layer->tiling.columns : xdna::kColumns;
   MemoryTilePlan memory = memoryTiles.place(layer ? memoryTileNeeds(*layer) : MemoryTileNeeds());
-  phase.op.setExclusive(memory.isExclusive);
+  phase.op.setExclusive(memory.isExclusive || target.isConservative);
   TaskList tasks(function.getContext(), memory);
   std::optional<StreamBuilder> streams;
   if (layer)

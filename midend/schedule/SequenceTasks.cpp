@@ -2,6 +2,7 @@
 
 #include "midend/Passes.h"
 #include "midend/array/Fabric.h"
+#include "midend/array/Target.h"
 
 #include <deque>
 
@@ -26,8 +27,8 @@ constexpr uint64_t kShimHeadWords = 0b111;
 /// reached.
 class ChannelState {
 public:
-  explicit ChannelState(ChannelAttr channel)
-      : channel(channel), kind(channel.tile().kind()),
+  ChannelState(ChannelAttr channel, bool isConservative)
+      : channel(channel), isConservative(isConservative), kind(channel.tile().kind()),
         pool(fabric::descriptorPool(kind, channel.channel())), descriptors(pool.count) {}
 
   /// Writes a task's descriptors and gives the first, unless that would take a wait.
@@ -55,6 +56,8 @@ private:
   uint64_t changedWords(const Descriptor &old, const Descriptor &wanted) const;
 
   ChannelAttr channel;
+  /// Every task writes its descriptors whole, and a poll waits until the channel is idle.
+  bool isConservative;
   TileKind kind;
   fabric::DescriptorPool pool;
   SmallVector<Descriptor> descriptors;
@@ -65,7 +68,7 @@ private:
 
 uint64_t ChannelState::changedWords(const Descriptor &old, const Descriptor &wanted) const {
   uint64_t all = llvm::maskTrailingOnes<uint64_t>(wanted.words.size()), changed = 0;
-  if (old.words.empty())
+  if (old.words.empty() || isConservative)
     return all;
   if (old.buffer != wanted.buffer)
     changed = kShimHeadWords;
@@ -141,7 +144,7 @@ void ChannelState::await(ImplicitLocOpBuilder &b, int64_t count) {
     AwaitTokenOp::create(b, channel);
     return assumeFinished(count);
   }
-  auto left = int64_t(std::bit_floor(uint64_t(pushed - count)));
+  auto left = isConservative ? 0 : int64_t(std::bit_floor(uint64_t(pushed - count)));
   AwaitQueueOp::create(b, channel, left);
   assumeFinished(pushed - left);
 }
@@ -154,6 +157,8 @@ void ChannelState::assumeFinished(int64_t count) {
 /// Sequences one dispatch. It assumes nothing of what descriptors hold at the start.
 class Sequencer {
 public:
+  explicit Sequencer(bool isConservative) : isConservative(isConservative) {}
+
   void add(PhaseOp phase, bool loadsProgram);
   /// Waits for all phases but the last `keep`.
   void finishPhases(ImplicitLocOpBuilder &b, size_t keep = 0);
@@ -168,10 +173,11 @@ private:
   using Prepared = DenseMap<Operation *, std::optional<int>>;
 
   ChannelState &stateOf(ChannelAttr channel) {
-    return channels.try_emplace(channel, channel).first->second;
+    return channels.try_emplace(channel, channel, isConservative).first->second;
   }
   Prepared startEarly(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks);
 
+  bool isConservative;
   DenseMap<Attribute, ChannelState> channels;
   std::deque<SmallVector<Mark>> unfinished;
 };
@@ -253,13 +259,14 @@ struct SequenceTasksPass : array::impl::SequenceTasksBase<SequenceTasksPass> {
 
   void runOnOperation() override {
     SmallVector<PhaseOp> phases = to_vector(getOperation().getOps<PhaseOp>());
-    Sequencer sequencer;
+    bool isConservative = Target::of(getOperation()).isConservative;
+    Sequencer sequencer(isConservative);
     for (auto [index, phase] : enumerate(phases)) {
       sequencer.add(phase, phase.getBoots() && (reloadPrograms || !phase.getBeginsDispatch()));
       if (index + 1 == phases.size() || phases[index + 1].getBeginsDispatch()) {
         auto builder = ImplicitLocOpBuilder::atBlockEnd(phase.getLoc(), phase.getBody());
         sequencer.finishPhases(builder);
-        sequencer = {};
+        sequencer = Sequencer(isConservative);
       }
     }
   }

@@ -1,7 +1,9 @@
 // Gives each layer the tiling that the search finds for it.
 
 #include "midend/Passes.h"
+#include "midend/layers/Pieces.h"
 #include "midend/schedule/Scripts.h"
+#include "midend/tiling/CostModel.h"
 #include "midend/tiling/Search.h"
 #include "support/Interrupt.h"
 
@@ -104,22 +106,43 @@ private:
 };
 
 struct TileLayersPass : array::impl::TileLayersBase<TileLayersPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     // A model's shapes are usually listed in ascending order, and the largest has most to lose.
     SmallVector<func::FuncOp> functions = to_vector(getOperation().getOps<func::FuncOp>());
     Tiler tiler(functions.size() > 1);
-    for (func::FuncOp function : reverse(functions)) {
-      for (LayerOp layer : function.getOps<LayerOp>()) {
-        if (isInterrupted())
+    for (func::FuncOp function : reverse(functions))
+      for (LayerOp layer : to_vector(function.getOps<LayerOp>()))
+        if (failed(tileOrCut(layer, tiler)))
           return signalPassFailure();
-        std::optional<Tiling> tiling = tiler(layer);
-        if (!tiling) {
-          layer.emitOpError("has no tiling that fits a core");
-          return signalPassFailure();
-        }
-        layer.setTilingAttr(tiling->toAttribute(&getContext()));
-      }
-    }
+  }
+
+  LogicalResult tileOrCut(LayerOp layer, Tiler &tiler) {
+    if (isInterrupted())
+      return failure();
+    std::optional<Tiling> tiling = tiler(layer);
+    if (!tiling)
+      return layer.emitOpError("has no tiling that fits a core");
+    Plan plan(layer);
+    LayerCost cost = estimateCost(TiledLayer(plan, *tiling));
+    double us = plan.costs.toMicroseconds(cost.setUp + cost.running());
+    double room = std::max(longestLayerUs - plan.costs.launchMicroseconds, longestLayerUs / 2);
+    SmallVector<LayerOp> pieces;
+    if (us > room)
+      pieces = cutIntoPieces(layer, int64_t(std::ceil(us / room)));
+    if (!pieces.empty())
+      return success(
+          all_of(pieces, [&](LayerOp piece) { return succeeded(tileOrCut(piece, tiler)); }));
+    if (us > std::max<double>(longestLayerUs, kLongestDispatchUs))
+      return emitError(
+          layer.getLoc(),
+          std::format(
+              "it would take an estimated {:.2f} s in one piece, so the driver might reset the "
+              "NPU; run it on the CPU with --cpu, or allow that time with --longest-dispatch-us",
+              us / 1e6));
+    layer.setTilingAttr(tiling->toAttribute(&getContext()));
+    return success();
   }
 };
 

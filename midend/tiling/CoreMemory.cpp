@@ -130,7 +130,7 @@ private:
     for (size_t stage : seq(cycles.size()))
       accesses += cycles[stage] * rate(stage, used.slot);
     double busy = accesses / totalCycles * (inStep(filled, used) ? 1 : share(used));
-    return bytesReceived(filled) / 32 * xdna::kCosts.bankStallCyclesPer32Bytes * busy;
+    return bytesReceived(filled) / 32 * xdna::Costs::kBankStallCyclesPer32Bytes * busy;
   }
 
   const TiledLayer &layer;

@@ -9,7 +9,7 @@
 using namespace llvm;
 using namespace deploy;
 using namespace deploy::array;
-using xdna::kCosts;
+using xdna::Costs;
 using xdna::kWordBytes;
 
 namespace {
@@ -27,8 +27,20 @@ constexpr double kInterference = 0.05;
 constexpr double kInterleavingOperations = 12;
 
 /// By how much short runs make DRAM slower.
-double wasteOf(int64_t runWords) {
-  return std::max(1.0, double(kCosts.dramMinimumRunBytes) / double(runWords * kWordBytes));
+double wasteOf(const Costs &costs, int64_t runWords) {
+  return costs.dramSlowdown(double(runWords * kWordBytes));
+}
+
+/// A stream operation that writes some words of a descriptor, or pushes one.
+double operationCycles(const Costs &costs) {
+  constexpr size_t kTypicalWords = 3;
+  return costs.toCycles(costs.blockWriteMicroseconds(kTypicalWords));
+}
+
+/// Taking in tokens that arrive together, and waiting for each.
+double tokenCycles(const Costs &costs, double tokens) {
+  return costs.toCycles(costs.interruptMicroseconds +
+                        tokens * (costs.tokenMicroseconds + costs.tokenWaitMicroseconds));
 }
 
 Sweep firstTileInDram(const TiledLayer &layer, const Slot &slot) {
@@ -56,8 +68,8 @@ struct StreamLoad {
 
 class Estimator {
 public:
-  explicit Estimator(const TiledLayer &layer)
-      : layer(layer), plan(layer.plan), tiling(layer.tiling) {}
+  Estimator(const TiledLayer &layer, const Costs &costs)
+      : costs(costs), layer(layer), plan(layer.plan), tiling(layer.tiling) {}
 
   LayerCost run();
 
@@ -76,6 +88,7 @@ private:
   void addTraffic(int index);
   double countShimTasks(const Slot &slot, Sweep sweep);
 
+  const Costs &costs;
   const TiledLayer &layer;
   const Plan &plan;
   const Tiling &tiling;
@@ -148,15 +161,14 @@ void Estimator::addTraffic(int index) {
   if (slot.kind != Slot::Kind::Constant) {
     Sweep sweep = firstTileInDram(layer, slot);
     bool interleaves = port == Port::Output && interleavesResults(layer);
-    waste = wasteOf(runWordsOf(sweep) * (interleaves ? tiling.rows : 1));
+    waste = wasteOf(costs, runWordsOf(sweep) * (interleaves ? tiling.rows : 1));
     if (interleaves)
-      cost.setUp +=
-          countOf(port) * kInterleavingOperations * kCosts.toCycles(kCosts.operationMicroseconds);
+      cost.setUp += countOf(port) * kInterleavingOperations * operationCycles(costs);
     load.shimTasks += countShimTasks(slot, sweep) * (load.hasConstants ? 2 : 1);
   }
   load.shimBytes += bytes * waste * times / double(replaysOn(port));
   cost.dram +=
-      bytes * waste * times / double(replaysOn(port)) * countOf(port) / kCosts.dramBytesPerCycle();
+      bytes * waste * times / double(replaysOn(port)) * countOf(port) / costs.dramBytesPerCycle();
 }
 
 LayerCost Estimator::run() {
@@ -177,33 +189,34 @@ LayerCost Estimator::run() {
     if (slot.kind != Slot::Kind::Temporary)
       addTraffic(int(index));
 
-  double transfer = kCosts.toCycles(kCosts.shimTransferMicroseconds);
-  double operation = kCosts.toCycles(kCosts.operationMicroseconds);
+  double transfer = costs.toCycles(costs.shimTransferMicroseconds());
+  double operation = operationCycles(costs);
   double firstIn = 0, firstInDram = 0;
   for (Port port : {Port::Row, Port::Column, Port::Output}) {
     const StreamLoad &load = loadOn(port);
     if (load.sources() == 0)
       continue;
     bool isOutput = port == Port::Output;
-    double rate = isOutput              ? kCosts.shimWriteBytesPerCycle
-                  : replaysOn(port) > 1 ? kCosts.streamBytesPerCycle
-                                        : kCosts.shimReadBytesPerCycle;
+    double rate = isOutput              ? costs.shimWriteBytesPerCycle
+                  : replaysOn(port) > 1 ? costs.streamBytesPerCycle
+                                        : costs.shimReadBytesPerCycle;
     // A core hands its results to the memory tile on a stream of its own.
-    double atCore = load.bytes / kCosts.streamBytesPerCycle / (isOutput ? double(tiling.rows) : 1);
+    double atCore = load.bytes / costs.streamBytesPerCycle / (isOutput ? double(tiling.rows) : 1);
     double atShim =
-        load.shimBytes / (isOutput ? kCosts.shimWriteBytesPerCycle : kCosts.shimReadBytesPerCycle);
+        load.shimBytes / (isOutput ? costs.shimWriteBytesPerCycle : costs.shimReadBytesPerCycle);
     cost.streams = std::max({cost.streams, load.bytes / rate, atShim, atCore + load.blockedCycles});
     cost.setUp +=
         countOf(port) *
         (transfer * load.sources() +
          operation * (isOutput ? 2 + kOutputOperations * double(tiling.rows) : kRingOperations));
-    cost.commands +=
-        countOf(port) * (transfer + operation) * std::max(0.0, load.shimTasks - load.sources());
+    cost.commands += countOf(port) * (transfer * std::max(0.0, load.shimTasks - load.sources()) +
+                                      tokenCycles(costs, 1) *
+                                          std::max(0.0, load.shimTasks - xdna::kTaskQueueDepth));
 
-    double inDram = load.firstBytes * countOf(port) / kCosts.dramBytesPerCycle();
+    double inDram = load.firstBytes * countOf(port) / costs.dramBytesPerCycle();
     if (isOutput) {
       cost.ramp += std::max(load.firstBytes / rate, inDram) +
-                   load.firstBytes / double(tiling.rows) / kCosts.streamBytesPerCycle;
+                   load.firstBytes / double(tiling.rows) / costs.streamBytesPerCycle;
     } else {
       firstIn = std::max(firstIn, load.firstBytes / rate);
       firstInDram += inDram;
@@ -213,14 +226,15 @@ LayerCost Estimator::run() {
   double fill = std::max(firstIn, firstInDram);
   cost.dram = std::max(0.0, cost.dram - firstInDram -
                                 loadOn(Port::Output).firstBytes * countOf(Port::Output) /
-                                    kCosts.dramBytesPerCycle());
+                                    costs.dramBytesPerCycle());
   cost.streams = std::max(0.0, cost.streams - firstIn);
   cost.cores -= lastStep;
-  cost.ramp += fill + lastStep;
+  cost.ramp +=
+      costs.shimReadStartCycles + fill + lastStep + tokenCycles(costs, countOf(Port::Output));
   // Nothing hides the time by which a panel arrives more slowly than its first pass takes it.
   if (int64_t replays = replaysOn(Port::Column); replays > 1) {
     double fetching =
-        loadOn(Port::Column).bytes * countOf(Port::Column) / kCosts.dramBytesPerCycle();
+        loadOn(Port::Column).bytes * countOf(Port::Column) / costs.dramBytesPerCycle();
     cost.ramp += std::max(0.0, fetching - 1.5 * cost.cores) / double(replays);
   }
   return cost;
@@ -243,11 +257,15 @@ bool array::interleavesResults(const TiledLayer &layer) {
       tiling.tile[tiling.rowDim] % kernel::kBlockSide != 0 ||
       layer.plan.sizes[tiling.rowDim] % (tiling.rows * tiling.tile[tiling.rowDim]) != 0)
     return false;
+  const Costs &costs = layer.plan.costs;
   Sweep sweep = firstTileInDram(layer, slot);
   int64_t run = runWordsOf(sweep);
   auto bytes = double(sweep.words() * kWordBytes * tiling.rows * layer.timesFor(slot.dims));
-  return bytes * (wasteOf(run) - wasteOf(run * tiling.rows)) / kCosts.dramBytesPerCycle() >
-         kInterleavingOperations * kCosts.toCycles(kCosts.operationMicroseconds);
+  return bytes * (wasteOf(costs, run) - wasteOf(costs, run * tiling.rows)) /
+             costs.dramBytesPerCycle() >
+         kInterleavingOperations * operationCycles(costs);
 }
 
-LayerCost array::estimateCost(const TiledLayer &layer) { return Estimator(layer).run(); }
+LayerCost array::estimateCost(const TiledLayer &layer, const Costs &costs) {
+  return Estimator(layer, costs).run();
+}

@@ -22,7 +22,11 @@ struct LayerCost {
   double total() const;
 };
 
-LayerCost estimateCost(const TiledLayer &layer);
+LayerCost estimateCost(const TiledLayer &layer, const xdna::Costs &costs);
+/// With the costs that the layer is planned for.
+inline LayerCost estimateCost(const TiledLayer &layer) {
+  return estimateCost(layer, layer.plan.costs);
+}
 
 /// Whether the memory tiles join the short lines of their cores' results into long ones. That takes
 /// more descriptors, and saves DRAM's time.

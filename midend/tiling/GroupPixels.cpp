@@ -5,7 +5,6 @@
 #include "midend/tiling/CostModel.h"
 #include "midend/tiling/Search.h"
 #include "support/Interrupt.h"
-#include "xdna/array/Costs.h"
 
 namespace deploy::array {
 #define GEN_PASS_DEF_GROUPPIXELS
@@ -58,7 +57,7 @@ int64_t chooseGroupSize(LayerOp layer, const SlidingWindows &windows) {
     return size <= windows.pixelsInRow() && size * windows.filters() <= kMostFilters;
   };
   std::optional<LayerCost> alone = isPossible(2) ? costOf(layer) : std::nullopt;
-  if (!alone || alone->running() < xdna::kCosts.toCycles(kLeastMicroseconds))
+  if (!alone || alone->running() < Target::of(layer).costs.toCycles(kLeastMicroseconds))
     return 1;
   int64_t best = 1;
   double bestCycles = alone->total();

@@ -363,6 +363,7 @@ void Planner::run() {
 
 } // namespace
 
-Plan::Plan(LayerOp layer) : sizes(layer.getSizes()), roles(*assignRoles(layer)) {
+Plan::Plan(LayerOp layer)
+    : costs(Target::of(layer).costs), sizes(layer.getSizes()), roles(*assignRoles(layer)) {
   Planner(*this, layer).run();
 }

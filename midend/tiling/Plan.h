@@ -1,6 +1,7 @@
 // What a core holds and runs for one tile of a layer, whatever the tile's sizes are.
 #pragma once
 
+#include "midend/array/Target.h"
 #include "midend/kernel/Panels.h"
 #include "midend/layers/Roles.h"
 #include "midend/nn/Constants.h"
@@ -66,6 +67,7 @@ struct Plan {
   /// The layer's tensors must have their storage.
   explicit Plan(LayerOp layer);
 
+  xdna::Costs costs;
   Shape sizes;
   Roles roles;
   llvm::SmallVector<Slot, 8> slots;

@@ -73,7 +73,7 @@ DenseI64ArrayAttr Sweep::toAttribute(MLIRContext *context) const {
 
 bool array::fitsStep(xdna::TileKind kind, int64_t words) {
   // A shim can encode one step more, but is eight times slower with it.
-  int64_t most = kind == xdna::TileKind::Shim ? xdna::kCosts.dramLargeStepWords - 1
+  int64_t most = kind == xdna::TileKind::Shim ? xdna::Costs::kDramLargeStepWords - 1
                                               : xdna::limits(kind).maxStepWords;
   return words >= 1 && words <= most;
 }

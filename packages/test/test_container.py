@@ -110,6 +110,11 @@ def test_a_bundle_runs_through_xrt(work, image):
     assert "failed" in start(image, work, *command, settings=faulty, status=3)
 
 
+def test_the_runtime_image_has_the_self_test(work):
+    printed = start("deploy-compile-runtime", work, "deploy-run", "--self-test", settings=STAND_IN)
+    assert "PASSED" in printed and "npu:0" in printed
+
+
 def test_a_mounted_xrt_is_preferred(work):
     libraries = ROOT / ".cache/xrt/usr/lib/x86_64-linux-gnu"
     if not libraries.exists():

@@ -98,9 +98,10 @@ def test_everything_runs_on_the_host(host, tmp_path):
     flags = ["--models", tmp_path, "--launcher", shlex.join(map(str, STAND_IN))]
     run(sys.executable, remote.__file__, *host.arguments(results), *flags)
     host.assert_released()
-    steps = ["check-tests", "session-tests", "tensor-tests", *remote.EXAMPLES]
+    steps = ["self-test", "check-tests", "session-tests", "tensor-tests", *remote.EXAMPLES]
     assert (results / "summary.txt").read_text().splitlines() == [f"PASS  {s}" for s in steps]
     assert "[       OK ] StandInTest." in (results / "session-tests.log").read_text()
+    assert json.loads((results / "self-test.json").read_text())["verdict"].startswith("PASSED")
     assert "ok      XRT" in (results / "doctor.log").read_text()
     for name in remote.EXAMPLES:
         report = json.loads((results / f"{name}.json").read_text())

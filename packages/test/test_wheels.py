@@ -134,6 +134,11 @@ def test_python_reaches_xrt_and_survives_a_fault(either):
     assert "it was raised" in either.run(*command, DEPLOY_DEVICE="npu")
 
 
+@needs_stand_in
+def test_the_small_wheel_has_the_self_test(runtime):
+    assert "PASSED" in runtime.run(*STAND_IN, "deploy-run", "--self-test", DEPLOY_DEVICE="npu")
+
+
 def test_pip_installs_from_git(tmp_path):
     """This builds the last commit in a folder of pip's, where ccache does not help."""
     user = User.after_installing(tmp_path, sys.executable, f"git+file://{ROOT}")

@@ -49,6 +49,8 @@ class Entry:
                 "compiler": _compiler_identity(),
                 "model": self._describe_model(source),
                 "options": _fields(options) | {"freeze": self._describe_files(options.freeze)},
+                "costs": options.costs in ("typical", "slow")
+                or self._describe_files((Path(options.costs),)),
                 "trial": trial and self._describe_trial(trial),
             }
             digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()

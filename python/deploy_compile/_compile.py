@@ -45,6 +45,8 @@ def compile(
     state: Mapping[str, str] | None = None,
     npu_only: bool = False,
     longest_dispatch_us: float | None = None,
+    costs: PathLike = "typical",
+    conservative: bool = False,
     check: bool = False,
     layers: bool = False,
     inputs: Inputs | None = None,
@@ -73,7 +75,9 @@ def compile(
         cpu: Nodes or op types to run on the CPU.
         state: For an input, the output that feeds it in the next run. Both stay on the device.
         npu_only: Refuses the model instead of using the CPU.
-        longest_dispatch_us: Splits work that is estimated to take longer. The default is a second.
+        longest_dispatch_us: Splits work that is estimated to take longer. The default is 0.4 s.
+        costs: What to plan for: "typical", "slow", or a file from deploy-run --self-test.
+        conservative: Gives up speed for the best-attested ways to use the NPU.
         check: Compares the bundle with ONNX Runtime, and leaves that in its `check_result`.
         layers: Checks each layer too, and implies `check`.
         inputs, seed, device, tolerance, channel_tolerance, integer_tolerance, max_error: As for
@@ -114,6 +118,8 @@ def compile(
             state=state,
             npu_only=npu_only,
             longest_dispatch_us=longest_dispatch_us,
+            costs=costs,
+            conservative=conservative,
             timing=timing,
         )
         samples = files if inputs is None else to_samples(inputs)
@@ -176,6 +182,8 @@ def emit(
     state: Mapping[str, str] | None = None,
     npu_only: bool = False,
     longest_dispatch_us: float | None = None,
+    costs: PathLike = "typical",
+    conservative: bool = False,
     timing: bool = False,
     progress: Progress = None,
 ) -> str:
@@ -198,6 +206,8 @@ def emit(
             state=state,
             npu_only=npu_only,
             longest_dispatch_us=longest_dispatch_us,
+            costs=costs,
+            conservative=conservative,
             timing=timing,
         )
         return _compiler.emit(to_source(model), stage, options, show)

@@ -19,14 +19,21 @@ class Device:
 
     `name` is "auto", "npu", "npu:N" or "emulator"; the default is $DEPLOY_DEVICE, else "auto".
     That takes the emulator only on a machine with no NPU, and then gives an EmulatorWarning.
-    With the seed `jitter`, the emulator delays transfers at random. Raises DeviceError.
+    With the seed `jitter`, the emulator delays transfers at random. `costs` sets its clock:
+    "typical", "slow", or a file from deploy-run --self-test. Raises DeviceError.
     """
 
-    def __init__(self, name: str | None = None, *, jitter: int | None = None) -> None:
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        jitter: int | None = None,
+        costs: str | os.PathLike[str] = "typical",
+    ) -> None:
         name = name or os.environ.get("DEPLOY_DEVICE") or "auto"
         if not isinstance(name, str):
             raise TypeError(f"a device is a Device or a name such as 'npu:0', not {name!r}")
-        self._device = _native.Device(name, jitter)
+        self._device = _native.Device(name, jitter, os.fspath(costs))
         if name == "auto" and self.is_emulator:
             warn(
                 "this machine has no NPU, so the emulator is used and times are estimates; "

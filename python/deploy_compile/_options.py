@@ -55,6 +55,8 @@ class Options:
     state: dict[str, str]
     npu_only: bool
     longest_dispatch_us: float | None
+    costs: str
+    conservative: bool
     timing: bool
 
 
@@ -122,6 +124,8 @@ def to_options(
     state: Mapping[str, str] | None,
     npu_only: bool,
     longest_dispatch_us: float | None,
+    costs: PathLike,
+    conservative: bool,
     timing: bool,
 ) -> Options:
     if precision not in ("default", "high", "auto"):
@@ -138,6 +142,8 @@ def to_options(
         state={name: _name("state", output) for name, output in _items("state", state)},
         npu_only=bool(npu_only),
         longest_dispatch_us=_limit("longest_dispatch_us", longest_dispatch_us),
+        costs=os.fspath(costs),
+        conservative=bool(conservative),
         timing=bool(timing),
     )
 

@@ -1,13 +1,12 @@
-find_package(Protobuf REQUIRED CONFIG)
-find_package(ONNX REQUIRED CONFIG)
 find_library(ZIP_LIBRARY zip REQUIRED)
 
-# Tensor files and the comparison, apart from the runtime so that an application needs no libzip.
+# Tensor files and the comparison, apart from the runtime so that an application needs neither
+# libonnx nor libzip.
 deploy_library(deploy-check
   SOURCES Check.cpp CheckResult.cpp Compare.cpp Npy.cpp OnnxTensor.cpp Reference.cpp SampleInputs.cpp
           TensorFiles.cpp
   LINK deploy-runtime)
-target_link_libraries(deploy-check PRIVATE ONNX::onnx_proto protobuf::libprotobuf ${ZIP_LIBRARY})
+target_link_libraries(deploy-check PRIVATE deploy-onnx-support ${ZIP_LIBRARY})
 
 deploy_unit_test(check-tests
   SOURCES test/CompareTest.cpp test/NpyTest.cpp test/SampleInputsTest.cpp

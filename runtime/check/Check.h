@@ -20,8 +20,11 @@ struct CheckOptions {
   std::optional<TensorMap> tensors;
   /// Asks deploy::check, which has the compiler that this needs, for each layer's error too.
   bool layers = false;
+  DeviceOptions deviceOptions;
 
-  Device chosenDevice() const { return openDevice ? *openDevice : Device::open(device); }
+  Device chosenDevice() const {
+    return openDevice ? *openDevice : Device::open(device, deviceOptions);
+  }
 };
 
 struct Sample {

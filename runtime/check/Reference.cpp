@@ -4,6 +4,7 @@
 #include "runtime/check/OnnxTensor.h"
 #include "support/Error.h"
 #include "support/File.h"
+#include "support/onnx/ExactProducts.h"
 
 #include <algorithm>
 #include <set>
@@ -187,8 +188,9 @@ Reference::Reference(const std::filesystem::path &path, const ReferenceOptions &
       graphInputs.push_back(input.name());
     expose(*model.mutable_graph(), options.exposed);
     disturb(*model.mutable_graph(), {disturbed.begin(), disturbed.end()});
+    makeProductsExact(model);
     session.emplace(
-        std::move(model),
+        asBytes(model.SerializeAsString()),
         OnnxSession::Options{.optimize = false, .dataFolder = absolute(path).parent_path()});
   } catch (const InputError &error) {
     throw InputError("{}: there is no reference to check against. {}", path.string(), error.what());

@@ -61,7 +61,8 @@ TEST_F(SessionTest, RunsAndReports) {
   EXPECT_THAT(result.outputs.at("weights").values<int32_t>(), ElementsAre(1, 2, 3, 4));
   EXPECT_EQ(result.statistics.dispatches, 1);
   EXPECT_GT(result.statistics.deviceUs, 0);
-  EXPECT_EQ(result.statistics.isEstimate, sharedDevice().isEmulator());
+  EXPECT_EQ(result.statistics.isEstimate,
+            sharedDevice().isEmulator() || std::getenv("DEPLOY_STANDIN_ROOT"));
 }
 
 TEST_F(SessionTest, PicksTheVariantByShape) {

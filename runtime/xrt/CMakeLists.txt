@@ -6,7 +6,7 @@ if(NOT XRT_FOUND)
 endif()
 
 add_library(deploy-xrt MODULE XrtDriver.cpp)
-target_link_libraries(deploy-xrt PRIVATE deploy-settings XRT::xrt_coreutil)
+target_link_libraries(deploy-xrt PRIVATE deploy-settings XRT::xrt_coreutil ${CMAKE_DL_LIBS})
 # XRT is found when the plugin is loaded, so that one plugin serves any installation of it.
 set_target_properties(deploy-xrt PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}

@@ -12,6 +12,8 @@
 #include <xrt/xrt_kernel.h>
 
 #include <algorithm>
+#include <dlfcn.h>
+#include <emmintrin.h>
 
 namespace deploy::runtime {
 namespace {
@@ -35,6 +37,22 @@ auto translateErrors(std::string_view action, Function function) {
   }
 }
 
+/// XRT's sync flushes cache lines, and released versions let later loads overtake that
+/// (amd/xdna-driver, commit 49fbb59c). On x86 only `mfence` is documented to order a flush.
+void syncFenced(xrt::bo &object, xclBOSyncDirection direction, size_t offset, size_t size) {
+  _mm_mfence();
+  object.sync(direction, size, offset);
+  _mm_mfence();
+}
+
+using Clock = double (*)();
+
+/// Null on a real NPU.
+Clock standInClock() {
+  static const auto clock = reinterpret_cast<Clock>(dlsym(RTLD_DEFAULT, kStandInClock));
+  return clock;
+}
+
 class XrtBuffer : public DeviceBuffer {
 public:
   XrtBuffer(const xrt::device &device, size_t size)
@@ -55,7 +73,7 @@ public:
 private:
   void sync(xclBOSyncDirection direction, size_t offset, size_t size) {
     if (size != 0)
-      translateErrors("sync a buffer", [&] { object.sync(direction, size, offset); });
+      translateErrors("sync a buffer", [&] { syncFenced(object, direction, offset, size); });
   }
 
   std::span<uint8_t> memory;
@@ -86,15 +104,30 @@ ert_cmd_state waitFor(const xrt::run &command) try {
   throw;
 }
 
-std::string describeFailure(ert_cmd_state state) {
-  switch (state) {
-  case ERT_CMD_STATE_TIMEOUT:
-    return "the dispatch timed out";
-  case ERT_CMD_STATE_ABORT:
-    return "the driver aborted the dispatch, as it does when it resets the NPU";
-  default:
-    return std::format("the dispatch failed with XRT's command state {}", int(state));
-  }
+/// After a timeout, a recent driver replaces the command's arguments by the firmware's report: a
+/// version, from version 1 on the kind of NPU, and the index of the operation (XRT's ert.h,
+/// ert_ctx_health_data). Other drivers leave the arguments or fill in ones, and neither reads as a
+/// report.
+std::optional<size_t> stuckOperation(const xrt::run &command) {
+  constexpr uint32_t kXdna = 0, kUnknown = 0xFFFFFFFF;
+  const ert_packet *packet = command.get_ert_packet();
+  const uint32_t *report = packet->data;
+  if (packet->state != ERT_CMD_STATE_TIMEOUT || report[0] > 1 ||
+      (report[0] == 1 && report[1] != kXdna))
+    return std::nullopt;
+  const uint32_t index = report[1 + report[0]];
+  return index == kUnknown ? std::nullopt : std::optional<size_t>(index);
+}
+
+DispatchError describeFailure(const xrt::run &command, ert_cmd_state state) {
+  if (state == ERT_CMD_STATE_ABORT)
+    return {"the driver aborted the dispatch, as it does when it resets the NPU", {}, false};
+  if (state != ERT_CMD_STATE_TIMEOUT)
+    return {std::format("the dispatch failed with XRT's command state {}", int(state)), {}, false};
+  std::optional<size_t> operation = stuckOperation(command);
+  return {operation ? std::format("the dispatch timed out at stream operation {}", *operation)
+                    : "the dispatch timed out, and the driver does not say where",
+          operation, true};
 }
 
 class XrtDesign : public Design {
@@ -114,10 +147,10 @@ public:
       throw InputError("the design takes {} buffers, not {}", maxBuffers, buffers.size());
     try {
       return translateErrors("run the dispatch", [&] { return run(streams.at(stream), buffers); });
-    } catch (const DeviceError &error) {
+    } catch (const DeviceError &) {
       // The context may be dead, and its cores stuck half way. A new one configures the array anew.
       kernel.reset();
-      throw DispatchError(error.what(), std::nullopt);
+      throw;
     }
   }
 
@@ -135,7 +168,7 @@ private:
                          kernel->group_id(kStream));
         }));
     std::ranges::copy(contents, stream.map<uint8_t *>());
-    stream.sync(XCL_BO_SYNC_BO_TO_DEVICE);
+    syncFenced(stream, XCL_BO_SYNC_BO_TO_DEVICE, 0, contents.size());
   }
 
   double run(const xrt::bo &stream, std::span<DeviceBuffer *const> buffers) {
@@ -152,8 +185,8 @@ private:
     Stopwatch stopwatch;
     command.start();
     if (ert_cmd_state state = waitFor(command); state != ERT_CMD_STATE_COMPLETED)
-      throw DeviceError("{}", describeFailure(state));
-    return stopwatch.microseconds();
+      throw describeFailure(command, state);
+    return standInClock() ? standInClock()() : stopwatch.microseconds();
   }
 
   xrt::device device;
@@ -168,7 +201,7 @@ private:
 class XrtDriver : public Driver {
 public:
   XrtDriver(const std::string &name, const std::string &pciAddress)
-      : Driver(name), device(pciAddress) {}
+      : Driver(name, standInClock() != nullptr), device(pciAddress) {}
 
   std::unique_ptr<DeviceBuffer> allocate(size_t bytes) override {
     return translateErrors(std::format("allocate {} bytes (is `ulimit -l` high enough?)", bytes),
@@ -196,6 +229,6 @@ std::shared_ptr<Driver> openNpu(const std::string &name, const std::string &pciA
 
 } // namespace
 
-extern "C" [[gnu::visibility("default")]] const Plugin deployXrtPlugin1 = {xrtVersion, openNpu};
+extern "C" [[gnu::visibility("default")]] const Plugin deployXrtPlugin2 = {xrtVersion, openNpu};
 
 } // namespace deploy::runtime

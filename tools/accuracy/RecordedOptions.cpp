@@ -36,6 +36,9 @@ CompileOptions recordedOptions(const bundle::Manifest &manifest) {
   options.cpu = optionOf(manifest, "cpu");
   options.state = runtime::statePairsOf(manifest);
   options.npuOnly = optionOf<bool>(manifest, "npu_only");
+  options.conservative = optionOf<bool>(manifest, "conservative");
+  if (manifest.options.contains("costs"))
+    options.costs = optionOf<std::string>(manifest, "costs");
   return options;
 }
 

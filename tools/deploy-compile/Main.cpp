@@ -109,8 +109,13 @@ void addCompileOptions(CLI::App &app, Command &command) {
                                    quote(text));
               });
   app.add_flag("--npu-only", options.npuOnly, "Refuse the model instead of using the CPU");
+  app.add_flag("--conservative", options.conservative,
+               "Give up speed for the best-attested ways to use the NPU");
+  app.add_option("--costs", options.costs,
+                 "What to plan for, and the emulator's clock in a check (default: typical)")
+      ->option_text("typical|slow|FILE");
   app.add_option("--longest-dispatch-us", options.longestDispatchUs,
-                 "Split work that is estimated to take longer (default: a second)")
+                 "Split work that is estimated to take longer (default: 0.4 s)")
       ->option_text("TIME")
       ->check(CLI::PositiveNumber);
 }
@@ -234,6 +239,7 @@ ExitStatus runCommand(int argc, char **argv) {
   }
   if (command.model.empty())
     throw InputError("name an ONNX file to compile; see deploy-compile --help");
+  command.checking.deviceOptions.costs = command.compile.costs;
   command.check |= command.checking.layers || command.choosesPrecision;
   for (const CLI::Option *setting : checkSettings)
     if (!setting->empty() && !command.check)

@@ -3,7 +3,6 @@
 #include "tools/deploy-compile/Summary.h"
 
 #include "support/Text.h"
-#include "xdna/array/Costs.h"
 
 #include <algorithm>
 #include <ostream>
@@ -56,28 +55,32 @@ static std::vector<const bundle::Stream *> streamsOf(const bundle::Variant &vari
   return streams;
 }
 
-static void printVariant(std::ostream &out, const bundle::Variant &variant, bool namesSizes) {
+static void printVariant(std::ostream &out, const CompileResult &result,
+                         const bundle::Variant &variant) {
   std::vector<const bundle::Stream *> streams = streamsOf(variant);
   size_t dispatches = streams.size();
   auto npuSteps = std::ranges::count_if(variant.steps, [](const bundle::Step &step) {
     return std::holds_alternative<bundle::NpuStep>(step);
   });
-  double estimateUs = 0;
+  double launchUs = static_cast<double>(dispatches) * result.launchUs, estimateUs = launchUs;
+  double slowUs = static_cast<double>(dispatches) * result.slowLaunchUs;
   for (const bundle::Stream *stream : streams)
-    for (const bundle::Layer &layer : stream->layers)
+    for (const bundle::Layer &layer : stream->layers) {
       estimateUs += layer.estimateUs;
+      slowUs += layer.slowEstimateUs;
+    }
   out << "  ";
-  if (namesSizes)
+  if (result.manifest.variants.size() > 1)
     out << joinWithCommas(variant.dims, [](const auto &dim) {
       return std::format("{}={}", printable(dim.first), dim.second);
     }) << ": ";
   out << dispatches << (dispatches == 1 ? " dispatch" : " dispatches");
   if (npuSteps > 1)
     out << ", since nodes on the CPU lie between nodes on the NPU";
-  double launchUs = static_cast<double>(dispatches) * xdna::kCosts.launchMicroseconds;
   if (dispatches != 0)
-    out << std::format("; an estimated {:.3f} ms by the cost model, {:.1f} ms of it to launch",
-                       (estimateUs + launchUs) / 1000, launchUs / 1000);
+    out << std::format("; an estimated {:.3f} ms by the cost model, {:.1f} ms of it to launch; up "
+                       "to {:.3f} ms with the slow costs",
+                       estimateUs / 1000, launchUs / 1000, slowUs / 1000);
   out << "\n";
 }
 
@@ -123,7 +126,7 @@ void printSummary(std::ostream &out, const CompileResult &result,
     out << "  nothing runs on the NPU\n";
   } else {
     for (const bundle::Variant &variant : manifest.variants)
-      printVariant(out, variant, manifest.variants.size() > 1);
+      printVariant(out, result, variant);
     printMemory(out, result);
   }
   out << "  report: " << printable((bundle / "report.html").string()) << "\n";

@@ -70,7 +70,7 @@ void printBufferDifferences(const Executor &actual, const Executor &emulated) {
 bool agreesWithEmulator(const Options &options, const TensorMap &inputs) {
   bundle::Bundle bundle(options.bundle);
   std::shared_ptr<Driver> driver = openDriver(options.device, options.deviceOptions);
-  Executor actual(bundle, driver), emulated(bundle, openEmulator(std::nullopt));
+  Executor actual(bundle, driver), emulated(bundle, openEmulator({}));
   const bundle::Variant &variant = selectVariant(bundle.manifest(), inputs);
   TensorMap values = actual.initialValues(variant, inputs);
   RunStatistics actualTimes, emulatedTimes;

@@ -27,6 +27,8 @@ struct Options {
   std::vector<fs::path> expected;
   fs::path outputs;
   uint64_t seed = 0;
+  /// How many runs to time once the device is warm.
+  std::optional<int> repeat;
   bool againstEmulator = false;
   bool profile = false;
   fs::path trace;

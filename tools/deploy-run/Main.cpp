@@ -1,9 +1,12 @@
 // deploy-run: runs a bundle, a test folder or a raw design on an NPU or the emulator.
+#include "runtime/Drivers.h"
+#include "runtime/selftest/Report.h"
 #include "support/Text.h"
 #include "tools/cli/CommandLine.h"
-#include "tools/deploy-run/Commands.h"
+#include "tools/deploy-run/Report.h"
 
 #include <charconv>
+#include <iostream>
 
 namespace deploy::run {
 namespace {
@@ -12,7 +15,8 @@ constexpr const char *kUsage = R"(usage:
   deploy-run BUNDLE [--inputs IN.npz] [--outputs OUT.npz] [--expect REF.npz]
   deploy-run -t FOLDER... [--npu-only]
   deploy-run --raw DESIGN STREAM (--in FILE | --out FILE:BYTES)...
-  deploy-run --doctor)";
+  deploy-run --doctor
+  deploy-run --self-test [--json FILE])";
 
 constexpr const char *kExamples = R"(  deploy-run model.npu --inputs in.npz --outputs out.npz
   deploy-run model.npu --inputs in.npz --expect reference.npz --tolerance 0.02
@@ -41,6 +45,9 @@ CLI::Option *addBundleOptions(CLI::App &app, Options &options) {
   add(app.add_option("--outputs", options.outputs, "Write the outputs to an .npz file"), "FILE");
   add(app.add_option("--expect", options.expected, "Compare the outputs with these; repeats"),
       "FILE");
+  add(app.add_option("--repeat", options.repeat, "Warm the device up, then time this many runs")
+          ->check(CLI::Range(1, 1'000'000)),
+      "N");
   add(app.add_option("--seed", options.seed, "The seed of generated inputs"), "N");
   add(app.add_option_function<std::string>(
              "--against", [&](const std::string &) { options.againstEmulator = true; },
@@ -111,6 +118,9 @@ void addCommonOptions(CLI::App &app, Options &options) {
   app.add_option("--jitter", options.deviceOptions.jitterSeed,
                  "Make the emulator delay its parts at random; results must not change")
       ->option_text("SEED");
+  app.add_option("--costs", options.deviceOptions.costs,
+                 "The costs of the emulator's clock (default: typical)")
+      ->option_text("typical|slow|FILE");
   app.add_option("--json", options.json, "Write the device, times and errors")->option_text("FILE");
   app.add_flag("-q,--quiet", options.quiet, "Print no progress and no summary of a run");
   cli::addToleranceOptions(app, options.tolerance);
@@ -126,6 +136,10 @@ ExitStatus runCommand(int argc, char **argv) {
   CLI::Option *raw = addRawOptions(app, options)->excludes(bundle, test);
   CLI::Option *doctor = app.add_flag("--doctor", "Check that this machine can use its NPU");
   doctor->excludes(bundle, test, raw)->option_text(" ");
+  CLI::Option *selfTest = app.add_flag(
+      "--self-test",
+      "Try each of our uses of the NPU, time it, and write a report (default: self-test.json)");
+  selfTest->excludes(bundle, test, raw, doctor)->option_text(" ");
   if (!cli::parseArguments(app, argc, argv, "name a tensor file with --inputs"))
     return kSuccess;
   options.toleranceGiven = app.count("--tolerance") != 0;
@@ -138,6 +152,13 @@ ExitStatus runCommand(int argc, char **argv) {
     return runRaw(options);
   if (*doctor)
     return runDoctor();
+  if (*selfTest) {
+    const std::shared_ptr<runtime::Driver> driver =
+        runtime::openDriver(options.device, options.deviceOptions);
+    printDevice(driver->name);
+    return selftest::runSelfTest(*driver, options.json.empty() ? "self-test.json" : options.json,
+                                 std::cout);
+  }
   throw InputError("nothing to run\n{}", kUsage);
 }
 

@@ -4,8 +4,7 @@
 #include "support/File.h"
 #include "support/Text.h"
 #include "tools/deploy-run/Commands.h"
-#include "xdna/array/Costs.h"
-#include "xdna/formats/InstructionStream.h"
+#include "xdna/array/CostsFile.h"
 
 #include <nlohmann/json.hpp>
 
@@ -16,7 +15,6 @@ namespace deploy::run {
 namespace {
 
 using emulator::TimelineEntry;
-using xdna::kCosts;
 
 struct LayerProfile {
   const bundle::Layer &layer;
@@ -33,7 +31,7 @@ struct LayerProfile {
   double teraMacsPerSecond() const { return us == 0 ? 0 : macs / us / 1e6; }
 };
 
-LayerProfile measure(const bundle::Layer &layer, const xdna::InstructionStream &stream,
+LayerProfile measure(const bundle::Layer &layer, const xdna::Costs &costs,
                      std::span<const TimelineEntry> timeline) {
   size_t first = layer.firstOperation, end = first + layer.operationCount;
   if (first >= end || end > timeline.size())
@@ -43,26 +41,18 @@ LayerProfile measure(const bundle::Layer &layer, const xdna::InstructionStream &
   before.busyCyclesByCore.resize(last.busyCyclesByCore.size());
   auto cycles = double(std::max<uint64_t>(1, last.endCycle - before.endCycle));
 
-  LayerProfile profile{layer, kCosts.toMicroseconds(double(before.endCycle)),
-                       kCosts.toMicroseconds(cycles), double(last.macs - before.macs),
+  LayerProfile profile{layer, costs.toMicroseconds(double(before.endCycle)),
+                       costs.toMicroseconds(cycles), double(last.macs - before.macs),
                        double(last.dramReadBytes + last.dramWriteBytes - before.dramReadBytes -
                               before.dramWriteBytes)};
-  profile.dram = profile.dramBytes / kCosts.dramBytesPerCycle() / cycles;
+  profile.dram = profile.dramBytes / costs.dramBytesPerCycle() / cycles;
   for (size_t core = 0; core < last.busyCyclesByCore.size(); ++core)
     profile.cores =
         std::max(profile.cores,
                  double(last.busyCyclesByCore[core] - before.busyCyclesByCore[core]) / cycles);
-  for (size_t index = first; index < end; ++index) {
-    const xdna::StreamOperation &operation = stream.operations[index];
-    bool waits = std::holds_alternative<xdna::WaitToken>(operation) ||
-                 std::holds_alternative<xdna::MaskPoll>(operation);
-    profile.commands += (waits ? kCosts.toCycles(kCosts.operationMicroseconds)
-                               : double(timeline[index].endCycle - timeline[index].startCycle)) /
-                        cycles;
-  }
-  // A transfer or an operation that crosses the layer's edge counts whole.
+  profile.commands = 1 - double(last.commandWaitCycles - before.commandWaitCycles) / cycles;
+  // A transfer that crosses the layer's edge counts whole.
   profile.dram = std::min(profile.dram, 1.0);
-  profile.commands = std::min(profile.commands, 1.0);
   return profile;
 }
 
@@ -73,7 +63,7 @@ nlohmann::json trackName(const char *kind, const char *name) {
 /// No kernel's time depends on the values that it works on, so only the constants are filled in.
 class Profiler {
 public:
-  explicit Profiler(const bundle::Bundle &bundle) : bundle(bundle) {
+  Profiler(const bundle::Bundle &bundle, const xdna::Costs &costs) : bundle(bundle), costs(costs) {
     emulator.load(bundle.read(bundle::kXclbinFile));
     for (const bundle::Buffer &plan : bundle.manifest().buffers) {
       buffers.push_back(plan.file.empty() ? std::vector<uint8_t>() : bundle.read(plan.file));
@@ -85,14 +75,13 @@ public:
     std::vector<uint8_t> bytes = bundle.read(stream.file);
     std::vector<std::span<uint8_t>> memory(buffers.begin(), buffers.end());
     emulator::RunResult result = emulator.run(bytes, memory);
-    xdna::InstructionStream operations = xdna::readInstructionStream(bytes);
 
     std::cout << std::format("\n{}: an estimated {:.1f} us, {} of them for the launch\n",
                              printable(stream.file), result.estimatedMicroseconds,
-                             kCosts.launchMicroseconds)
+                             costs.launchMicroseconds)
               << "      us  planned   TMAC/s  DRAM KiB  cores  DRAM  commands  bound     layer\n";
     for (const bundle::Layer &layer : stream.layers) {
-      LayerProfile profile = measure(layer, operations, result.timeline);
+      LayerProfile profile = measure(layer, costs, result.timeline);
       std::cout << std::format(
           "{:8.1f} {:8.1f} {:8.2f} {:9.0f} {:5.0f}% {:4.0f}% {:8.0f}%  {:9} {}\n", profile.us,
           layer.estimateUs, profile.teraMacsPerSecond(), profile.dramBytes / 1024,
@@ -111,7 +100,7 @@ private:
   void addEvents(const LayerProfile &profile) {
     // Perfetto rounds to nanoseconds, and drops a slice that then overlaps the one before it.
     auto onGrid = [&](double us) {
-      return std::round(8 * (elapsedUs + kCosts.launchMicroseconds + us)) / 8;
+      return std::round(8 * (elapsedUs + costs.launchMicroseconds + us)) / 8;
     };
     double start = onGrid(profile.startUs), end = onGrid(profile.startUs + profile.us);
     events.push_back({{"name", profile.layer.name},
@@ -136,7 +125,8 @@ private:
   }
 
   const bundle::Bundle &bundle;
-  emulator::Emulator emulator{{.recordTimeline = true}};
+  xdna::Costs costs;
+  emulator::Emulator emulator{{.recordTimeline = true, .costs = costs}};
   std::vector<std::vector<uint8_t>> buffers;
   double elapsedUs = 0;
 };
@@ -152,7 +142,7 @@ void profileBundle(const Options &options) {
       if (!npu)
         continue;
       if (!profiler)
-        profiler.emplace(bundle);
+        profiler.emplace(bundle, xdna::loadCosts(options.deviceOptions.costs));
       for (const bundle::Stream &stream : npu->streams)
         profiler->run(stream);
     }

@@ -13,7 +13,8 @@ void printDevice(std::string_view name) { std::cout << "device: " << name << "\n
 
 void writeJson(const Options &options, std::string_view device,
                const runtime::RunStatistics &statistics,
-               std::span<const runtime::Comparison> comparisons) {
+               std::span<const runtime::Comparison> comparisons,
+               const std::optional<SteadyTime> &steady) {
   using Json = nlohmann::ordered_json;
   if (options.json.empty())
     return;
@@ -24,6 +25,12 @@ void writeJson(const Options &options, std::string_view device,
                {"wall_us", statistics.wallUs},
                {"host_us", statistics.hostUs},
                {"cpu_us", statistics.cpuUs}};
+  if (steady)
+    json["steady"] = {{"runs", steady->runs},
+                      {"time_us", steady->medianUs},
+                      {"least_us", steady->leastUs},
+                      {"most_us", steady->mostUs},
+                      {"wall_us", steady->medianWallUs}};
   for (const runtime::Comparison &comparison : comparisons)
     json["comparisons"].push_back({{"name", comparison.name},
                                    {"relative_l2", comparison.relativeL2},

@@ -46,7 +46,8 @@ ExitStatus runRaw(const Options &options) {
   Stopwatch wall;
   double deviceUs = cli::whileShowing("running on " + driver->name, !options.quiet,
                                       [&] { return design->dispatch(0, arguments); });
-  RunStatistics statistics = {.dispatches = 1, .deviceUs = deviceUs, .isEstimate = emulated};
+  RunStatistics statistics = {
+      .dispatches = 1, .deviceUs = deviceUs, .isEstimate = driver->estimatesTime};
   statistics.wallUs = wall.microseconds();
 
   for (size_t index = 0; index < buffers.size(); ++index) {

@@ -185,7 +185,7 @@ ExitStatus runTestFolders(const Options &options) {
   constexpr std::array kVerdicts = {"PASS", "FAIL", "REFUSED", "FAULT"};
   Device device = Device::open(options.device, options.deviceOptions);
   printDevice(device.name());
-  Totals totals = {{.isEstimate = device.isEmulator()}};
+  Totals totals = {{.isEstimate = device.estimatesTime()}};
   std::vector<ExitStatus> statuses;
   for (const fs::path &folder : options.testFolders) {
     statuses.push_back(runFolder(folder, options, device, totals));

@@ -37,10 +37,12 @@ export DEPLOY_DEVICE=npu
 ulimit -l "$(ulimit -Hl)"
 status=0
 step() {
-  local name=$1 verdict=PASS
+  local name=$1 verdict=PASS code=0
   shift
-  "$@" >"results/$name.log" 2>&1 || verdict=FAIL status=1
+  "$@" >"results/$name.log" 2>&1 || code=$? verdict=FAIL status=1
   echo "$verdict  $name" | tee -a results/summary.txt
+  # A hang may wedge the firmware, so nothing runs after a self-test that met one.
+  [ "$name $code" != "self-test 3" ] || exit 1
 }
 """
 
@@ -99,7 +101,8 @@ def add_example(folder: Path, name: str, model: zoo.Model) -> list[str]:
 
 
 def prepare(options: argparse.Namespace, folder: Path) -> Steps:
-    steps = add_programs(folder)
+    steps = {"self-test": ["bin/deploy-run", "--self-test", "--json", "results/self-test.json"]}
+    steps |= add_programs(folder)
     models = zoo.Zoo(options.models)
     models.export(list(EXAMPLES.values()))
     for name, model in EXAMPLES.items():

@@ -11,7 +11,7 @@ namespace {
 
 using backend::LayerUsage;
 using backend::Route;
-using xdna::kCosts;
+using xdna::Costs;
 
 std::string_view kindName(LayerUsage::Kind kind) {
   using enum LayerUsage::Kind;
@@ -26,12 +26,13 @@ std::string_view kindName(Route::Kind kind) {
   return kind == Route::Kind::Row ? "row" : kind == Route::Kind::Column ? "column" : "output";
 }
 
-void describeMachine(JsonWriter &json) {
+void describeMachine(JsonWriter &json, const Costs &costs) {
   json.field("columns", xdna::kColumns);
   json.field("rows", xdna::kCoreRows);
-  json.field("coreMacsPerUs", kCosts.macsPerCycle * kCosts.cyclesPerMicrosecond);
-  json.field("dramBytesPerUs", kCosts.dramBytesPerMicrosecond);
-  json.field("launchUs", kCosts.launchMicroseconds);
+  json.field("coreMacsPerUs", Costs::kMacsPerCycle * costs.cyclesPerMicrosecond);
+  json.field("dramBytesPerUs", costs.dramBytesPerMicrosecond);
+  json.field("launchUs", costs.launchMicroseconds);
+  json.field("slowLaunchUs", xdna::kSlowCosts.launchMicroseconds);
   json.field("programBytes", xdna::kProgramMemoryBytes);
   json.objects("routes", backend::fabricRoutes(), [&](const Route &route) {
     json.field("kind", kindName(route.kind));
@@ -45,6 +46,7 @@ void describeLayer(JsonWriter &json, const bundle::Layer &layer, const LayerUsag
   json.field("name", layer.name);
   json.field("nodes", layer.nodes);
   json.field("us", std::round(layer.estimateUs * kNanosecondsPerUs) / kNanosecondsPerUs);
+  json.field("slowUs", std::round(layer.slowEstimateUs * kNanosecondsPerUs) / kNanosecondsPerUs);
   json.field("kind", kindName(usage.kind));
   json.field("precise", usage.isPrecise);
   json.field("sizes", usage.sizes);
@@ -101,7 +103,7 @@ std::string designToJson(const bundle::Manifest &manifest, const backend::Design
   return writeJsonObject([&](JsonWriter &json) {
     json.field("name", manifest.name);
     json.field("version", manifest.compilerVersion);
-    json.attributeObject("machine", [&] { describeMachine(json); });
+    json.attributeObject("machine", [&] { describeMachine(json, design.costs); });
     json.field("programBytes", design.programBytes);
     json.field("programCount", design.programCount);
     json.attributeObject("buffers", [&] {

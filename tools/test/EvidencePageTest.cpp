@@ -1,8 +1,12 @@
 // Holds docs/evidence.md to what the compiler emits. DEPLOY_UPDATE=1 writes the page's lists.
+#include "emulator/Emulator.h"
+#include "emulator/evidence/PublicUses.h"
 #include "emulator/evidence/Report.h"
+#include "runtime/selftest/Probe.h"
 #include "support/File.h"
 #include "tools/Audit.h"
 #include "tools/Compile.h"
+#include "xdna/formats/Xclbin.h"
 
 #include <gmock/gmock.h>
 
@@ -17,6 +21,7 @@ struct Model {
   /// A graph in ONNX's text form.
   std::string_view graph;
   Precision precision = Precision::Default;
+  bool conservative = false;
 };
 
 /// Between them they call every kind of kernel, on every storage type.
@@ -85,6 +90,11 @@ constexpr auto kModels = std::to_array<Model>({
         y = Softmax(h)
     })",
      Precision::High},
+    {R"(conservative (float[512,512] x, float[512,512] w) => (float[512,512] y) {
+        h = MatMul(x, w)
+        y = MatMul(h, w)
+    })",
+     Precision::Default, /*conservative=*/true},
 });
 
 struct Survey {
@@ -97,10 +107,11 @@ Survey surveyModels() {
   Survey survey;
   const TemporaryFolder folder;
   const ModelSource source = {folder.path() / "model.onnxtxt"};
-  for (const auto &[graph, precision] : kModels) {
+  for (const auto &[graph, precision, conservative] : kModels) {
     writeFile(source.path,
               asBytes(std::format(R"(<ir_version: 10, opset_import: ["" : 20]> {})", graph)));
-    const CompileOptions options = {.precision = precision, .npuOnly = true};
+    const CompileOptions options = {
+        .precision = precision, .npuOnly = true, .conservative = conservative};
     compile(source, folder.path() / "model.npu", options);
     survey.uses.merge(audit(bundle::Bundle(folder.path() / "model.npu")));
     survey.listings += emitStage(source, "tiles", options);
@@ -129,6 +140,35 @@ TEST(EvidencePage, TheAuditSeesCodeOperationsAndWhatScriptsDo) {
 TEST(EvidencePage, EveryUseHasEvidence) {
   EXPECT_THAT(emulator::usesWithoutEvidence(survey().uses), testing::IsEmpty())
       << "add a public source to emulator/evidence/Sources.cpp";
+}
+
+/// The networks are left out: they use everything at once, and so isolate nothing.
+emulator::Uses usesOfTheProbes() {
+  emulator::Uses uses;
+  for (const selftest::Probe &probe : selftest::allProbes()) {
+    if (probe.rung >= selftest::Rung::Timing)
+      continue;
+    selftest::Trial trial = probe.build();
+    emulator::Emulator npu;
+    npu.load(trial.xclbin);
+    uses.merge(emulator::operationsOf(xdna::readConfiguration(trial.xclbin)));
+    const std::vector<std::span<uint8_t>> buffers(trial.buffers.begin(), trial.buffers.end());
+    for (const selftest::Bytes &stream : trial.streams) {
+      uses.merge(emulator::operationsOf(xdna::readInstructionStream(stream)));
+      uses.merge(npu.run(stream, buffers).features);
+    }
+    for (const std::string &form : npu.executedForms())
+      uses.insert(emulator::instructionUse(form));
+  }
+  return uses;
+}
+
+TEST(EvidencePage, TheSelfTestProbesEveryUseThatNoPublicBinaryExercises) {
+  const emulator::UseTable exercised = emulator::parseUseTable(emulator::kPublicUsesText);
+  const emulator::Uses probed = usesOfTheProbes();
+  for (const std::string &use : survey().uses)
+    EXPECT_TRUE(exercised.contains(use) || probed.contains(use))
+        << "add a probe to runtime/selftest/ for " << use;
 }
 
 TEST(EvidencePage, IsCurrent) {

@@ -1,8 +1,8 @@
 // What the array's work costs. The emulator's clock and the planner's cost model share this table.
 //
-// No figure was measured by this project. "Mx.y" is an item of Guppy16/strix-halo-maxx,
-// common/MACHINE.md, measured there on Strix Halo. A figure changes only for a published
-// measurement, and docs/emulator.md says how well the table predicts those.
+// No figure was measured by this project. docs/costs.md gives the source of each, says which were
+// fitted, and how well they predict other people's times. A figure changes only for a published
+// measurement.
 #pragma once
 
 #include <algorithm>
@@ -11,55 +11,77 @@
 
 namespace deploy::xdna {
 
+/// The defaults are the typical costs: the most direct measurement on XDNA2.
 struct Costs {
-  /// The array's clock (M1.2).
+  /// The array's clock, once it is warm.
   double cyclesPerMicrosecond = 1800;
-  /// One core's peak, in int8 and in bfp16 (M1.5).
-  double macsPerCycle = 512;
 
-  /// One stream between tiles (M8.3, M8.4).
+  /// One stream between tiles.
   double streamBytesPerCycle = 7.9;
-  /// One shim stream from and to DRAM (M10.4).
+  /// One shim stream from and to DRAM.
   double shimReadBytesPerCycle = 7;
   double shimWriteBytesPerCycle = 6.7;
-  /// What a core loses to a DMA write of 32 bytes into a bank that it is using (M4.4).
-  double bankStallCyclesPer32Bytes = 0.72;
-  /// Assumed: fetching a descriptor and taking its lock.
-  uint32_t descriptorStartCycles = 4;
-  /// Assumed: each contiguous run in a tile's memory takes this long at least.
-  double tileRunCycles = 1;
+  /// From the push of a shim's task until it can move its first word.
+  double shimReadStartCycles = 325;
+  double shimWriteStartCycles = 179;
 
-  /// A core's request for a lock that is free, and the least time between two requests (M5.3).
-  uint32_t lockCycles = 1;
-  uint32_t lockIntervalCycles = 4;
-  /// Assumed: a core's access through the processor bus stalls it as long as a lock request lasts.
-  uint32_t processorBusCycles = 4;
+  /// All streams together.
+  double dramBytesPerMicrosecond = 52700;
+  /// Each contiguous run in DRAM takes the bandwidth of some bytes besides its own, and of some at
+  /// least. The second is fitted.
+  double dramRunOverheadBytes = 50;
+  double dramLeastRunBytes = 117;
+  /// Fitted: the least for a task that reads the same addresses as one on another shim.
+  double dramLeastSharedRunBytes = 370;
 
-  /// All streams together: 55 GB/s. M10.4 measures 55 to 59 for reads, and 63 with writes.
-  double dramBytesPerMicrosecond = 55000;
-  /// Fitted: each contiguous run in DRAM costs at least this many bytes of that bandwidth. Runs of
-  /// 8 bytes then move at 3.4 GB/s. 1bit-MONSTER/1bit-MONSTER measures 2.4 GB/s (commit 4290754b4),
-  /// and its int8 products, which read such runs, reach 2.5 to 3.9 (commit 851f0fac6).
-  uint32_t dramMinimumRunBytes = 128;
-  /// A shim descriptor that steps this far or further is slower by this factor (M10.1).
-  uint32_t dramLargeStepWords = 1 << 20;
-  double dramLargeStepFactor = 8;
+  // The operations of the instruction stream.
+  double writeMicroseconds = 0.06;
+  /// One read of a poll. A masked write reads too, and costs the same.
+  double pollMicroseconds = 0.11;
+  /// What each word of a block adds to the cost of a write.
+  double blockWordMicroseconds = 0.008;
+  double patchMicroseconds = 0.116;
+  /// A wait for a token that has been taken in already.
+  double tokenWaitMicroseconds = 0.125;
+  /// A token interrupts the command processor. That takes a fixed time, and then some for each
+  /// token that arrives before it is over.
+  double interruptMicroseconds = 0.46;
+  /// Fitted.
+  double tokenMicroseconds = 0.5;
 
-  /// One operation of the instruction stream. M11.2 infers 0.13 to 0.22; the two direct
-  /// measurements (five operations in 0.55, and eight token waits in 1, M11.3) are at the low end.
-  double operationMicroseconds = 0.13;
-  /// Assumed: a block write costs this for each word, if that is more than one operation.
-  double blockWordMicroseconds = 0.06;
-  /// What those make of a shim transfer's descriptor, patch and push. M11.2 measures less: 0.55.
-  double shimTransferMicroseconds = 8 * blockWordMicroseconds + 2 * operationMicroseconds;
-
-  /// Starting a dispatch and waiting for it, from the host (M1.6).
+  /// Starting a dispatch and waiting for it, from the host.
   double launchMicroseconds = 100;
-  /// Switching to another xclbin (M1.6; arXiv 2512.13282: 2.2 to 4.9 ms).
-  double reconfigureMicroseconds = 4900;
+
+  // These are properties of the silicon on which no sources disagree.
+
+  /// One core's peak, in int8 and in bfp16.
+  static constexpr double kMacsPerCycle = 512;
+  /// What a core loses to a DMA write of 32 bytes into a bank that it is using.
+  static constexpr double kBankStallCyclesPer32Bytes = 0.72;
+  /// A core's request for a lock that is free, and the least time between two requests.
+  static constexpr uint32_t kLockCycles = 1, kLockIntervalCycles = 4;
+  /// A shim descriptor that steps this far or further is slower by this factor.
+  static constexpr uint32_t kDramLargeStepWords = 1 << 20;
+  static constexpr double kDramLargeStepFactor = 8;
+  /// Assumed: fetching a descriptor and taking its lock.
+  static constexpr uint32_t kDescriptorStartCycles = 4;
+  /// Assumed: each contiguous run in a tile's memory takes this long at least.
+  static constexpr double kTileRunCycles = 1;
+  /// Assumed: a core's access through the processor bus stalls it as long as a lock request lasts.
+  static constexpr uint32_t kProcessorBusCycles = 4;
 
   constexpr double blockWriteMicroseconds(size_t words) const {
-    return std::max(operationMicroseconds, blockWordMicroseconds * static_cast<double>(words));
+    return writeMicroseconds + blockWordMicroseconds * static_cast<double>(words);
+  }
+  /// A shim's whole descriptor, its patch and its push.
+  constexpr double shimTransferMicroseconds() const {
+    return blockWriteMicroseconds(8) + patchMicroseconds + writeMicroseconds;
+  }
+  /// By how much DRAM is slower for contiguous runs of this length than for endless ones.
+  constexpr double dramSlowdown(double runBytes, bool isShared = false) const {
+    return std::max({runBytes + dramRunOverheadBytes, dramLeastRunBytes,
+                     isShared ? dramLeastSharedRunBytes : 0}) /
+           runBytes;
   }
   constexpr double toCycles(double microseconds) const {
     return microseconds * cyclesPerMicrosecond;
@@ -68,8 +90,20 @@ struct Costs {
   constexpr double dramBytesPerCycle() const {
     return dramBytesPerMicrosecond / cyclesPerMicrosecond;
   }
+
+  bool operator==(const Costs &) const = default;
 };
 
-inline constexpr Costs kCosts;
+inline constexpr Costs kTypicalCosts;
+
+/// The worst figure that any source gives for a warm NPU.
+inline constexpr Costs kSlowCosts = {.cyclesPerMicrosecond = 1408,
+                                     .dramBytesPerMicrosecond = 43000,
+                                     .writeMicroseconds = 0.066,
+                                     .blockWordMicroseconds = 0.01,
+                                     .patchMicroseconds = 0.34,
+                                     .interruptMicroseconds = 0.71,
+                                     .tokenMicroseconds = 0.92,
+                                     .launchMicroseconds = 170};
 
 } // namespace deploy::xdna

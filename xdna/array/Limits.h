@@ -24,6 +24,9 @@ inline constexpr uint32_t kSwitchBufferWords = 6;
 /// The firmware translates the addresses of only this many buffers (Xilinx/mlir-aie,
 /// lib/Targets/AIETargetNPU.cpp).
 inline constexpr int kMaxBuffers = 5;
+/// The driver's heap holds the PDI and the streams of every open design, each at this alignment
+/// (amd/xdna-driver, drivers/accel/amdxdna/aie2_pci.h and npu4_regs.c).
+inline constexpr uint64_t kHeapBytes = 64 << 20, kHeapAlignmentBytes = 32 << 10;
 
 struct TileLimits {
   uint32_t memoryBytes;

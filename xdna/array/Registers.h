@@ -94,6 +94,12 @@ inline constexpr uint32_t kStatusQueueFull = uint32_t{kTaskQueueDepth} << kStatu
 /// These bits are all clear once a channel has finished every task (aie-rt,
 /// driver/src/dma/xaie_dma_aieml.c, _XAieMl_DmaWaitForDone).
 inline constexpr uint32_t kStatusBusyMask = 0x78003C;
+/// The bits that are all clear while at most `left` tasks are unfinished, where `left` is 0 or a
+/// power of two. One task may be running, so fewer than `left` may wait.
+constexpr uint32_t statusMaskFor(uint32_t left) {
+  return left == 0 ? kStatusBusyMask
+                   : kStatusQueueSizeMask & ~((left - 1) << kStatusQueueSizeShift);
+}
 
 // Core tiles only.
 inline constexpr uint32_t kProgramMemoryOffset = 0x20000;

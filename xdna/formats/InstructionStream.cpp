@@ -166,4 +166,15 @@ InstructionStream readInstructionStream(std::span<const uint8_t> bytes) {
   return stream;
 }
 
+double microsecondsOf(const StreamOperation &operation, const Costs &costs) {
+  if (const auto *block = std::get_if<BlockWrite>(&operation))
+    return costs.blockWriteMicroseconds(block->words.size());
+  if (std::holds_alternative<MaskWrite>(operation) || std::holds_alternative<MaskPoll>(operation))
+    return costs.pollMicroseconds;
+  if (std::holds_alternative<WaitToken>(operation))
+    return costs.tokenWaitMicroseconds;
+  return std::holds_alternative<AddressPatch>(operation) ? costs.patchMicroseconds
+                                                         : costs.writeMicroseconds;
+}
+
 } // namespace deploy::xdna

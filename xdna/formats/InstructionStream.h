@@ -1,6 +1,7 @@
 // The instruction stream (a "transaction") that the command processor runs for each dispatch.
 #pragma once
 
+#include "xdna/array/Costs.h"
 #include "xdna/formats/Operations.h"
 
 #include <span>
@@ -31,5 +32,8 @@ std::string toString(const StreamOperation &operation);
 
 /// One numbered line for each operation.
 std::string toString(const InstructionStream &stream);
+
+/// What an operation takes of the command processor's time, if it has nothing to wait for.
+double microsecondsOf(const StreamOperation &operation, const Costs &costs);
 
 } // namespace deploy::xdna

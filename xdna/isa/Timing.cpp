@@ -82,6 +82,32 @@ Reservation reservationOf(const Instruction &instruction) {
   return reservation;
 }
 
+/// The pairs are in andrej/mlir-aie at 85dbbcfa, test/npu-xrt/add_blockwrite/aie.xclbin, and in
+/// 1bit-MONSTER/1bit-MONSTER at 404ebd47, engine/npu/xclbins/.
+static std::optional<std::string_view> sharedPort(const Instruction &first,
+                                                  const Instruction &second) {
+  const std::string &mnemonic = first.form->mnemonic, &other = second.form->mnemonic;
+  if (mnemonic.starts_with("vst.push") && other == "movxm")
+    return "r_write_mv";
+  if (second.form->slot != Slot::Mv || (other != "mov" && other != "add.nc"))
+    return std::nullopt;
+  if (mnemonic.starts_with("sel."))
+    return "r_read_mv";
+  const bool writesData =
+      second.reg(0).family == "r" || getRegisterClass("cr").contains(second.reg(0).id);
+  if ((mnemonic == "ret" || mnemonic == "jnzd") && writesData)
+    return "trace";
+  return std::nullopt;
+}
+
+uint64_t portsThatChessShares(const Instruction &first, const Instruction &second) {
+  uint64_t ports = 0;
+  for (auto name : {sharedPort(first, second), sharedPort(second, first)})
+    if (name)
+      ports |= uint64_t{1} << portNumber(table(), *name);
+  return ports;
+}
+
 std::string_view portName(int port) { return table().ports.at(port); }
 
 } // namespace deploy::xdna::isa

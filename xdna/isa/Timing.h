@@ -62,6 +62,10 @@ struct PortUsage {
 using Reservation = std::array<PortUsage, kPipelineCycles>;
 Reservation reservationOf(const Instruction &instruction);
 
+/// The ports that the table gives to both instructions, though Chess, AMD's own compiler, issues
+/// such pairs. Our scheduler keeps them apart all the same.
+uint64_t portsThatChessShares(const Instruction &first, const Instruction &second);
+
 /// The name of a bit of PortUsage.
 std::string_view portName(int port);
 

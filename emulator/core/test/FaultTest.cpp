@@ -1,5 +1,6 @@
 // Each rule that the core enforces, broken on purpose. A test's body starts at address 0x20.
 #include "emulator/core/test/Harness.h"
+#include "xdna/isa/Assembly.h"
 
 #include <gmock/gmock.h>
 
@@ -87,6 +88,38 @@ TEST(Fault, AccessTooCloseToALock) {
   EXPECT_THAT(faultOf(acquire + repeat(2) + store), isFault(0x28, "the distance is 3, not 4"));
   EXPECT_EQ(faultOf(acquire + repeat(3) + store + repeat(1) + release), "");
   EXPECT_EQ(faultOf(release + store + repeat(2) + acquire), "");
+}
+
+/// The fault of a program that runs as those of other compilers do, or nothing.
+std::string faultAsChess(const std::string &lines) try {
+  LoneCore(xdna::isa::assemble(
+               "movxm p0, #0x70000\n movxm p2, #0x70000\n movx r26, #0\n movx r0, #0\n" + lines)
+               .code,
+           PortCheck::AsChess)
+      .run();
+  return "";
+} catch (const std::runtime_error &error) {
+  return error.what();
+}
+
+TEST(Fault, OnlyWhatChessShowsIsAllowedBeyondLlvmsRules) {
+  const auto call = [](const std::string &lastSlot, const std::string &callee) {
+    return ".p2align 4\njl #f\n" + repeat(4) + lastSlot + "\n.p2align 4\n done\n.p2align 4\nf:\n" +
+           callee + "\n" + repeat(5) + "done\n";
+  };
+  const std::string store = "st r0, [p0, #0]", release = "rel #48, r0";
+  EXPECT_EQ(faultAsChess(call(store, release)), "");
+  EXPECT_THAT(faultAsChess(call("nop", store + "\n" + release)), HasSubstr("is 1, not 2"));
+  EXPECT_THAT(faultAsChess(call("nop", store + ";" + release)), HasSubstr("is 0, not 1"));
+  EXPECT_THAT(faultOf(call(store, release)), HasSubstr("is 1, not 2"));
+
+  for (const char *pair :
+       {"sel.eqz r1, r0, r0, r27; add.nc r2, r0, r0", "ret lr; mov unpacksign0, r0",
+        "vst.push.512 x0, [p2, sf, r26]; movxm r7, #0"}) {
+    EXPECT_EQ(faultAsChess(call("nop", pair)), "") << pair;
+    EXPECT_THAT(faultOf(call("nop", pair)), HasSubstr("port conflict")) << pair;
+  }
+  EXPECT_THAT(faultAsChess(call("nop", "ret lr; mov lc, r0")), HasSubstr("port conflict"));
 }
 
 TEST(Fault, FifoUnderflowAndOverflow) {

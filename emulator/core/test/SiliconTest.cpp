@@ -178,7 +178,7 @@ TEST_F(HandScheduledKernel, RunsAtTheMeasuredRate) {
   constexpr int kCalls = 100;
   constexpr double kMeasuredGflops = 1760;
   LoneCore core(benchmark(kCalls), PortCheck::Off);
-  const double microseconds = xdna::kCosts.toMicroseconds(static_cast<double>(run(core)));
+  const double microseconds = xdna::kTypicalCosts.toMicroseconds(static_cast<double>(run(core)));
   EXPECT_EQ(core.counters().macs, kCalls * 64 * 96 * 64);
   const double gflops = 2e-3 * static_cast<double>(core.counters().macs) / microseconds;
   EXPECT_NEAR(gflops, kMeasuredGflops, 0.03 * kMeasuredGflops);

@@ -30,13 +30,13 @@
 // CHECK: array.task <(0, 0) s2mm 0> runs 1 [#array.descriptor<buffer = scratch, address = 0, words = 32>]
 
 // The second layer's script came in the same page, and its input has to wait for the first.
-// CHECK: array.phase attributes {cycles = {{[0-9]+}} : i64, program = 0 : i64}
+// CHECK: array.phase attributes {cycles = {{[1-9][0-9]*}} : i64, program = 0 : i64, slow_cycles
 // CHECK: <buffer = scratch, address = 0, words = 32>] {dependent}
 
 // Another program is loaded only after a roll call, in which each core sends one word.
 // CHECK: array.phase attributes {cycles = 0 : i64, program = 0 : i64}
 // CHECK-COUNT-8: <buffer = state, address = {{[0-9]+}}, words = 4>
-// CHECK: array.phase attributes {boots, {{.+}} program = 1 : i64}
+// CHECK: array.phase attributes {boots, {{.+}} program = 1 : i64
 
 // A dispatch finds the cores idle, so it needs no roll call.
 // SPLIT-COUNT-3: array.phase attributes {begins_dispatch, boots

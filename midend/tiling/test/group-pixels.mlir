@@ -1,9 +1,9 @@
 // RUN: deploy-opt %s --array-form-layers --array-assign-storage --array-group-pixels \
 // RUN:   --split-input-file | FileCheck %s
 
-// Eight pixels make a group of 64 filters, and of a window that is 12 pixels of 16 channels wide.
+// Sixteen pixels make a group of 128 filters, and of a window that is 20 pixels of 16 channels wide.
 // CHECK-LABEL: @few_filters
-// CHECK: array.layer sizes [64, 128, 16, 5, 192]
+// CHECK: array.layer sizes [128, 128, 8, 5, 320]
 // CHECK-NOT: array.layer
 func.func @few_filters(%x: tensor<1x16x132x132xf32>) -> tensor<1x8x128x128xf32> {
   %w = arith.constant dense<1.0> : tensor<8x16x5x5xf32>

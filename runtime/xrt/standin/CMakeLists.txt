@@ -1,4 +1,4 @@
-add_library(deploy-standin MODULE Interpose.cpp StandInNpu.cpp)
+add_library(deploy-standin MODULE Deviations.cpp Interpose.cpp StandInNpu.cpp)
 target_include_directories(deploy-standin SYSTEM PRIVATE ${AMDXDNA_INCLUDE_DIR} ${XRT_INCLUDE_DIRS})
 target_link_libraries(deploy-standin PRIVATE deploy-emulator ${CMAKE_DL_LIBS})
 # Its copy of the emulator must not replace that of the program into which it is preloaded,

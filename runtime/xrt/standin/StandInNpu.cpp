@@ -1,13 +1,16 @@
 // Buffers, contexts and commands, as XRT's xdna plugin asks for them (amd/xdna-driver, src/shim).
 #include "runtime/xrt/standin/StandInNpu.h"
 
+#include "runtime/xrt/standin/Deviations.h"
 #include "xdna/array/Limits.h"
+#include "xdna/formats/InstructionStream.h"
 #include "xdna/formats/Xclbin.h"
 
 #include <xrt/detail/ert.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <cstdio>
 #include <cstring>
 #include <fcntl.h>
@@ -17,10 +20,10 @@
 namespace deploy::standin {
 namespace {
 
+using xdna::kHeapBytes;
+
 // From aie2_pci.h and npu4_regs.c.
 constexpr uint64_t kHeapAddress = 0x4000000;
-constexpr uint64_t kHeapBytes = 64 << 20;
-constexpr uint64_t kHeapAlignment = 32 << 10;
 constexpr size_t kMaxContexts = 16;
 
 constexpr uint64_t kPageBytes = 4096;
@@ -50,7 +53,35 @@ T &at(uint64_t address) {
 /// Where the driver would write to the kernel's log.
 void logError(const char *message) { std::fprintf(stderr, "stand-in NPU: %s\n", message); }
 
+std::string_view injectedFault() {
+  const char *variable = std::getenv("DEPLOY_STANDIN_FAULT");
+  return variable ? variable : "";
+}
+
+thread_local double lastEstimateUs = 0;
+
+/// Replaces a command's arguments as the driver does (aie2_set_cmd_timeout).
+uint32_t reportTimeout(std::span<uint32_t> packet, std::optional<size_t> operation) {
+  std::ranges::fill(packet.subspan(1), ~0U);
+  ert_ctx_health_data_v1 report = {.version = ERT_CTX_HEALTH_DATA_V1, .npu_gen = NPU_GEN_AIE2};
+  report.aie2 = {.txn_op_idx = static_cast<uint32_t>(operation.value_or(~0U))};
+  std::memcpy(&packet[1], &report, sizeof report);
+  return ERT_CMD_STATE_TIMEOUT;
+}
+
+/// Where an injected timeout strikes: at the operation that follows its colon, else at the last.
+size_t chooseStuckOperation(std::string_view fault, std::span<const uint8_t> stream) {
+  size_t index = xdna::readInstructionStream(stream).operations.size() - 1;
+  if (size_t colon = fault.find(':'); colon != fault.npos)
+    std::from_chars(fault.begin() + colon + 1, fault.end(), index);
+  return index;
+}
+
 } // namespace
+
+extern "C" [[gnu::visibility("default")]] double deployStandInMicroseconds() {
+  return lastEstimateUs;
+}
 
 int StandInNpu::control(unsigned long request, void *argument) {
   std::scoped_lock lock(mutex);
@@ -104,7 +135,7 @@ std::optional<uint64_t> StandInNpu::placeInHeap(uint64_t bytes) const {
   for (auto [start, size] : used) {
     if (offset + bytes <= start)
       break;
-    offset = alignUp(start + size, kHeapAlignment);
+    offset = alignUp(start + size, xdna::kHeapAlignmentBytes);
   }
   return offset + bytes <= kHeapBytes ? std::optional(offset) : std::nullopt;
 }
@@ -192,7 +223,9 @@ int StandInNpu::configureContext(const amdxdna_drm_config_hwctx &request) {
   if (context.configured || units.num_cus != 1 || !buffers.contains(units.cu_configs[0].cu_bo))
     return EINVAL;
   try {
-    context.emulator.load(buffers[units.cu_configs[0].cu_bo].deviceCopy);
+    const Deviation deviation(injectedFault());
+    context.emulator = emulator::Emulator({.costs = deviation.costs()});
+    context.emulator.load(deviation.configuration(buffers[units.cu_configs[0].cu_bo].deviceCopy));
   } catch (const Error &error) {
     logError(error.what());
     return EINVAL;
@@ -211,8 +244,7 @@ int StandInNpu::submit(amdxdna_drm_exec_cmd &request) {
     return EIO;
   request.seq = context.submitted++;
 
-  const char *variable = std::getenv("DEPLOY_STANDIN_FAULT");
-  std::string_view fault = variable ? variable : "";
+  std::string_view fault = injectedFault();
   if (fault == "hang")
     return 0;
   // The driver reads a command through the kernel's own mapping, which needs no sync.
@@ -221,9 +253,10 @@ int StandInNpu::submit(amdxdna_drm_exec_cmd &request) {
   if (pread(memoryFile, packet.data(), kPageBytes, offset) < 0)
     return EIO;
   constexpr uint32_t kStateMask = 0xF;
-  uint32_t header = (packet[0] & ~kStateMask) | execute(request.hwctx, packet, fault);
+  uint32_t state = execute(request.hwctx, packet, fault);
+  packet[0] = (packet[0] & ~kStateMask) | state;
   context.finished = context.submitted;
-  return pwrite(memoryFile, &header, sizeof header, offset) < 0 ? EIO : 0;
+  return pwrite(memoryFile, packet.data(), kPageBytes, offset) < 0 ? EIO : 0;
 }
 
 std::span<uint8_t> StandInNpu::memoryAt(uint64_t address) {
@@ -233,10 +266,10 @@ std::span<uint8_t> StandInNpu::memoryAt(uint64_t address) {
   return {};
 }
 
-uint32_t StandInNpu::execute(uint32_t contextHandle, std::span<const uint32_t> packet,
+uint32_t StandInNpu::execute(uint32_t contextHandle, std::span<uint32_t> packet,
                              std::string_view fault) try {
-  if (fault == "error" || fault == "timeout")
-    return fault == "error" ? ERT_CMD_STATE_ERROR : ERT_CMD_STATE_TIMEOUT;
+  if (fault == "error")
+    return ERT_CMD_STATE_ERROR;
   if (fault == "reset") {
     for (auto &[handle, context] : contexts)
       context.dead = true;
@@ -252,6 +285,9 @@ uint32_t StandInNpu::execute(uint32_t contextHandle, std::span<const uint32_t> p
   if (command.streamAddress - kHeapAddress >= kHeapBytes ||
       command.streamWords * sizeof(uint32_t) > stream.size())
     throw InputError("the instruction stream does not lie in the heap");
+  stream = stream.first(command.streamWords * sizeof(uint32_t));
+  if (fault.starts_with("timeout"))
+    return reportTimeout(packet, chooseStuckOperation(fault, stream));
 
   std::vector<std::span<uint8_t>> arguments;
   size_t end = std::min<size_t>(header.count + 1, packet.size());
@@ -264,15 +300,13 @@ uint32_t StandInNpu::execute(uint32_t contextHandle, std::span<const uint32_t> p
   emulator::Emulator &emulator = contexts[contextHandle].emulator;
   if (std::exchange(lastContext, contextHandle) != contextHandle)
     emulator.reconfigure();
-  emulator.run(stream.first(command.streamWords * sizeof(uint32_t)), arguments);
+  lastEstimateUs = emulator.run(Deviation(fault).stream(stream), arguments).estimatedMicroseconds;
   if (fault == "corrupt" && arguments.size() > 1 && arguments[1].size() > 1)
     arguments[1][1] ^= 1;
   return ERT_CMD_STATE_COMPLETED;
 } catch (const emulator::Fault &error) {
   logError(error.what());
-  bool stuck =
-      error.kind == emulator::FaultKind::Deadlock || error.kind == emulator::FaultKind::Timeout;
-  return stuck ? ERT_CMD_STATE_TIMEOUT : ERT_CMD_STATE_ERROR;
+  return error.isHang() ? reportTimeout(packet, error.site.operation) : ERT_CMD_STATE_ERROR;
 } catch (const Error &error) {
   logError(error.what());
   return ERT_CMD_STATE_ERROR;

@@ -7,10 +7,10 @@
 //
 // DEPLOY_STANDIN_FAULT, read at each dispatch, injects a fault:
 //   error    the command fails
-//   timeout  the driver's watchdog ends the command
-//   hang     the command never ends
-//   reset    the command is aborted, and every open context is dead from then on
-//   corrupt  the command succeeds, but one bit of its second buffer is wrong
+//   timeout  the driver's watchdog ends the command, at its last operation; timeout:N, at operation
+//   N hang     the command never ends reset    the command is aborted, and every open context is
+//   dead from then on corrupt  the command succeeds, but one bit of its second buffer is wrong
+// Any name of Deviations.cpp makes the array itself behave differently.
 #pragma once
 
 #include "emulator/Emulator.h"
@@ -67,8 +67,7 @@ private:
   /// From a device address to the end of its buffer. Empty if no buffer is there.
   std::span<uint8_t> memoryAt(uint64_t address);
   /// Returns the command's final state.
-  uint32_t execute(uint32_t contextHandle, std::span<const uint32_t> packet,
-                   std::string_view fault);
+  uint32_t execute(uint32_t contextHandle, std::span<uint32_t> packet, std::string_view fault);
 
   std::mutex mutex;
   int memoryFile;

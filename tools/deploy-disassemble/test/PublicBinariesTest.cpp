@@ -32,8 +32,11 @@ public:
   void issue(const Bundle &bundle) {
     for (const Instruction &instruction : bundle.instructions) {
       Reservation wanted = reservationOf(instruction);
+      uint64_t shared = 0;
+      for (const Instruction &other : bundle.instructions)
+        shared |= portsThatChessShares(instruction, other);
       for (int cycle = 0; cycle < kPipelineCycles; ++cycle) {
-        uint64_t ports = taken[cycle].conflicts(wanted[cycle]);
+        uint64_t ports = taken[cycle].conflicts(wanted[cycle]) & ~shared;
         EXPECT_EQ(ports, 0U) << portName(std::countr_zero(ports)) << ": " << toString(bundle);
         taken[cycle] |= wanted[cycle];
       }

@@ -201,11 +201,12 @@ function drawSummary() {
   const count = (device) => design.nodes.filter((node) => node.device === device).length;
   const worst = check && largest(check.runs.flatMap((run) => run.outputs), (output) => Number(output.relative_l2));
   const program = bytesText(design.programBytes);
+  const slowUs = view.launches.length * machine.slowLaunchUs + sum(view.layers, (layer) => layer.slowUs);
   document.getElementById("summary").replaceChildren(
     figure("Nodes on the NPU", `${count("npu")} of ${count("npu") + count("cpu")}`,
       `${count("cpu")} on the CPU, ${count("folded")} folded`),
     figure("Estimated NPU time", timeText(view.us),
-      `${counted(view.layers.length, "layer")} in ${counted(view.launches.length, "dispatch", "dispatches")}`),
+      `up to ${timeText(slowUs)} with the slow costs; ${counted(view.layers.length, "layer")} in ${counted(view.launches.length, "dispatch", "dispatches")}`),
     figure("Device memory", bytesText(sum(Object.values(design.buffers), (bytes) => bytes)),
       `${bytesText(design.buffers.constants)} of it constants`),
     figure("Core program", program, design.programCount > 1

@@ -129,6 +129,9 @@ TEST_F(PublicFiles, StreamsAreRewrittenByteForByte) {
 TEST_F(PublicFiles, XclbinSectionsAreRewrittenByteForByte) {
   for (const auto &path : filesEndingIn(".xclbin")) {
     const Bytes bytes = readFile(path);
+    // We write only xclbins for the whole array.
+    if (readXclbin(bytes).columns != kColumns)
+      continue;
     const Bytes ours = writeXclbin(readXclbin(bytes).pdi);
     // Other versions of xclbinutil spell the kernel's XML differently.
     const bool sameVersion =

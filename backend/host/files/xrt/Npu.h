@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <emmintrin.h>
 #include <fstream>
 #include <map>
 
@@ -43,7 +44,7 @@ public:
     auto *memory = buffers[buffer].map<std::uint8_t *>();
     for (std::size_t at = offset; at < offset + bytes; ++at)
       memory[at] = pattern >> (at % 4 * 8);
-    buffers[buffer].sync(XCL_BO_SYNC_BO_TO_DEVICE, bytes, offset);
+    sync(buffers[buffer], XCL_BO_SYNC_BO_TO_DEVICE);
   }
 
   void loadStream(const std::string &file) {
@@ -54,11 +55,11 @@ public:
   void write(const Tensor<T> &tensor, const Place &place) {
     // The NPU and the host's caches are not coherent. Only the inputs are the host's alone.
     if (place.buffer != Inputs)
-      buffers[place.buffer].sync(XCL_BO_SYNC_BO_FROM_DEVICE);
+      sync(buffers[place.buffer], XCL_BO_SYNC_BO_FROM_DEVICE);
     const T *source = tensor.values.data();
     walk(tensor.shape, place.strides, 0, elementsAt<Stored>(place),
          [&](Stored &element) { element = convert<Stored>(*source++); });
-    buffers[place.buffer].sync(XCL_BO_SYNC_BO_TO_DEVICE);
+    sync(buffers[place.buffer], XCL_BO_SYNC_BO_TO_DEVICE);
   }
 
   void dispatch(const std::string &file) {
@@ -71,7 +72,7 @@ public:
 
   template <typename T, typename Stored>
   Tensor<T> read(const Shape &shape, const Place &place) {
-    buffers[place.buffer].sync(XCL_BO_SYNC_BO_FROM_DEVICE);
+    sync(buffers[place.buffer], XCL_BO_SYNC_BO_FROM_DEVICE);
     Tensor<T> tensor(shape);
     T *target = tensor.values.data();
     walk(shape, place.strides, 0, elementsAt<Stored>(place),
@@ -100,10 +101,17 @@ private:
     return bytes;
   }
 
+  /// XRT flushes the host's caches without a fence, so a load could overtake the flush.
+  static void sync(xrt::bo &object, xclBOSyncDirection direction) {
+    _mm_mfence();
+    object.sync(direction);
+    _mm_mfence();
+  }
+
   xrt::bo upload(const std::vector<char> &contents, xrt::bo::flags flags, int argument) {
     xrt::bo object(device, contents.size(), flags, kernel.group_id(argument));
     std::copy(contents.begin(), contents.end(), object.map<char *>());
-    object.sync(XCL_BO_SYNC_BO_TO_DEVICE);
+    sync(object, XCL_BO_SYNC_BO_TO_DEVICE);
     return object;
   }
 

@@ -1,0 +1,70 @@
+// Rung 10: what a dispatch finds when it is not the first.
+//
+// The driver may configure the array afresh at any time between dispatches. So, like the compiler's
+// designs, these give the same result whether it did or not.
+#include "runtime/selftest/Echo.h"
+
+namespace deploy::selftest {
+namespace {
+
+using namespace xdna;
+
+constexpr TileId kCore = coreTile(0, 0);
+constexpr uint32_t kWords = 64;
+
+Cdo runningEcho(int addend) {
+  Cdo cdo = Rig::loadCore(kCore, BusProgram().echo(kWords, addend));
+  cdo.add(std::array{enableBus(kCore), enableCore(kCore)});
+  return cdo;
+}
+
+/// The core starts from the stream, so that this rung does not rest on the PDI doing that.
+Rig echoRig() {
+  Rig rig(size_t{2} * kWords, size_t{2} * kWords);
+  rig.connectBothWays(kCore);
+  rig.configure(Rig::loadCore(kCore, BusProgram().echo(kWords, 1)));
+  return rig;
+}
+
+void addEcho(Rig &rig, uint32_t half) {
+  const Descriptor words = {.address = uint64_t{half} * kWords * kWordBytes, .lengthWords = kWords};
+  rig.stream.add(enableBus(kCore));
+  rig.stream.add(enableCore(kCore));
+  rig.send(0, words);
+  rig.fetch(0, words);
+}
+
+Trial twoDispatches(std::optional<Action::Kind> between) {
+  Rig rig = echoRig();
+  addEcho(rig, 0);
+  rig.nextStream();
+  addEcho(rig, 1);
+  if (between)
+    rig.trial.actions.push_back({*between});
+  rig.trial.actions.push_back({.stream = 1});
+  return rig.finish();
+}
+
+Trial changeOfProgram() {
+  Rig rig = echoRig();
+  addEcho(rig, 0);
+  rig.run(runningEcho(2));
+  addEcho(rig, 1);
+  return rig.finish();
+}
+
+} // namespace
+
+Probes dispatchProbes() {
+  using enum Rung;
+  return {
+      {Dispatches, "a second dispatch", [] { return twoDispatches({}); }},
+      {Dispatches, "a dispatch after another context's",
+       [] { return twoDispatches(Action::Kind::Interlude); }},
+      {Dispatches, "a dispatch after six idle seconds",
+       [] { return twoDispatches(Action::Kind::Idle); }},
+      {Dispatches, "the stream changes a core's program", changeOfProgram},
+  };
+}
+
+} // namespace deploy::selftest
