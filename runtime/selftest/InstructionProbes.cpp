@@ -51,6 +51,7 @@ bool isFloat(const Form &form) {
 bool isEmitted(const Form &form) {
   static const std::vector<std::regex> patterns = [] {
     std::vector<std::regex> list;
+    list.reserve(std::size(kEmitted));
     for (std::string_view pattern : kEmitted)
       list.emplace_back(pattern.begin(), pattern.end());
     return list;

@@ -28,7 +28,7 @@ def build(graph: str) -> onnx.ModelProto:
     random = np.random.default_rng(0)
     for name in sorted({one for node in model.graph.node for one in node.input if one[0] == "w"}):
         values = random.integers(-8, 9, [int(size) for size in name[1:].split("x")]) / 64
-        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(values), name))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype("f4"), name))
     return model
 
 
