@@ -10,7 +10,7 @@
 namespace deploy::kernel {
 
 /// Why the cores cannot run `body`, as a clause for the user; or nothing if they can. The block
-/// may be a map's or a linalg.generic's: its arguments and its terminator are not judged.
+/// may be a map's or an nn.map's: its arguments and its terminator are not judged.
 std::optional<std::string> whyUnsupported(mlir::Block &body);
 
 /// A rough count of the cycles of one call over (d0, d1, lanes), for choosing tile sizes.
