@@ -1,0 +1,1 @@
+"""Holds the cost of small networks to recorded figures. docs/performance.md describes it."""
