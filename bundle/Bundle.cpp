@@ -73,6 +73,32 @@ void keepOtherFiles(const fs::path &previous, const fs::path &staged) {
   }
 }
 
+void seal(Manifest &manifest, const Files &files) {
+  manifest.sha256.clear();
+  for (const auto &[name, bytes] : files)
+    manifest.sha256[name] = sha256(bytes);
+  validate(manifest);
+}
+
+void writeSealed(const fs::path &folder, const Manifest &manifest, const Files &files) try {
+  checkReplaceable(folder);
+  fs::path target = resolve(folder);
+  fs::create_directories(target.parent_path());
+  StagedFolder staged(target);
+  for (const auto &[name, digest] : manifest.sha256) {
+    auto file = files.find(name);
+    if (file == files.end())
+      throw InputError("the bundle is damaged: {} is missing", quote(name));
+    fs::create_directories((staged.path() / name).parent_path());
+    writeFile(staged.path() / name, file->second);
+  }
+  writeFile(staged.path() / kManifestFile, asBytes(toJson(manifest)));
+  keepOtherFiles(target, staged.path());
+  staged.commit();
+} catch (const fs::filesystem_error &error) {
+  throw InputError("cannot write {}: {}", folder.string(), error.code().message());
+}
+
 } // namespace
 
 void checkReplaceable(const fs::path &folder) try {
@@ -88,25 +114,9 @@ void checkReplaceable(const fs::path &folder) try {
   throw InputError("cannot write {}: {}", folder.string(), error.code().message());
 }
 
-void writeBundle(const fs::path &folder, Manifest manifest, const Files &files) try {
-  checkReplaceable(folder);
-  manifest.sha256.clear();
-  for (const auto &[name, bytes] : files)
-    manifest.sha256[name] = sha256(bytes);
-  validate(manifest);
-
-  fs::path target = resolve(folder);
-  fs::create_directories(target.parent_path());
-  StagedFolder staged(target);
-  for (const auto &[name, bytes] : files) {
-    fs::create_directories((staged.path() / name).parent_path());
-    writeFile(staged.path() / name, bytes);
-  }
-  writeFile(staged.path() / kManifestFile, asBytes(toJson(manifest)));
-  keepOtherFiles(target, staged.path());
-  staged.commit();
-} catch (const fs::filesystem_error &error) {
-  throw InputError("cannot write {}: {}", folder.string(), error.code().message());
+void writeBundle(const fs::path &folder, Manifest manifest, const Files &files) {
+  seal(manifest, files);
+  writeSealed(folder, manifest, files);
 }
 
 Bundle::Bundle(fs::path folder) : root(std::move(folder)) {
@@ -118,32 +128,71 @@ Bundle::Bundle(fs::path folder) : root(std::move(folder)) {
                      root.string());
   if (!fs::is_regular_file(root / kManifestFile, ignored))
     throw InputError("{} is not a bundle: it has no {}", root.string(), kManifestFile);
-  std::vector<uint8_t> json = readFile(root / kManifestFile, kMaxManifestBytes);
-  try {
-    contents = parseManifest(asText(json));
-    if (contents.target != Manifest().target)
-      throw InputError("the target {} is unknown", quote(contents.target));
-  } catch (const InputError &error) {
-    throw InputError("{}: {}", (root / kManifestFile).string(), error.what());
-  }
+  readManifest(readFile(root / kManifestFile, kMaxManifestBytes));
 }
+
+Bundle Bundle::fromFiles(Files files) {
+  Bundle bundle;
+  auto manifest = files.extract(kManifestFile);
+  if (!manifest)
+    throw InputError("these files are not a bundle: there is no {}", kManifestFile);
+  bundle.readManifest(manifest.mapped());
+  bundle.memory = std::make_shared<Files>(std::move(files));
+  return bundle;
+}
+
+Bundle Bundle::assemble(Manifest manifest, Files files) {
+  seal(manifest, files);
+  Bundle bundle;
+  bundle.contents = std::move(manifest);
+  bundle.memory = std::make_shared<Files>(std::move(files));
+  return bundle;
+}
+
+void Bundle::readManifest(std::span<const uint8_t> json) try {
+  contents = parseManifest(asText(json));
+  if (contents.target != Manifest().target)
+    throw InputError("the target {} is unknown", quote(contents.target));
+} catch (const InputError &error) {
+  throw InputError("{}: {}", (root / kManifestFile).string(), error.what());
+}
+
+std::string Bundle::name() const { return memory ? quote(contents.name) : root.string(); }
 
 std::vector<uint8_t> Bundle::read(const std::string &name) const {
   auto damaged = [&](std::string_view how) {
-    return InputError("{}: the bundle is damaged: {} {}; compile the model again", root.string(),
+    return InputError("{}: the bundle is damaged: {} {}; compile the model again", this->name(),
                       quote(name), how);
   };
   std::error_code error;
   auto digest = contents.sha256.find(name);
-  if (digest == contents.sha256.end() || !fs::is_regular_file(root / name, error))
+  if (digest == contents.sha256.end() ||
+      !(memory ? memory->contains(name) : fs::is_regular_file(root / name, error)))
     throw damaged("is missing");
-  fs::path relative = fs::relative(root / name, root, error);
-  if (relative.empty() || *relative.begin() == "..")
-    throw damaged("is a link to a place outside the bundle");
-  std::vector<uint8_t> bytes = readFile(root / name);
+  if (!memory) {
+    fs::path relative = fs::relative(root / name, root, error);
+    if (relative.empty() || *relative.begin() == "..")
+      throw damaged("is a link to a place outside the bundle");
+  }
+  std::vector<uint8_t> bytes = memory ? memory->at(name) : readFile(root / name);
   if (sha256(bytes) != digest->second)
     throw damaged("does not have the SHA-256 digest that the manifest gives");
   return bytes;
+}
+
+Files Bundle::files() const {
+  std::string json = toJson(contents);
+  Files all = {{kManifestFile, {json.begin(), json.end()}}};
+  for (const auto &[name, digest] : contents.sha256)
+    all[name] = read(name);
+  return all;
+}
+
+void Bundle::save(const fs::path &folder) const {
+  if (memory)
+    writeSealed(folder, contents, *memory);
+  else
+    writeSealed(folder, contents, files());
 }
 
 } // namespace deploy::bundle

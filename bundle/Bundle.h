@@ -1,9 +1,10 @@
-// A bundle on disk: writing one whole, and reading one with its digests checked.
+// A bundle, on disk or in memory: writing one whole, and reading one with its digests checked.
 #pragma once
 
 #include "bundle/Manifest.h"
 
 #include <filesystem>
+#include <memory>
 
 namespace deploy::bundle {
 
@@ -23,14 +24,31 @@ public:
   /// Reads and validates the manifest. Throws InputError.
   explicit Bundle(std::filesystem::path folder);
 
+  /// A bundle in memory, from all the files that its folder would hold. Copies share them. Throws
+  /// InputError.
+  static Bundle fromFiles(Files files);
+  /// The same from a manifest, which gets the files' digests, and the other files.
+  static Bundle assemble(Manifest manifest, Files files);
+
+  /// Empty for a bundle in memory.
   const std::filesystem::path &folder() const { return root; }
+  /// What messages call it.
+  std::string name() const;
   const Manifest &manifest() const { return contents; }
 
   /// Throws InputError if the file is missing, lies outside the bundle or fails its digest.
   std::vector<uint8_t> read(const std::string &name) const;
+  /// What `fromFiles` takes. Throws as `read` does.
+  Files files() const;
+  /// Writes it as `writeBundle` does.
+  void save(const std::filesystem::path &folder) const;
 
 private:
+  Bundle() = default;
+  void readManifest(std::span<const uint8_t> json);
+
   std::filesystem::path root;
+  std::shared_ptr<const Files> memory;
   Manifest contents;
 };
 

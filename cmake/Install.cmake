@@ -33,8 +33,11 @@ function(deploy_install component)
     else()
       set(folder lib)
     endif()
-    if(target STREQUAL deploy-runtime-shared)
-      install(TARGETS ${target} EXPORT deploy-compile DESTINATION ${folder} ${options})
+    if(type STREQUAL SHARED_LIBRARY AND SKBUILD)
+      # A wheel cannot hold a link, and would hold the library twice.
+      install(TARGETS ${target} LIBRARY DESTINATION ${folder} ${options} NAMELINK_SKIP)
+    elseif(type STREQUAL SHARED_LIBRARY)
+      install(TARGETS ${target} EXPORT ${target} DESTINATION ${folder} ${options})
     else()
       install(TARGETS ${target} DESTINATION ${folder} ${options})
     endif()
@@ -52,6 +55,7 @@ endfunction()
 
 deploy_install(runtime TARGETS deploy-runtime-shared deploy-xrt deploy-run)
 deploy_install(compiler TARGETS deploy-compile)
+deploy_install(compiler-library TARGETS deploy-compiler-shared)
 # For `./dev remote`.
 deploy_install(tests EXCLUDE_FROM_ALL TARGETS session-tests tensor-tests check-tests)
 
@@ -65,16 +69,34 @@ endif()
 
 install(FILES LICENSE DESTINATION share/deploy-compile/licenses/deploy-compile COMPONENT runtime)
 
-foreach(header runtime/Device.h runtime/Session.h runtime/Tensor.h bundle/ElementType.h
-               bundle/Manifest.h support/Error.h)
-  cmake_path(GET header PARENT_PATH folder)
-  install(FILES ${header} DESTINATION include/deploy-compile/${folder} COMPONENT development)
-endforeach()
+if(SKBUILD)
+  return()
+endif()
 
+# deploy_install_interface(name component HEADER...): what a program needs to link deploy::NAME.
 # find_package finds the build folder too.
-set(version_file ${PROJECT_BINARY_DIR}/deploy-compile-config-version.cmake)
-write_basic_package_version_file(${version_file} COMPATIBILITY SameMajorVersion)
-export(EXPORT deploy-compile NAMESPACE deploy:: FILE deploy-compile-config.cmake)
-install(EXPORT deploy-compile NAMESPACE deploy:: FILE deploy-compile-config.cmake
+function(deploy_install_interface name component)
+  foreach(header IN LISTS ARGN)
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${header} DESTINATION include/deploy-compile/${folder} COMPONENT ${component})
+  endforeach()
+  export(EXPORT deploy-${name}-shared NAMESPACE deploy:: FILE deploy-${name}.cmake)
+  install(EXPORT deploy-${name}-shared NAMESPACE deploy:: FILE deploy-${name}.cmake
+          DESTINATION lib/cmake/deploy-compile COMPONENT ${component})
+endfunction()
+
+deploy_install_interface(runtime development
+  runtime/Device.h runtime/Session.h runtime/Tensor.h bundle/Bundle.h bundle/ElementType.h
+  bundle/Manifest.h support/Error.h support/Interrupt.h)
+if(DEPLOY_BUILD_COMPILER)
+  deploy_install_interface(compiler compiler-library compiler/Compile.h)
+endif()
+
+set(config ${PROJECT_BINARY_DIR}/deploy-compile-config)
+file(CONFIGURE OUTPUT ${config}.cmake @ONLY CONTENT [[
+include(${CMAKE_CURRENT_LIST_DIR}/deploy-runtime.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/deploy-compiler.cmake OPTIONAL)
+]])
+write_basic_package_version_file(${config}-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${config}.cmake ${config}-version.cmake
         DESTINATION lib/cmake/deploy-compile COMPONENT development)
-install(FILES ${version_file} DESTINATION lib/cmake/deploy-compile COMPONENT development)

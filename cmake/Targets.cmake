@@ -31,6 +31,26 @@ function(deploy_library name)
   deploy_configure_target(${name} ${ARGN})
 endfunction()
 
+# deploy_shared_library(name): libdeploy-NAME.so, which applications link as deploy::NAME. It exports
+# what exports.map in the current folder lists. The SOVERSION rises when a program must be built again.
+function(deploy_shared_library name)
+  set(target deploy-${name}-shared)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  file(CONFIGURE OUTPUT Empty.cpp CONTENT "")
+  add_library(${target} SHARED ${CMAKE_CURRENT_BINARY_DIR}/Empty.cpp)
+  target_include_directories(${target} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:include/deploy-compile>)
+  target_compile_features(${target} INTERFACE cxx_std_20)
+  target_compile_definitions(${target} INTERFACE DEPLOY_VERSION="${PROJECT_VERSION}")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME deploy-${name}
+    EXPORT_NAME ${name}
+    SOVERSION 1
+    LINK_DEPENDS ${exports}
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endfunction()
+
 # deploy_program(name [MLIR] SOURCES ... [LINK ...] [DEPENDS ...])
 function(deploy_program name)
   add_executable(${name})

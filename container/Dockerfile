@@ -7,7 +7,7 @@ FROM mambaorg/micromamba:2.3.3 AS micromamba
 
 # Debian 13 with XRT.
 FROM debian:13-slim AS base
-COPY tools/dev/debian-mirror.sh container/install-packages.sh /usr/local/sbin/
+COPY scripts/debian-mirror.sh container/install-packages.sh /usr/local/sbin/
 RUN install-packages.sh libxrt2/trixie-backports libxrt-npu2/trixie-backports
 
 FROM base AS build
@@ -16,7 +16,7 @@ WORKDIR $SOURCE
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
 # The toolchain has a layer of its own, which a change to the sources leaves alone.
 COPY dev environment.yml ./
-COPY tools/dev/debian-mirror.sh tools/dev/fetch-xrt.sh tools/dev/
+COPY scripts/debian-mirror.sh scripts/fetch-xrt.sh scripts/
 RUN install-packages.sh ca-certificates && ./dev xrt
 # ccache keeps its results apart by locale.
 ARG LANG=C.UTF-8

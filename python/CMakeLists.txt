@@ -19,7 +19,7 @@ endforeach()
 function(deploy_python_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
   pybind11_add_module(${name} NO_EXTRAS ${arg_SOURCES})
-  # The shared runtime comes first, so that the linker takes nothing from the static one: both
+  # The shared runtime comes first, so that the linker takes its API from there: both
   # modules must see the same devices and the same scopes of interruption.
   target_link_libraries(${name} PRIVATE deploy-settings deploy-runtime-shared ${arg_LINK})
   target_compile_options(${name} PRIVATE -O1)

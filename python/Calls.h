@@ -28,7 +28,9 @@ inline void setUpModule() {
     try {
       std::rethrow_exception(std::move(thrown));
     } catch (const Error &error) {
-      const char *kind = error.exitStatus() == kBadInput ? "InputError" : "DeviceError";
+      const char *kind = error.exitStatus() == kBadInput        ? "InputError"
+                         : error.exitStatus() == kInternalError ? "InternalError"
+                                                                : "DeviceError";
       py::set_error(py::module_::import("deploy_compile._errors").attr(kind), toStr(error.what()));
     }
   });

@@ -1,11 +1,11 @@
 // deploy_compile._compiler: the compiler and the check for Python. Arguments are the dataclasses of
 // deploy_compile/_options.py.
+#include "compiler/Audit.h"
+#include "compiler/accuracy/Accuracy.h"
+#include "compiler/report/Report.h"
 #include "emulator/evidence/Report.h"
 #include "python/Calls.h"
 #include "python/ExternalFiles.h"
-#include "tools/Audit.h"
-#include "tools/accuracy/Accuracy.h"
-#include "tools/report/Report.h"
 
 #include <sstream>
 
@@ -130,13 +130,7 @@ py::str auditBundle(const fs::path &folder) {
 }
 
 /// Verifies the digests, and replaces `to` as a compile would.
-void copyBundle(const fs::path &from, const fs::path &to) {
-  bundle::Bundle source(from);
-  bundle::Files files;
-  for (const auto &[name, digest] : source.manifest().sha256)
-    files[name] = source.read(name);
-  bundle::writeBundle(to, source.manifest(), files);
-}
+void copyBundle(const fs::path &from, const fs::path &to) { bundle::Bundle(from).save(to); }
 
 py::object listExternalFiles(const py::bytes &model) {
   std::string_view bytes = model;

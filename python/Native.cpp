@@ -2,9 +2,10 @@
 // form.
 #include "python/Calls.h"
 #include "runtime/Session.h"
-#include "support/File.h"
 
 #include <pybind11/numpy.h>
+
+#include <dlfcn.h>
 
 using namespace deploy;
 using namespace deploy::python;
@@ -51,12 +52,18 @@ py::tuple run(Session &session, const TensorMap &inputs, bool outputsOnDevice) {
                                  "host_us"_a = cost.hostUs, "wall_us"_a = cost.wallUs));
 }
 
+std::filesystem::path runtimeFolder() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void *>(&Device::list), &library);
+  return std::filesystem::canonical(library.dli_fname).parent_path();
+}
+
 } // namespace
 
 PYBIND11_MODULE(_native, module) {
   setUpModule();
   module.attr("version") = DEPLOY_VERSION;
-  module.def("library_folder", &programFolder);
+  module.def("library_folder", &runtimeFolder);
   py::class_<Tensor>(module, "Tensor")
       .def(py::init(&fromArray))
       .def("shape", &Tensor::shape)

@@ -108,6 +108,8 @@ void Executor::loadConstants(const Bundle &bundle) {
 }
 
 void Executor::loadCpuSteps(const Bundle &bundle) {
+  // With no folder, ONNX Runtime would look for any further file in the current one.
+  std::filesystem::path folder = bundle.folder().empty() ? "/dev/null" : bundle.folder();
   std::map<std::string, Bytes> dataFiles = {{"", {}}};
   for (const CpuStep *step : stepsOfKind<CpuStep>(bundle.manifest())) {
     if (!dataFiles.contains(step->dataFile))
@@ -116,7 +118,7 @@ void Executor::loadCpuSteps(const Bundle &bundle) {
                             OnnxSession::Options{.hasExactProducts = step->hasExactProducts,
                                                  .dataFile = step->dataFile,
                                                  .data = dataFiles[step->dataFile],
-                                                 .dataFolder = bundle.folder()});
+                                                 .dataFolder = folder});
   }
 }
 
@@ -135,8 +137,8 @@ void Executor::loadNpuSteps(const Bundle &bundle) {
     auto id = static_cast<BufferId>(buffers.size());
     Bytes contents = plan.file.empty() ? Bytes() : bundle.read(plan.file);
     if (contents.size() > plan.bytes)
-      throw InputError("{}: the bundle is damaged: {} is larger than the {} buffer",
-                       bundle.folder().string(), quote(plan.file), bufferName(id));
+      throw InputError("{}: the bundle is damaged: {} is larger than the {} buffer", bundle.name(),
+                       quote(plan.file), bufferName(id));
     buffers.push_back(driver->allocate(plan.bytes));
     initialize(id, contents);
     if (id == BufferId::State)

@@ -63,9 +63,9 @@ RunResult PendingRun::wait(std::chrono::milliseconds timeout) const {
   return wait();
 }
 
-struct Session::Impl {
-  Impl(const std::filesystem::path &folder, const Device &device)
-      : bundle(folder), device(device), executor(bundle, device.driver) {}
+struct __attribute__((visibility("hidden"))) Session::Impl {
+  Impl(const bundle::Bundle &bundle, const Device &device)
+      : manifest(bundle.manifest()), device(device), executor(bundle, device.driver) {}
 
   RunResult run(const bundle::Variant &variant, const TensorMap &inputs, RunOptions options) {
     std::scoped_lock lock(mutex);
@@ -76,7 +76,7 @@ struct Session::Impl {
     return result;
   }
 
-  bundle::Bundle bundle;
+  bundle::Manifest manifest;
   Device device;
   std::mutex mutex;
   Executor executor;
@@ -85,13 +85,15 @@ struct Session::Impl {
 };
 
 Session::Session(const std::filesystem::path &bundle, const Device &device)
+    : Session(bundle::Bundle(bundle), device) {}
+Session::Session(const bundle::Bundle &bundle, const Device &device)
     : impl(std::make_unique<Impl>(bundle, device)) {}
 Session::Session(Session &&) noexcept = default;
 Session &Session::operator=(Session &&) noexcept = default;
 Session::~Session() = default;
 
 const Device &Session::device() const { return impl->device; }
-const bundle::Manifest &Session::manifest() const { return impl->bundle.manifest(); }
+const bundle::Manifest &Session::manifest() const { return impl->manifest; }
 const std::vector<TensorInfo> &Session::inputs() const { return manifest().variants[0].inputs; }
 const std::vector<TensorInfo> &Session::outputs() const { return manifest().variants[0].outputs; }
 

@@ -1,7 +1,7 @@
 // A bundle that is loaded on a device and ready to run.
 #pragma once
 
-#include "bundle/Manifest.h"
+#include "bundle/Bundle.h"
 #include "runtime/Device.h"
 #include "support/Error.h"
 
@@ -60,6 +60,8 @@ class Session {
 public:
   /// Loads the bundle, and sends its weights to the device. Throws InputError or DeviceError.
   explicit Session(const std::filesystem::path &bundle, const Device &device = Device::open());
+  /// The same for a bundle that is open, or in memory. It need not outlive the call.
+  explicit Session(const bundle::Bundle &bundle, const Device &device = Device::open());
   Session(Session &&) noexcept;
   Session &operator=(Session &&) noexcept;
   /// Waits for the runs that were submitted.

@@ -7,7 +7,13 @@
 
 namespace deploy {
 
-enum ExitStatus : int { kSuccess = 0, kOutputsDiffer = 1, kBadInput = 2, kDeviceFault = 3 };
+enum ExitStatus : int {
+  kSuccess = 0,
+  kOutputsDiffer = 1,
+  kBadInput = 2,
+  kDeviceFault = 3,
+  kInternalError = 4
+};
 
 /// An error whose message is meant for the user.
 class Error : public std::runtime_error {
@@ -32,6 +38,15 @@ public:
   explicit DeviceError(std::format_string<Args...> format, Args &&...args)
       : Error(std::format(format, std::forward<Args>(args)...)) {}
   ExitStatus exitStatus() const override { return kDeviceFault; }
+};
+
+/// The fault is this project's, and not the user's. The message says how to report it.
+class InternalError : public Error {
+public:
+  template <typename... Args>
+  explicit InternalError(std::format_string<Args...> format, Args &&...args)
+      : Error("internal error: " + std::format(format, std::forward<Args>(args)...)) {}
+  ExitStatus exitStatus() const override { return kInternalError; }
 };
 
 } // namespace deploy

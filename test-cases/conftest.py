@@ -1,11 +1,21 @@
 """Fixtures. Every suite takes its device from DEPLOY_DEVICE, and all share it."""
 
+import shlex
+import sys
+
 import deploy_compile as dc
 import numpy as np
 import pytest
 
 pytest.register_assert_rewrite("harness")
 import harness  # noqa: E402
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(specs):
+    """Each worker is a process of its own, and must be able to load XRT too."""
+    for spec in specs:
+        spec.python = shlex.join(map(str, [*harness.LAUNCHER, sys.executable]))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -17,6 +17,7 @@ BUILD = Path(dc.__file__).parents[2]
 WITH_XRT = BUILD / "bin/with-xrt"
 UNPACKED_XRT = ROOT / ".cache/xrt/usr"
 ON_STAND_IN = "DEPLOY_STANDIN_ROOT" in os.environ
+LAUNCHER = [WITH_XRT, *["--stand-in"] * ON_STAND_IN] if WITH_XRT.exists() else []
 
 needs_stand_in = pytest.mark.skipif(not ON_STAND_IN, reason="runs under the ctest label xrt")
 # For tests in which the device plays no part.
@@ -74,9 +75,8 @@ def ops_on(bundle, device):
 
 def run(program, *arguments, status=0, env=None, cwd=None):
     """Runs a program, on the stand-in NPU if these tests are. Returns all that it printed."""
-    launcher = [WITH_XRT, *["--stand-in"] * ON_STAND_IN] if WITH_XRT.exists() else []
     result = subprocess.run(
-        [*launcher, BUILD / "bin" / program, *map(str, arguments)],
+        [*LAUNCHER, BUILD / "bin" / program, *map(str, arguments)],
         env=os.environ | (env or {}),
         cwd=cwd,
         stdout=subprocess.PIPE,

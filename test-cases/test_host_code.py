@@ -62,3 +62,22 @@ def test_a_model_on_the_npu_needs_only_xrt(tmp_path):
 def test_a_model_with_a_cpu_segment_links_the_runtime(tmp_path):
     text = "(float[6,30] x) => (float[6,30] y) { sums = CumSum(x, axis)\n y = Tanh(sums) }"
     run_host_code(model_from(text, axis=1), tmp_path)
+
+
+def test_host_code_gives_the_verdicts_of_the_check(tmp_path):
+    """One small channel is far off, which the tensor's whole error would hide."""
+    scales = np.float32([100, 100, 100, 1])
+    model = model_from("(float[64,4] x) => (float[64,4] y) { y = Mul(x, s) }", s=scales)
+    bundle = dc.compile(model, output=tmp_path / "model.npu")
+    program = build_host_code(bundle)
+    x = normal(64, 4)
+    files = [tmp_path / "in.npz", tmp_path / "out.npz"]
+    np.savez(files[0], x=x)
+    for factor, status in [(1.1, 0), (3, 1)]:
+        np.savez(files[1], y=x * scales * np.float32([1, 1, 1, factor]))
+        flags = ["--inputs", files[0], "--expect", files[1]]
+        outputs = (
+            run(program, *files, status=status),
+            run("deploy-run", bundle.path, *flags, status=status),
+        )
+        assert [("index 3 of axis 1 is off" in text) for text in outputs] == [bool(status)] * 2

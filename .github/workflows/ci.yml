@@ -31,7 +31,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/set-up
       - name: Download the public binaries
-        run: tools/dev/fetch-public-binaries.sh "$XDNA_BINARIES"
+        run: scripts/fetch-public-binaries.sh "$XDNA_BINARIES"
       # Without XRT, ./dev test would skip the stand-in's tests. This fails instead.
       - run: ./dev xrt
       - name: Test on the emulator

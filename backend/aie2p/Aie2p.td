@@ -14,6 +14,7 @@ def Aie2p_Dialect : Dialect {
     before the next began. Scheduling turns it into an `aie2p.code`, which holds bundles on
     physical registers and relies on the exposed pipeline.
   }];
+  let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
     mlir::Type parseType(mlir::DialectAsmParser &parser) const override;
     void printType(mlir::Type type, mlir::DialectAsmPrinter &printer) const override;
@@ -34,6 +35,29 @@ def Aie2p_Register : TypeDef<Aie2p_Dialect, "Register"> {
     int getUnitCount() const;
     int getBits() const;
   }];
+}
+
+def Aie2p_Instruction : AttrDef<Aie2p_Dialect, "Instruction"> {
+  let mnemonic = "instruction";
+  let summary = "instruction on physical registers";
+  let description = [{
+    Written as a string in assembly syntax, where a last operand `#@name` is the address of a label
+    or a handler. That operand is 0 in `values`.
+  }];
+  let parameters = (ins "const ::deploy::xdna::isa::Form *":$form,
+                        ArrayRefParameter<"int32_t">:$values, StringRefParameter<>:$symbol);
+  let builders = [AttrBuilder<(ins "::deploy::xdna::isa::Instruction":$instruction,
+                                   "::llvm::StringRef":$symbol), [{
+    if (!symbol.empty())
+      instruction.values[instruction.form->explicitCount - 1] = 0;
+    return $_get($_ctxt, instruction.form, ::llvm::ArrayRef(instruction.values), symbol);
+  }]>];
+  let extraClassDeclaration = [{
+    xdna::isa::Instruction getInstruction() const;
+    /// With `mark` before the symbol.
+    std::string toAssembly(llvm::StringRef mark) const;
+  }];
+  let hasCustomAssemblyFormat = 1;
 }
 
 class Aie2p_RegisterOf<string name>
@@ -179,9 +203,6 @@ def Aie2p_LabelOp : Aie2p_Op<"label", [HasParent<"CodeOp">]> {
 
 def Aie2p_BundleOp : Aie2p_Op<"bundle", [HasParent<"CodeOp">]> {
   let summary = "The instructions that issue in one cycle";
-  let description = [{
-    They are in assembly syntax, where a last operand `#@name` is the address of a label or a handler.
-  }];
-  let arguments = (ins StrArrayAttr:$instructions);
-  let assemblyFormat = "$instructions attr-dict";
+  let arguments = (ins TypedArrayAttrBase<Aie2p_Instruction, "instructions">:$instructions);
+  let assemblyFormat = "custom<Instructions>($instructions) attr-dict";
 }

@@ -1,6 +1,7 @@
 deploy_tablegen(deploy-aie2p-generated Aie2p.td
   "Aie2pDialect.h.inc -gen-dialect-decls" "Aie2pDialect.cpp.inc -gen-dialect-defs"
   "Aie2pTypes.h.inc -gen-typedef-decls" "Aie2pTypes.cpp.inc -gen-typedef-defs"
+  "Aie2pAttrs.h.inc -gen-attrdef-decls" "Aie2pAttrs.cpp.inc -gen-attrdef-defs"
   "Aie2pOps.h.inc -gen-op-decls" "Aie2pOps.cpp.inc -gen-op-defs")
 
 deploy_tablegen(deploy-aie2p-passes-generated Passes.td "Passes.h.inc -gen-pass-decls -name Aie2p")

@@ -2,13 +2,35 @@
 
 #include "backend/aie2p/Dialect.h"
 
+#include "support/Error.h"
+#include "xdna/isa/Assembly.h"
+
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
+static ParseResult parseInstructions(OpAsmParser &parser, ArrayAttr &instructions) {
+  SmallVector<Attribute> list;
+  ParseResult result = parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+    return failure(!list.emplace_back(deploy::aie2p::InstructionAttr::parse(parser, {})));
+  });
+  if (succeeded(result))
+    instructions = parser.getBuilder().getArrayAttr(list);
+  return result;
+}
+
+static void printInstructions(OpAsmPrinter &printer, Operation *, ArrayAttr instructions) {
+  printer << "[";
+  interleaveComma(instructions.getAsRange<deploy::aie2p::InstructionAttr>(), printer,
+                  [&](auto instruction) { instruction.print(printer); });
+  printer << "]";
+}
+
 #include "backend/aie2p/Aie2pDialect.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "backend/aie2p/Aie2pAttrs.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "backend/aie2p/Aie2pTypes.cpp.inc"
 #define GET_OP_CLASSES
@@ -18,6 +40,7 @@ namespace deploy::aie2p {
 
 void Aie2pDialect::initialize() {
   addTypes<RegisterType>();
+  addAttributes<InstructionAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "backend/aie2p/Aie2pOps.cpp.inc"
@@ -37,6 +60,38 @@ Type Aie2pDialect::parseType(DialectAsmParser &parser) const {
 
 void Aie2pDialect::printType(Type type, DialectAsmPrinter &printer) const {
   printer << cast<RegisterType>(type).getName();
+}
+
+constexpr StringLiteral kSymbolMark = "#@";
+
+isa::Instruction InstructionAttr::getInstruction() const {
+  isa::Instruction instruction{getForm()};
+  llvm::copy(getValues(), instruction.values.begin());
+  return instruction;
+}
+
+std::string InstructionAttr::toAssembly(StringRef mark) const {
+  std::string text = isa::toString(getInstruction());
+  return getSymbol().empty() ? text : (text.substr(0, text.rfind('#')) + mark + getSymbol()).str();
+}
+
+Attribute InstructionAttr::parse(AsmParser &parser, Type) {
+  SMLoc where = parser.getCurrentLocation();
+  std::string text;
+  if (parser.parseString(&text))
+    return {};
+  auto [head, symbol] = StringRef(text).split(kSymbolMark);
+  try {
+    return get(parser.getContext(),
+               isa::parseInstruction(head.str() + (symbol.empty() ? "" : "#0")), symbol);
+  } catch (const InputError &error) {
+    parser.emitError(where, error.what());
+    return {};
+  }
+}
+
+void InstructionAttr::print(AsmPrinter &printer) const {
+  printer.printString(toAssembly(kSymbolMark));
 }
 
 bool isRegister(Type type, StringRef name) {

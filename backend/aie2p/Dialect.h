@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/aie2p/Signature.h"
+#include "xdna/isa/Instruction.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -17,6 +18,8 @@ bool isRegister(mlir::Type type, llvm::StringRef name);
 #include "backend/aie2p/Aie2pDialect.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "backend/aie2p/Aie2pTypes.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "backend/aie2p/Aie2pAttrs.h.inc"
 #define GET_OP_CLASSES
 #include "backend/aie2p/Aie2pOps.h.inc"
 

@@ -9,11 +9,11 @@
 
 #include "backend/aie2p/ListScheduler.h"
 #include "backend/aie2p/Schedule.h"
-#include "support/Error.h"
-#include "xdna/isa/Assembly.h"
 #include "xdna/isa/Encoding.h"
 
 #include "mlir/IR/Verifier.h"
+
+#include <format>
 
 using namespace mlir;
 
@@ -21,7 +21,6 @@ namespace deploy::aie2p {
 namespace {
 
 constexpr int kAlignmentBytes = 16;
-constexpr StringLiteral kSymbolMark = "#@";
 
 struct Line {
   BundleOp op;
@@ -32,22 +31,9 @@ struct Line {
   int bytes = 0;
   int address = 0;
 
-  StringRef text(size_t index) { return cast<StringAttr>(op.getInstructions()[index]); }
+  auto instructions() { return op.getInstructions().getAsRange<InstructionAttr>(); }
   int lengthFrom(int least) const { return isa::chooseFormat(bundle, least).bytes; }
 };
-
-/// Every symbol is 0 until its address is known, which does not change a bundle's length.
-LogicalResult parse(Line &line) try {
-  for (size_t index = 0; index < line.op.getInstructions().size(); ++index) {
-    auto [head, symbol] = line.text(index).split(kSymbolMark);
-    line.bundle.instructions.push_back(
-        isa::parseInstruction(head.str() + (symbol.empty() ? "" : "#0")));
-  }
-  line.minBytes = line.lengthFrom(line.endsLoop ? isa::kMaxBundleBytes : 0);
-  return success();
-} catch (const InputError &error) {
-  return line.op.emitError(error.what());
-}
 
 /// Gives the lines the least total length that is a multiple of the alignment. Later lines grow
 /// first, since their bytes may also count towards the distance of a loop's set-up.
@@ -123,7 +109,8 @@ LogicalResult layOut(MutableArrayRef<Line> lines, int address) {
   return success();
 }
 
-FailureOr<std::vector<Line>> readLines(CodeOp code) {
+/// Every symbol is 0 until its address is known, which does not change a bundle's length.
+std::vector<Line> readLines(CodeOp code) {
   std::vector<Line> lines;
   Line next{.labels = {code.getSymName()}};
   for (Operation &op : *code.getBody()) {
@@ -133,17 +120,19 @@ FailureOr<std::vector<Line>> readLines(CodeOp code) {
       continue;
     }
     next.op = cast<BundleOp>(op);
-    if (failed(parse(lines.emplace_back(std::exchange(next, {})))))
-      return failure();
+    for (InstructionAttr instruction : next.instructions())
+      next.bundle.instructions.push_back(instruction.getInstruction());
+    next.minBytes = next.lengthFrom(next.endsLoop ? isa::kMaxBundleBytes : 0);
+    lines.push_back(std::exchange(next, {}));
   }
   return lines;
 }
 
 LogicalResult encode(Line &line, const llvm::StringMap<int> &addresses, Program &program) {
   SmallVector<std::string> texts;
-  for (auto [index, instruction] : llvm::enumerate(line.bundle.instructions)) {
-    auto [head, symbol] = line.text(index).split(kSymbolMark);
-    texts.push_back(symbol.empty() ? head.str() : (head + "#" + symbol).str());
+  for (auto [source, instruction] : llvm::zip(line.instructions(), line.bundle.instructions)) {
+    StringRef symbol = source.getSymbol();
+    texts.push_back(source.toAssembly("#"));
     if (symbol.empty())
       continue;
     if (!addresses.contains(symbol))
@@ -168,17 +157,17 @@ FailureOr<Program> link(ModuleOp module) {
   llvm::StringMap<int> addresses;
   int address = 0;
   for (CodeOp code : module.getOps<CodeOp>()) {
-    FailureOr<std::vector<Line>> lines = readLines(code);
-    if (failed(lines) || failed(layOut(*lines, address)))
+    std::vector<Line> lines = readLines(code);
+    if (failed(layOut(lines, address)))
       return failure();
-    for (Line &line : *lines)
+    for (Line &line : lines)
       for (StringRef label : line.labels)
         if (!addresses.try_emplace(label, line.address).second)
           return line.op.emitError() << "the label '" << label << "' is defined twice";
-    int end = int(llvm::alignTo(lines->back().address + lines->back().bytes, kAlignmentBytes));
+    int end = int(llvm::alignTo(lines.back().address + lines.back().bytes, kAlignmentBytes));
     program.handlers[code.getSymName().str()] = {uint32_t(address), uint32_t(end - address)};
     address = end;
-    llvm::append_range(allLines, *lines);
+    llvm::append_range(allLines, lines);
   }
   for (Line &line : allLines)
     if (failed(encode(line, addresses, program)))

@@ -10,7 +10,6 @@
 #include "backend/aie2p/Prepare.h"
 #include "backend/aie2p/Spill.h"
 #include "support/Interrupt.h"
-#include "xdna/isa/Assembly.h"
 
 #include "mlir/IR/Threading.h"
 
@@ -89,14 +88,13 @@ FailureOr<Scheduled> scheduleFunction(FuncOp function, int stackBytes) {
   return function.emitOpError(reason);
 }
 
-std::string toAssembly(const Instr &instr, const Assignment &assignment, StringRef symbol) {
+isa::Instruction withRegisters(const Instr &instr, const Assignment &assignment) {
   isa::Instruction instruction = instr.standIn;
   instruction.form = &instr.form();
   for (auto [value, place] : llvm::zip(instruction.values, instr.places))
     if (place.web >= 0)
       value = *subRegister(assignment[place.web], place.offset, place.unitCount);
-  std::string text = isa::toString(instruction);
-  return symbol.empty() ? text : (text.substr(0, text.rfind('#')) + "#@" + symbol).str();
+  return instruction;
 }
 
 void emitCode(FuncOp function, const Scheduled &scheduled) {
@@ -109,9 +107,10 @@ void emitCode(FuncOp function, const Scheduled &scheduled) {
 
   ArrayRef<MachineBlock> blocks = scheduled.machine.blocks;
   for (auto [index, block] : llvm::enumerate(blocks)) {
-    std::vector<std::map<isa::Slot, std::string>> bundles(block.length);
+    std::vector<std::map<isa::Slot, Attribute>> bundles(block.length);
     auto add = [&](const Instr &instr, StringRef symbol) {
-      bundles[instr.cycle][instr.form().slot] = toAssembly(instr, scheduled.assignment, symbol);
+      bundles[instr.cycle][instr.form().slot] = InstructionAttr::get(
+          builder.getContext(), withRegisters(instr, scheduled.assignment), symbol);
     };
     for (const Instr &instr : block.instrs)
       add(instr, instr.symbol);
@@ -125,8 +124,8 @@ void emitCode(FuncOp function, const Scheduled &scheduled) {
         builder.create<LabelOp>(location, block.loop->firstLabel);
       if (block.loop && int(cycle) == block.length - 1)
         builder.create<LabelOp>(location, block.loop->lastLabel, /*loop_end=*/true);
-      builder.create<BundleOp>(location, builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(
-                                             llvm::make_second_range(bundle))));
+      builder.create<BundleOp>(
+          location, builder.getArrayAttr(llvm::to_vector(llvm::make_second_range(bundle))));
     }
   }
 }

@@ -4,11 +4,15 @@ set(templates
   runtime/CMakeLists.txt.in runtime/Model.cpp.in
   xrt/CMakeLists.txt.in xrt/Model.cpp.in xrt/Npu.h)
 set(entries "")
+function(add_template name path)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  set(entries "${entries}{\"${name}\", R\"template(${text})template\"},\n" PARENT_SCOPE)
+endfunction()
 foreach(name IN LISTS templates)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS files/${name})
-  file(READ files/${name} text)
-  string(APPEND entries "{\"${name}\", R\"template(${text})template\"},\n")
+  add_template(${name} files/${name})
 endforeach()
+add_template(ErrorRules.h ${PROJECT_SOURCE_DIR}/support/ErrorRules.h)
 file(CONFIGURE OUTPUT Files.inc CONTENT "@entries@" @ONLY)
 
 deploy_library(deploy-host SOURCES CppText.cpp HostCode.cpp LINK deploy-bundle)

@@ -94,7 +94,7 @@ private:
 
   aie2p::Builder &b;
   bool isInt8;
-  const Plan &plan;
+  const MatmulPlan &plan;
   Arguments<Value> arguments;
   std::optional<int> blockStart; ///< The cycle of the tile with which the current block begins.
 
@@ -395,7 +395,7 @@ void MatmulGenerator::describeOperands(const kernel::Call &call,
 
 void MatmulGenerator::describeResult(const kernel::Call &call,
                                      Arguments<int64_t> &arguments) const {
-  const Plan &plan = isInt8 ? kInt8Plan : kBfp16Plan;
+  const MatmulPlan &plan = isInt8 ? kInt8Plan : kBfp16Plan;
   const kernel::CallOperand &c = call.operands[2];
   auto [m, n, k] = call.sizes;
   auto blockAt = [&](int64_t row, int64_t column) {

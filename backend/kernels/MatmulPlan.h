@@ -52,7 +52,7 @@ struct BlockPlan {
   int add = 0; ///< For a load: the cycle of the multiply that adds it.
 };
 
-struct Plan {
+struct MatmulPlan {
   std::array<OperandPlan, 2> operands;
   bool loadsVectorsInSlotA = false;
   /// In the order of their accesses. The stores are those of the previous tile.
@@ -63,7 +63,7 @@ struct Plan {
 /// arrives in bursts during the stores, C in between, and what is left over goes through slot B.
 /// Two accumulators serve all four chains, and the other three hold C. The sharing of accumulators
 /// follows scalable-analyses/xdna, docs/source/xdna2_kernel.rst.
-inline constexpr Plan kBfp16Plan = {
+inline constexpr MatmulPlan kBfp16Plan = {
     .operands = {{{true, {-12, -11, -6, -5, -4, -3, 0, 1}, -13},
                   {false, {-8, -7, -6, -5, -4, 2, 4, 5}, -9}}},
     .loads = {{{2, {{{-2, 21}, {-1, 22}, {0, 25}, {1, 26}}}, 26},
@@ -76,16 +76,17 @@ inline constexpr Plan kBfp16Plan = {
 /// Integer results are bypassed, which makes the chains need three accumulators. So the stores
 /// come first and in a row, and the early part of C waits in vector registers. Slot B is enough for
 /// both A and B.
-inline constexpr Plan kInt8Plan = {.operands = {{{false, {-8, -6, -4, -2, 0, 2, 4, 6}, -8},
-                                                 {false, {-7, -5, -3, -1, 1, 3, 5, 7}, -7}}},
-                                   .loadsVectorsInSlotA = true,
-                                   .loads = {{{0, {{{-5, 14}, {-4, 15}, {-3, 16}, {-2, 17}}}, 20},
-                                              {2, {{{-1, 18}, {0, 19}, {1, 20}, 18}}, 22},
-                                              {1, {19, 20, 21, 22}, 29},
-                                              {3, {23, 24, 25, 26}, 31}}},
-                                   .stores = {{{0, {2, 3, 4, 5}},
-                                               {2, {{6, 7, {8, 6}, {9, 7}}}},
-                                               {1, {10, 11, 12, 13}},
-                                               {3, {14, 15, 16, 17}}}}};
+inline constexpr MatmulPlan kInt8Plan = {
+    .operands = {{{false, {-8, -6, -4, -2, 0, 2, 4, 6}, -8},
+                  {false, {-7, -5, -3, -1, 1, 3, 5, 7}, -7}}},
+    .loadsVectorsInSlotA = true,
+    .loads = {{{0, {{{-5, 14}, {-4, 15}, {-3, 16}, {-2, 17}}}, 20},
+               {2, {{{-1, 18}, {0, 19}, {1, 20}, 18}}, 22},
+               {1, {19, 20, 21, 22}, 29},
+               {3, {23, 24, 25, 26}, 31}}},
+    .stores = {{{0, {2, 3, 4, 5}},
+                {2, {{6, 7, {8, 6}, {9, 7}}}},
+                {1, {10, 11, 12, 13}},
+                {3, {14, 15, 16, 17}}}}};
 
 } // namespace deploy::backend::matmul

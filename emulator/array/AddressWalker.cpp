@@ -60,8 +60,8 @@ uint64_t AddressWalker::largestStepWords() const {
   return std::ranges::max(std::span(levels).first(levelCount), {}, &Level::stepWords).stepWords;
 }
 
-Segment AddressWalker::next(uint32_t maxWords) {
-  Segment segment;
+AddressRun AddressWalker::next(uint32_t maxWords) {
+  AddressRun segment;
   for (const Level &level : std::span(levels).first(levelCount)) {
     segment.isPadding |= level.inPadding();
     segment.offsetWords += (level.index - level.begin) * level.stepWords;

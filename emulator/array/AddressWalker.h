@@ -8,7 +8,7 @@
 namespace deploy::emulator {
 
 /// `runs` contiguous runs of `runWords` words, which start `stepWords` apart.
-struct Segment {
+struct AddressRun {
   uint64_t offsetWords = 0;
   uint32_t runWords = 0;
   uint32_t runs = 1;
@@ -36,7 +36,7 @@ public:
   uint64_t largestStepWords() const;
 
   /// The next 1 to `maxWords` words, where 0 < maxWords <= remainingWords().
-  Segment next(uint32_t maxWords);
+  AddressRun next(uint32_t maxWords);
 
 private:
   /// A dimension. Its indices from `begin` to before `end` are real, and the rest are padding.

@@ -261,7 +261,7 @@ Cycle DmaChannel::reserve(uint32_t words) {
 
 void DmaChannel::send(std::span<uint32_t> words) {
   while (!words.empty()) {
-    Segment segment = walker.next(words.size());
+    AddressRun segment = walker.next(words.size());
     segment.offsetWords += startWords;
     if (segment.isPadding)
       std::ranges::fill(words.first(segment.words()), 0);
@@ -277,7 +277,7 @@ void DmaChannel::send(std::span<uint32_t> words) {
 
 void DmaChannel::receive(std::span<const uint32_t> words, Cycle end) {
   const auto bytes = static_cast<uint32_t>(words.size_bytes());
-  Segment segment;
+  AddressRun segment;
   for (; !words.empty(); words = words.subspan(segment.words())) {
     segment = walker.next(words.size());
     segment.offsetWords += startWords;

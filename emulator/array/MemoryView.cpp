@@ -31,7 +31,7 @@ void copyRuns(uint8_t *to, size_t toStep, const uint8_t *from, size_t fromStep, 
 
 /// Calls `visit(line, mask)` for each part of the segment that lies in one line.
 template <typename Visit>
-void forEachLine(const Segment &segment, Visit visit) {
+void forEachLine(const AddressRun &segment, Visit visit) {
   for (uint64_t run = 0; run < segment.runs; ++run) {
     uint64_t at = (segment.offsetWords + run * segment.stepWords) * kWordBytes;
     for (const uint64_t end = at + uint64_t{segment.runWords} * kWordBytes; at < end;) {
@@ -45,13 +45,13 @@ void forEachLine(const Segment &segment, Visit visit) {
 
 } // namespace
 
-void MemoryView::read(const Segment &segment, uint32_t *words) const {
+void MemoryView::read(const AddressRun &segment, uint32_t *words) const {
   const size_t runBytes = size_t{segment.runWords} * kWordBytes;
   copyRuns(reinterpret_cast<uint8_t *>(words), runBytes, &bytes[segment.offsetWords * kWordBytes],
            segment.stepWords * kWordBytes, segment.runs, runBytes);
 }
 
-void MemoryView::write(const Segment &segment, const uint32_t *words) const {
+void MemoryView::write(const AddressRun &segment, const uint32_t *words) const {
   const size_t runBytes = size_t{segment.runWords} * kWordBytes;
   copyRuns(&bytes[segment.offsetWords * kWordBytes], segment.stepWords * kWordBytes,
            reinterpret_cast<const uint8_t *>(words), runBytes, segment.runs, runBytes);
@@ -59,7 +59,7 @@ void MemoryView::write(const Segment &segment, const uint32_t *words) const {
     forEachLine(segment, [&](uint64_t line, uint64_t mask) { undefinedLines[line] &= ~mask; });
 }
 
-std::optional<uint64_t> MemoryView::firstUndefined(const Segment &segment) const {
+std::optional<uint64_t> MemoryView::firstUndefined(const AddressRun &segment) const {
   std::optional<uint64_t> first;
   if (!isSurelyDefined(segment))
     forEachLine(segment, [&](uint64_t line, uint64_t mask) {
@@ -71,7 +71,7 @@ std::optional<uint64_t> MemoryView::firstUndefined(const Segment &segment) const
 
 /// Once a buffer has been used, all lines under a segment are wholly defined. Unless the segment is
 /// sparse, seeing that is several times quicker than masking each run.
-bool MemoryView::isSurelyDefined(const Segment &segment) const {
+bool MemoryView::isSurelyDefined(const AddressRun &segment) const {
   constexpr uint64_t kMostLinesPerRun = 4;
   if (!undefinedLines)
     return true;

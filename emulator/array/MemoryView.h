@@ -22,13 +22,13 @@ public:
 
   uint64_t size() const { return bytes.size(); }
 
-  void read(const Segment &segment, uint32_t *words) const;
-  void write(const Segment &segment, const uint32_t *words) const;
+  void read(const AddressRun &segment, uint32_t *words) const;
+  void write(const AddressRun &segment, const uint32_t *words) const;
   /// The offset of the segment's first undefined byte.
-  std::optional<uint64_t> firstUndefined(const Segment &segment) const;
+  std::optional<uint64_t> firstUndefined(const AddressRun &segment) const;
 
 private:
-  bool isSurelyDefined(const Segment &segment) const;
+  bool isSurelyDefined(const AddressRun &segment) const;
 
   std::span<uint8_t> bytes;
   uint64_t *undefinedLines = nullptr;

@@ -14,7 +14,7 @@ using xdna::TileKind;
 
 namespace {
 
-Segment wordAt(uint32_t offset) { return {.offsetWords = offset / kWordBytes, .runWords = 1}; }
+AddressRun wordAt(uint32_t offset) { return {.offsetWords = offset / kWordBytes, .runWords = 1}; }
 
 } // namespace
 

@@ -55,7 +55,7 @@ TEST(AddressWalker, AgreesWithWordByWordArithmetic) {
     const auto extent = static_cast<int64_t>(walker.extentWords());
     std::vector<int64_t> actual;
     while (walker.remainingWords() > 0) {
-      const Segment segment = walker.next(between(1, walker.remainingWords()));
+      const AddressRun segment = walker.next(between(1, walker.remainingWords()));
       for (uint64_t run = 0; run < segment.runs; ++run)
         for (uint64_t word = 0; word < segment.runWords; ++word)
           actual.push_back(

@@ -11,7 +11,7 @@ from ._cache import cache_folder, clear_cache
 from ._check import check
 from ._compile import audit, compile, describe_operators, emit
 from ._device import Device, DeviceTensor
-from ._errors import CheckError, DeviceError, EmulatorWarning, InputError
+from ._errors import CheckError, DeviceError, EmulatorWarning, InputError, InternalError
 from ._results import CheckResult, CheckRun, Comparison, Layer
 from ._session import RunStatistics, Session, TensorInfo
 
@@ -26,6 +26,7 @@ __all__ = [
     "DeviceTensor",
     "EmulatorWarning",
     "InputError",
+    "InternalError",
     "Layer",
     "Placement",
     "RunStatistics",

@@ -24,6 +24,12 @@ class DeviceError(RuntimeError):
     __module__ = "deploy_compile"
 
 
+class InternalError(RuntimeError):
+    """The fault is this package's, and not the caller's. The message says how to report it."""
+
+    __module__ = "deploy_compile"
+
+
 class CheckError(RuntimeError):
     """The check that `compile` made failed. `bundle` was written, and `result` has the errors."""
 

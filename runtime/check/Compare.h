@@ -3,18 +3,19 @@
 
 #include "bundle/Manifest.h"
 #include "runtime/Tensor.h"
+#include "support/ErrorRules.h"
 
 #include <iosfwd>
 
 namespace deploy::runtime {
 
-constexpr double kDefaultRelativeL2 = 0.045;
+constexpr double kDefaultRelativeL2 = rules::Limits().relativeL2;
 
 struct Tolerance {
   /// The largest relative L2 error of a whole tensor.
   double relativeL2 = kDefaultRelativeL2;
   /// The largest error of one channel, at its own scale.
-  double channelL2 = 0.3;
+  double channelL2 = rules::Limits().channelL2;
   /// The share of an integer or boolean tensor's elements that may differ.
   double integerMismatch = 0;
   /// If set, replaces the two L2 limits: every float lies within this many bf16 steps of the

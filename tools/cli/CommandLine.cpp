@@ -12,7 +12,8 @@ namespace deploy::cli {
 namespace {
 
 constexpr const char *kExitStatuses =
-    "Exit status: 0 success, 1 outputs differ, 2 bad usage or input, 3 device or emulator fault.";
+    "Exit status: 0 success, 1 outputs differ, 2 bad usage or input, 3 device or emulator fault,\n"
+    "4 internal error.";
 
 /// Unlike CLI::NonNegativeNumber it refuses NaN, with which every comparison would pass.
 std::string refuseBadLimit(const std::string &text) {
@@ -102,8 +103,13 @@ int runMain(std::string_view program, const std::function<ExitStatus()> &command
     return fail(error.what(), error.exitStatus());
   } catch (const std::bad_alloc &) {
     return fail("there is not enough memory", kBadInput);
-  } catch (const std::exception &error) {
+  } catch (const std::system_error &error) {
     return fail(error.what(), kBadInput);
+  } catch (const std::exception &error) {
+    return fail(
+        InternalError("{}\nPlease report this, with the command and its files.", error.what())
+            .what(),
+        kInternalError);
   }
 }
 

@@ -1,14 +1,14 @@
 // deploy-compile: compiles an ONNX model to a bundle for the NPU.
 
+#include "compiler/Audit.h"
+#include "compiler/accuracy/Accuracy.h"
+#include "compiler/report/Report.h"
 #include "emulator/evidence/Report.h"
 #include "support/Error.h"
 #include "support/Text.h"
-#include "tools/Audit.h"
-#include "tools/accuracy/Accuracy.h"
 #include "tools/cli/CommandLine.h"
 #include "tools/cli/StatusLine.h"
 #include "tools/deploy-compile/Summary.h"
-#include "tools/report/Report.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -1,7 +1,7 @@
 // What deploy-compile prints after a compile: what runs where and why, and what it takes.
 #pragma once
 
-#include "tools/Compile.h"
+#include "compiler/Compile.h"
 
 #include <iosfwd>
 

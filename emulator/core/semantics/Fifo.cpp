@@ -24,19 +24,20 @@ using Line = Raw<kLine>;
 using Fifo = Raw<kCapacity>;
 
 /// What the first cycle of an access decides for the later ones.
-struct Plan {
+struct FifoUpdate {
   uint16_t level; ///< Before the access.
   uint16_t moved; ///< The bytes that move from or to memory.
 };
 
 bool seeks(const Lowering &l) { return l.form().find(Role::Offset) >= 0; }
 
-/// Runs `plan(address, pointer, level, Plan)` in the first cycle, and returns address and Plan.
+/// Runs `plan(address, pointer, level, FifoUpdate)` in the first cycle, and returns address and
+/// FifoUpdate.
 std::pair<Value, Value> emitPlan(Lowering &l, const Function &plan) {
   const int pointer = l.find(Role::Pointer);
   const int level = l.find(Role::FifoLevel);
   const Value address = l.latch(kWordBytes);
-  const Value decided = l.latch(sizeof(Plan));
+  const Value decided = l.latch(sizeof(FifoUpdate));
   const Value next = seeks(l) ? l.latch(kWordBytes) : l.write(pointer);
   l.emit(plan, {address, next, l.write(level), decided}, {l.read(pointer), l.read(level)},
          requireDefined());
@@ -50,7 +51,7 @@ std::pair<Value, Value> emitPlan(Lowering &l, const Function &plan) {
 /// A fill pops no bytes, and fetches only if there is room. A seek empties the FIFO and leaves the
 /// pointer just behind what was popped.
 template <uint32_t Popped, bool Seeks>
-void planLoad(uint32_t &address, uint32_t &nextPointer, uint32_t &nextLevel, Plan &plan,
+void planLoad(uint32_t &address, uint32_t &nextPointer, uint32_t &nextLevel, FifoUpdate &plan,
               uint32_t pointer, uint32_t level) {
   const uint32_t skipped = pointer % kLine;
   if (level > kCapacity || (level != 0 && skipped != 0))
@@ -73,7 +74,7 @@ void shiftIn(Fifo &next, const Fifo &fifo, const Line &line) {
   std::memcpy(&next[kLine], line.data(), kLine);
 }
 
-void fill(Fifo &next, const Fifo &fifo, const Line &line, Plan plan) {
+void fill(Fifo &next, const Fifo &fifo, const Line &line, FifoUpdate plan) {
   if (plan.moved != 0)
     shiftIn(next, fifo, line);
   else
@@ -81,7 +82,7 @@ void fill(Fifo &next, const Fifo &fifo, const Line &line, Plan plan) {
 }
 
 /// Shifts the line in, and passes `take` the oldest byte.
-void pop(Fifo &next, const Fifo &fifo, const Line &line, Plan plan, auto take) {
+void pop(Fifo &next, const Fifo &fifo, const Line &line, FifoUpdate plan, auto take) {
   Raw<kCapacity + kLine> joined;
   std::memcpy(joined.data(), fifo.data(), kCapacity);
   std::memcpy(&joined[kCapacity], line.data(), kLine);
@@ -89,13 +90,13 @@ void pop(Fifo &next, const Fifo &fifo, const Line &line, Plan plan, auto take) {
   shiftIn(next, fifo, line);
 }
 
-void popVector(Fifo &next, Line &result, const Fifo &fifo, const Line &line, Plan plan) {
+void popVector(Fifo &next, Line &result, const Fifo &fifo, const Line &line, FifoUpdate plan) {
   pop(next, fifo, line, plan,
       [&](const uint8_t *bytes) { std::memcpy(result.data(), bytes, kLine); });
 }
 
 void popBlock(Fifo &next, Line &mantissas, Raw<8> &exponents, const Fifo &fifo, const Line &line,
-              Plan plan) {
+              FifoUpdate plan) {
   pop(next, fifo, line, plan, [&](const uint8_t *bytes) {
     for (size_t group = 0; group < 8; ++group) {
       exponents[group] = bytes[kGroupBytes * group];
@@ -118,7 +119,7 @@ void lowerLoad(Lowering &l, const Function &function, std::vector<Value> results
 // The store FIFO holds its `level` bytes at its start. Each access writes up to the end of a line.
 
 template <uint32_t Pushed>
-void planStore(uint32_t &address, uint32_t &nextPointer, uint32_t &nextLevel, Plan &plan,
+void planStore(uint32_t &address, uint32_t &nextPointer, uint32_t &nextLevel, FifoUpdate &plan,
                uint32_t pointer, uint32_t level) {
   const uint32_t moved = std::min(level + Pushed, kLine - pointer % kLine);
   if (level > kLine || level + Pushed - moved > kLine)
@@ -130,7 +131,7 @@ void planStore(uint32_t &address, uint32_t &nextPointer, uint32_t &nextLevel, Pl
 }
 
 /// Lets `append` write behind the FIFO's contents, and shifts the line out.
-void push(Fifo &next, Line &line, const Fifo &fifo, Plan plan, auto append) {
+void push(Fifo &next, Line &line, const Fifo &fifo, FifoUpdate plan, auto append) {
   Raw<kCapacity + kLine> joined{};
   std::memcpy(joined.data(), fifo.data(), kLine);
   append(&joined[plan.level]);
@@ -138,16 +139,16 @@ void push(Fifo &next, Line &line, const Fifo &fifo, Plan plan, auto append) {
   std::memcpy(next.data(), &joined[plan.moved], kCapacity);
 }
 
-void flush(Fifo &next, Line &line, const Fifo &fifo, Plan plan) {
+void flush(Fifo &next, Line &line, const Fifo &fifo, FifoUpdate plan) {
   push(next, line, fifo, plan, [](uint8_t *) {});
 }
 
-void pushVector(Fifo &next, Line &line, const Fifo &fifo, const Line &vector, Plan plan) {
+void pushVector(Fifo &next, Line &line, const Fifo &fifo, const Line &vector, FifoUpdate plan) {
   push(next, line, fifo, plan, [&](uint8_t *bytes) { std::memcpy(bytes, vector.data(), kLine); });
 }
 
 void pushBlock(Fifo &next, Line &line, const Fifo &fifo, const Line &mantissas, Raw<8> exponents,
-               Plan plan) {
+               FifoUpdate plan) {
   push(next, line, fifo, plan, [&](uint8_t *bytes) {
     for (size_t group = 0; group < 8; ++group) {
       bytes[kGroupBytes * group] = exponents[group];
@@ -156,7 +157,7 @@ void pushBlock(Fifo &next, Line &line, const Fifo &fifo, const Line &mantissas, 
   });
 }
 
-void storePart(Context context, uint32_t address, const Line &line, Plan plan) {
+void storePart(Context context, uint32_t address, const Line &line, FifoUpdate plan) {
   if (plan.moved != 0)
     storeBytes(context.machine, address, line.data(), plan.moved);
   context.machine.undefinedToStore = 0;

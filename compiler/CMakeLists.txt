@@ -1,0 +1,21 @@
+add_subdirectory(report)
+
+deploy_library(deploy-compiler
+  SOURCES Audit.cpp Compile.cpp State.cpp
+  LINK deploy-backend deploy-check deploy-emulator deploy-evidence deploy-frontend deploy-host
+       deploy-report)
+deploy_use_frontend_header(deploy-compiler)
+
+# For applications: find_package(deploy-compile) and link deploy::compiler.
+deploy_shared_library(compiler)
+# The shared runtime comes first, so that both libraries see the same scopes of interruption.
+target_link_libraries(deploy-compiler-shared
+  PUBLIC deploy-runtime-shared PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,deploy-compiler>)
+
+add_subdirectory(accuracy)
+
+deploy_unit_test(evidence-page-test SOURCES test/EvidencePageTest.cpp
+  LINK deploy-compiler deploy-self-test)
+if(DEPLOY_BUILD_TESTS)
+  target_compile_definitions(evidence-page-test PRIVATE DEPLOY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()

@@ -1,0 +1,44 @@
+// The check of a bundle: by output, and then by layer.
+
+#include "compiler/accuracy/Accuracy.h"
+#include "compiler/accuracy/Original.h"
+#include "compiler/accuracy/Trace.h"
+
+namespace deploy {
+
+runtime::CheckResult check(const ModelSource &source, const std::filesystem::path &bundle,
+                           const CompileOptions &compiledWith,
+                           const runtime::CheckOptions &options) {
+  ProgressSpan job(compiledWith);
+  double outputsShare = options.layers ? 0.25 : 1;
+  ProgressSpan outputs = job.part(0, outputsShare);
+  outputs.part(0, 0.3, "running ONNX Runtime").report();
+  runtime::Device device = options.chosenDevice();
+  std::optional<runtime::Session> session(std::in_place, bundle, device);
+  bundle::Manifest manifest = session->manifest();
+  std::vector<runtime::SampleSet> sets = [&] {
+    runtime::Reference reference = openReference(source, compiledWith, manifest);
+    return makeSamples(manifest, reference, options);
+  }();
+
+  // The set to trace is the first that fails, if any does.
+  runtime::CheckResult result = {device.name(), options.tolerance};
+  const runtime::SampleSet *traced = nullptr;
+  runtime::TensorMap tracedOutputs;
+  for (const runtime::SampleSet &set : sets) {
+    outputs.part(0.3, 1, "running the bundle").report(double(result.runs.size()) / sets.size());
+    std::vector<runtime::RunResult> runs = runSamples(*session, set);
+    bool hasPassed = result.passed();
+    result.runs.push_back(judgeSamples(manifest, set, runs, options.tolerance));
+    if (!traced || (hasPassed && !result.passed()))
+      std::tie(traced, tracedOutputs) = std::pair(&set, runs.front().outputs);
+  }
+  session.reset();
+  if (options.layers)
+    result.layers = traceLayers({source, compiledWith, manifest, *traced, tracedOutputs}, device,
+                                options.tolerance, job.part(outputsShare, 1, "checking each layer"))
+                        .errors;
+  return result;
+}
+
+} // namespace deploy
