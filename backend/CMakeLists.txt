@@ -5,6 +5,7 @@ add_subdirectory(kernels)
 deploy_library(deploy-core-program MLIR SOURCES CoreProgram.cpp LINK deploy-kernels)
 
 deploy_library(deploy-backend MLIR
-  SOURCES Compile.cpp Usage.cpp
-          array/Configuration.cpp array/Pages.cpp array/Programs.cpp array/Streams.cpp
+  SOURCES Binaries.cpp Usage.cpp
+          array/Configuration.cpp array/Pages.cpp array/Programs.cpp
+          array/Scalars.cpp array/Streams.cpp
   LINK deploy-bundle deploy-core-program deploy-midend deploy-xdna-formats)

@@ -1,9 +1,9 @@
-// Counts the work of layers, and the bytes that their phases' shim tasks move.
+// Collects the work of phases, and the bytes that their shim tasks move.
 
 #include "backend/Usage.h"
 
 #include "midend/array/Fabric.h"
-#include "midend/layers/Nest.h"
+#include "midend/tiles/ir/TileOps.h"
 
 using namespace mlir;
 using namespace deploy;
@@ -12,28 +12,23 @@ using namespace deploy::backend;
 
 namespace {
 
-LayerUsage describe(LayerOp layer) {
-  TilingAttr tiling = layer.getTilingAttr();
-  LayerUsage usage{.isPrecise = layer.getPrecise(),
-                   .sizes = layer.getSizes().vec(),
-                   .tile = tiling.getTile().asArrayRef().vec(),
-                   .rows = tiling.getRows(),
-                   .columns = tiling.getColumns()};
-  DenseMap<Value, DimSet> dims = analyseDims(layer);
-  for (Operation &op : *layer.getBody()) {
-    if (isa<LoadOp, StoreOp, arith::ConstantOp>(op))
-      continue;
-    DimSet varying = reducedDims(&op);
-    for (Value operand : op.getOperands())
-      varying |= dims.lookup(operand);
-    int64_t points = 1;
-    for (int64_t dim : toDims(varying))
-      points *= usage.sizes[dim];
-    (isa<ContractOp>(op) ? usage.macs : usage.scalarOperations) += points;
-  }
+LayerUsage describe(PhaseOp phase) {
+  SpreadAttr spread = phase.getSpreadAttr();
+  // Only a roll call is estimated to take no time.
+  if (phase.getCycles() == 0 || !spread)
+    return {};
+  LayerUsage usage{.sizes = spread.getSizes().asArrayRef().vec(),
+                   .tile = spread.getTile().asArrayRef().vec(),
+                   .rows = spread.getRows(),
+                   .columns = spread.getColumns()};
+  if (WorkAttr work = phase.getWorkAttr())
+    std::tie(usage.isPrecise, usage.macs, usage.scalarOperations) =
+        std::tuple(work.getPrecise(), work.getMacs(), work.getOperations());
   using enum LayerUsage::Kind;
-  bool reduces = !layer.getOps<ReduceOp>().empty();
-  usage.kind = usage.macs > 0 ? Product : reduces ? Reduction : usage.scalarOperations ? Map : Copy;
+  usage.kind = usage.macs > 0           ? Product
+               : spread.getReduces()    ? Reduction
+               : usage.scalarOperations ? Map
+                                        : Copy;
   return usage;
 }
 
@@ -43,19 +38,40 @@ xdna::Channel shimChannelOf(const Route &route) {
   return fabric::inputPath(route.kind == Route::Kind::Row ? Port::Row : Port::Column).shim;
 }
 
-std::vector<int64_t> dramBytesOf(PhaseOp phase, ArrayRef<Route> routes) {
-  std::vector<int64_t> bytes(routes.size());
-  for (TaskOp task : phase.getOps<TaskOp>()) {
-    const Route *route = find_if(routes, [channel = task.getChannel()](const Route &candidate) {
-      return channel.tile() == xdna::shimTile(candidate.column) &&
-             channel.channel() == shimChannelOf(candidate);
-    });
-    if (route != routes.end())
-      for (auto descriptor : task.getChain().getAsRange<DescriptorAttr>())
-        bytes[route - routes.begin()] += task.getRuns() * descriptor.getWords() * xdna::kWordBytes;
+/// Follows what the shims' descriptors hold, since a phase writes only those that change.
+class DramMeter {
+public:
+  std::vector<int64_t> bytesOf(PhaseOp phase) {
+    std::vector<int64_t> bytes(routes.size());
+    for (Operation &op : *phase.getBody()) {
+      if (auto set = dyn_cast<SetDescriptorOp>(op))
+        descriptors[{set.getChannel(), set.getId()}] = set;
+      auto push = dyn_cast<PushOp>(op);
+      auto route = !push ? routes.end() : llvm::find_if(routes, [&](const Route &candidate) {
+        return push.getChannel().tile() == xdna::shimTile(candidate.column) &&
+               push.getChannel().channel() == shimChannelOf(candidate);
+      });
+      if (route != routes.end())
+        bytes[route - routes.begin()] += int64_t(push.getRuns()) * wordsOf(push) * xdna::kWordBytes;
+    }
+    return bytes;
   }
-  return bytes;
-}
+
+private:
+  int64_t wordsOf(PushOp push) const {
+    int64_t words = 0;
+    std::optional<uint64_t> id = push.getId();
+    for (int links = 0; id && links < fabric::kMaxChain; ++links) {
+      SetDescriptorOp set = descriptors.lookup({push.getChannel(), *id});
+      words += set ? set.getDescriptor().getWords() : 0;
+      id = set ? set.getNext() : std::nullopt;
+    }
+    return words;
+  }
+
+  std::vector<Route> routes = fabricRoutes();
+  DenseMap<std::pair<Attribute, uint64_t>, SetDescriptorOp> descriptors;
+};
 
 } // namespace
 
@@ -69,42 +85,16 @@ std::vector<Route> backend::fabricRoutes() {
   return routes;
 }
 
-SegmentUsage backend::readLayers(func::FuncOp function) {
-  SegmentUsage usage;
-  DenseMap<Operation *, size_t> tensorIndices;
-  for (LayerOp layer : function.getOps<LayerOp>()) {
-    size_t now = usage.layers.size();
-    usage.layers.push_back(describe(layer));
-    for (Operation *access : accessesOf(layer)) {
-      TensorOp tensor = tensorOf(access);
-      if (!tensor || !tensor.getAddress())
-        continue;
-      auto [entry, isNew] = tensorIndices.try_emplace(tensor, usage.tensors.size());
-      if (isNew)
-        usage.tensors.push_back({static_cast<bundle::BufferId>(tensor.getBuffer()),
-                                 int64_t(*tensor.getAddress()), tensor.getBytes(), now});
-      usage.tensors[entry->second].last = now;
-    }
-  }
+StepUsage backend::readUsage(func::FuncOp function) {
+  StepUsage usage;
+  DramMeter meter;
+  for (PhaseOp phase : function.getOps<PhaseOp>())
+    usage.layers.emplace_back(describe(phase)).dramBytes = meter.bytesOf(phase);
+  for (auto tensor : function.getOps<tile::TensorOp>())
+    if (std::optional<ArrayRef<int64_t>> live = tensor.getLive())
+      usage.tensors.push_back({static_cast<bundle::BufferId>(tensor.getBuffer()),
+                               int64_t(*tensor.getAddress()), tensor.getType().getBytes(),
+                               size_t(live->front()), size_t(live->back())});
+  std::ranges::stable_sort(usage.tensors, {}, &TensorUsage::first);
   return usage;
-}
-
-void backend::readPhases(func::FuncOp function, SegmentUsage &usage) {
-  std::vector<Route> routes = fabricRoutes();
-  std::vector<LayerUsage> layers = std::exchange(usage.layers, {});
-  std::vector<size_t> phaseOfLayer;
-  for (PhaseOp phase : function.getOps<PhaseOp>()) {
-    // Only a roll call is estimated to take no time.
-    if (phase.getCycles() == 0) {
-      usage.layers.emplace_back();
-    } else {
-      usage.layers.push_back(std::move(layers.at(phaseOfLayer.size())));
-      phaseOfLayer.push_back(usage.layers.size() - 1);
-    }
-    usage.layers.back().dramBytes = dramBytesOf(phase, routes);
-  }
-  for (TensorUsage &tensor : usage.tensors) {
-    tensor.first = phaseOfLayer.at(tensor.first);
-    tensor.last = phaseOfLayer.at(tensor.last);
-  }
 }

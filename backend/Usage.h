@@ -1,4 +1,4 @@
-// What a compiled segment asks of the array and of DRAM, read off the IR for the report.
+// What a compiled step asks of the array and of DRAM, read off the IR for the report.
 #pragma once
 
 #include "bundle/Manifest.h"
@@ -50,20 +50,17 @@ struct LayerUsage {
 struct TensorUsage {
   bundle::BufferId buffer;
   int64_t address = 0, bytes = 0;
-  /// The first and the last layer that touch it, as indices into SegmentUsage::layers.
+  /// The first and the last layer that touch it, as indices into StepUsage::layers.
   size_t first = 0, last = 0;
 };
 
-struct SegmentUsage {
-  /// One for each layer of the segment's dispatches, in order.
+struct StepUsage {
+  /// One for each layer of the step's dispatches, in order.
   std::vector<LayerUsage> layers;
   std::vector<TensorUsage> tensors;
 };
 
-/// Reads a function at the stage `tiles`.
-SegmentUsage readLayers(mlir::func::FuncOp function);
-
-/// Completes that with the same function at the stage `phases`.
-void readPhases(mlir::func::FuncOp function, SegmentUsage &usage);
+/// Reads a function at the stage `steps`.
+StepUsage readUsage(mlir::func::FuncOp function);
 
 } // namespace deploy::backend

@@ -85,6 +85,16 @@ private:
       validate(binding);
       use(binding.tensor.name);
     }
+    for (const Scalar &scalar : step.scalars) {
+      use(scalar.name);
+      for (const Patch &patch : scalar.patches)
+        if (patch.offsetBytes % sizeof patch.base != 0 ||
+            (patch.stream ? *patch.stream >= step.streams.size()
+                          : !fits(patch.offsetBytes, sizeof patch.base,
+                                  manifest.buffer(BufferId::Constants))))
+          throw InputError("a patch for {} is no word of the step's streams or of the constants",
+                           quote(scalar.name));
+    }
     for (const Binding &binding : step.outputs) {
       validate(binding);
       define(binding.tensor);

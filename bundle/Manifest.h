@@ -9,8 +9,9 @@
 
 namespace deploy::bundle {
 
-/// Raised only by a change that an older reader would misread; readers skip unknown keys.
-constexpr int kFormatVersion = 1;
+/// Raised only by a change that an older reader would misread; readers skip unknown keys. A
+/// bundle is written with the lowest version that can say it: 2 if it has scalars, and else 1.
+constexpr int kFormatVersion = 2;
 
 constexpr const char *kManifestFile = "manifest.json";
 constexpr const char *kXclbinFile = "network.xclbin";
@@ -72,12 +73,28 @@ struct Stream {
   std::vector<Layer> layers;
 };
 
-/// The host writes `inputs`, dispatches each stream in order, and reads `outputs`. A tensor may
-/// have several input bindings.
+/// A little-endian word that becomes `base + scale * value`, modulo 2^32.
+struct Patch {
+  /// The index of one of the step's streams, or nothing for the constants buffer.
+  std::optional<uint32_t> stream;
+  uint64_t offsetBytes = 0;
+  uint32_t base = 0, scale = 0;
+};
+
+/// A value with one integer, which decides a loop's count or a copy's offset in a dispatch.
+struct Scalar {
+  std::string name;
+  int64_t least = 0, most = 0;
+  std::vector<Patch> patches;
+};
+
+/// The host writes `inputs` and the patches of `scalars`, dispatches each stream in order, and
+/// reads `outputs`. A tensor may have several input bindings.
 struct NpuStep {
   std::vector<Stream> streams;
   std::vector<Binding> inputs;
   std::vector<Binding> outputs;
+  std::vector<Scalar> scalars;
 };
 
 /// An ONNX model that ONNX Runtime runs. `inputs` and `outputs` are those of its graph. A value

@@ -1,5 +1,5 @@
 // The manifest to and from JSON. Released keys never change their meaning.
-#include "bundle/Manifest.h"
+#include "bundle/Draft.h"
 
 #include "support/Error.h"
 #include "support/Text.h"
@@ -152,17 +152,48 @@ static void from_json(const Input &json, Stream &stream) {
   readOptional(json, "layers", stream.layers);
 }
 
+static void to_json(Json &json, const Patch &patch) {
+  json = {{"offset", patch.offsetBytes}, {"base", patch.base}, {"scale", patch.scale}};
+  if (patch.stream)
+    json["stream"] = *patch.stream;
+}
+
+static void from_json(const Input &json, Patch &patch) {
+  json.at("offset").get_to(patch.offsetBytes);
+  json.at("base").get_to(patch.base);
+  json.at("scale").get_to(patch.scale);
+  if (json.contains("stream"))
+    patch.stream = json.at("stream").get<uint32_t>();
+}
+
+static void to_json(Json &json, const Scalar &scalar) {
+  json = {{"name", scalar.name},
+          {"least", scalar.least},
+          {"most", scalar.most},
+          {"patches", scalar.patches}};
+}
+
+static void from_json(const Input &json, Scalar &scalar) {
+  json.at("name").get_to(scalar.name);
+  json.at("least").get_to(scalar.least);
+  json.at("most").get_to(scalar.most);
+  json.at("patches").get_to(scalar.patches);
+}
+
 static void to_json(Json &json, const NpuStep &step) {
   json = {{"device", "npu"},
           {"inputs", step.inputs},
           {"outputs", step.outputs},
           {"streams", step.streams}};
+  if (!step.scalars.empty())
+    json["scalars"] = step.scalars;
 }
 
 static void from_json(const Input &json, NpuStep &step) {
   json.at("inputs").get_to(step.inputs);
   json.at("outputs").get_to(step.outputs);
   json.at("streams").get_to(step.streams);
+  readOptional(json, "scalars", step.scalars);
 }
 
 static void to_json(Json &json, const CpuStep &step) {
@@ -259,6 +290,14 @@ static void from_json(const Input &json, Manifest &manifest) {
   json.at("sha256").get_to(manifest.sha256);
 }
 
+static int formatVersionOf(const Manifest &manifest) {
+  for (const Variant &variant : manifest.variants)
+    for (const Step &step : variant.steps)
+      if (const auto *npu = std::get_if<NpuStep>(&step); npu && !npu->scalars.empty())
+        return 2;
+  return 1;
+}
+
 std::string toJson(const Manifest &manifest) {
   Json options = Json::object();
   for (const auto &[name, option] : manifest.options)
@@ -267,7 +306,7 @@ std::string toJson(const Manifest &manifest) {
   for (size_t index = 0; index < kBufferCount; ++index)
     buffers[bufferName(BufferId(index))] = manifest.buffers[index];
 
-  Json json = {{"format_version", kFormatVersion},
+  Json json = {{"format_version", formatVersionOf(manifest)},
                {"compiler_version", manifest.compilerVersion},
                {"target", manifest.target},
                {"name", manifest.name},
@@ -282,14 +321,16 @@ std::string toJson(const Manifest &manifest) {
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+Manifest parseDraft(std::string_view json) try {
+  return Input::parse(json).get<Manifest>();
+} catch (const Json::exception &error) {
+  throw InputError("the manifest is damaged: {}", printable(error.what()));
+}
+
 Manifest parseManifest(std::string_view json) {
-  try {
-    auto manifest = Input::parse(json).get<Manifest>();
-    validate(manifest);
-    return manifest;
-  } catch (const Json::exception &error) {
-    throw InputError("the manifest is damaged: {}", printable(error.what()));
-  }
+  Manifest manifest = parseDraft(json);
+  validate(manifest);
+  return manifest;
 }
 
 } // namespace deploy::bundle

@@ -1,42 +1,36 @@
-// The whole compiler as a library: runs the frontend and the backend, and joins their results.
+// The whole compiler as a library: takes a model through the stages, in order.
 
 #include "compiler/Compile.h"
 
-#include "backend/Compile.h"
-#include "backend/host/HostCode.h"
-#include "compiler/State.h"
-#include "compiler/report/Report.h"
+#include "backend/array/Programs.h"
+#include "compiler/Assemble.h"
+#include "compiler/Failures.h"
+#include "compiler/Passes.h"
 #include "frontend/Import.h"
 #include "frontend/rules/Rule.h"
 #include "midend/Passes.h"
+#include "midend/Pipeline.h"
 #include "midend/nn/Passes.h"
 #include "runtime/check/TensorFiles.h"
-#include "support/Error.h"
 #include "support/Text.h"
 #include "xdna/array/CostsFile.h"
+#include "xdna/formats/InstructionStream.h"
 
-#include "mlir/Pass/PassManager.h"
+#include "mlir/IR/AsmState.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace deploy {
 
-constexpr const char *kImportedStage = "imported";
-constexpr const char *kNnStage = "nn";
-constexpr const char *kConstantsFile = "constants.bin";
-constexpr int64_t kMaxPrintedElements = 64;
+enum class Stage : uint8_t { Imported, Nn, Layers, Tiles, Asm, Phases, Steps, Stream };
 
-/// What is reported as each stage begins. The fractions suit a model of some tens of megabytes.
-constexpr std::pair<std::string_view, Progress> kProgressAt[] = {
-    {"load", {"reading the model", 0}},
-    {"import", {"placing nodes", 0.05}},
-    {kNnStage, {"simplifying the graph", 0.1}},
-    {"layers", {"fusing layers", 0.15}},
-    {"tiles", {"choosing tiles", 0.2}},
-    {"asm", {"generating code", 0.4}},
-    {"phases", {"scheduling and packing weights", 0.6}},
-    {"steps", {"sequencing transfers", 0.85}},
-    {"stream", {"writing the instruction stream", 0.9}},
-    {"write", {"writing the bundle", 0.95}}};
+/// By Stage: its name, and what is reported as it begins. The fractions suit a model of some tens
+/// of megabytes.
+constexpr std::pair<const char *, Progress> kStages[] = {
+    {"imported", {"placing nodes", 0.05}},     {"nn", {"simplifying the graph", 0.1}},
+    {"layers", {"fusing layers", 0.15}},       {"tiles", {"choosing tiles", 0.2}},
+    {"asm", {"generating code", 0.4}},         {"phases", {"scheduling and packing weights", 0.6}},
+    {"steps", {"sequencing transfers", 0.85}}, {"stream", {"writing the instruction stream", 0.9}}};
+constexpr Progress kReading = {"reading the model", 0}, kWriting = {"writing the bundle", 0.95};
 
 //===----------------------------------------------------------------------===//
 // Options
@@ -90,102 +84,78 @@ static std::map<std::string, bundle::OptionValue> describe(const CompileOptions 
 }
 
 //===----------------------------------------------------------------------===//
-// The pipeline
+// The stages
 //===----------------------------------------------------------------------===//
 
-static std::vector<bundle::NpuStep *> npuStepsOf(std::vector<bundle::Variant> &variants) {
-  std::vector<bundle::NpuStep *> steps;
-  for (bundle::Variant &variant : variants)
-    for (bundle::Step &step : variant.steps)
-      if (auto *npu = std::get_if<bundle::NpuStep>(&step))
-        steps.push_back(npu);
-  return steps;
-}
-
 namespace {
-/// One run of the compiler. Its stages are called in the order in which they are declared.
-class Pipeline {
+/// One run of the compiler.
+class Compilation {
 public:
-  Pipeline(const ModelSource &source, const CompileOptions &options);
+  explicit Compilation(const CompileOptions &options);
 
-  void simplify();
-  backend::Design lower(const std::string &emit = {});
-  bundle::Bundle write(backend::Design design);
+  void runTo(Stage last, const ModelSource &source);
+  /// Each of these needs the stage that it is for to be the last that ran.
+  std::string print(Stage stage);
+  bundle::Bundle assemble();
 
-  std::string printModule(bool withNodeNames);
-
-private:
-  void begin(std::string_view stage);
-  bool isCancelled() const { return options.progress && !options.progress(progress); }
-  void import(const ModelSource &source);
-  void markResults();
-  void markPreciseNodes();
-  void record(mlir::Diagnostic &diagnostic);
-  [[noreturn]] void throwDiagnostics() const;
-
-  const CompileOptions &options;
-  array::Target target{xdna::loadCosts(options.costs), options.conservative};
-  Progress progress;
-  InterruptScope cancellation{[this] { return isCancelled(); }};
+  backend::Binaries binaries;
   // Threads gain little on passes this short, and would reorder diagnostics.
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+  Failures failures{context};
+
+private:
+  void begin(Progress reached);
+  bool isCancelled() const { return options.progress && !options.progress(progress); }
+  void check(mlir::LogicalResult result) const;
+  void import(const ModelSource &source);
+  void markFunctions();
+  void addPassesTo(Stage stage, mlir::OpPassManager &passes);
+  void lowerTo(Stage stage);
+
+  const CompileOptions &options;
+  bool isHigh = options.precision == Precision::High;
+  array::Target target{xdna::loadCosts(options.costs), options.conservative,
+                       options.longestDispatchUs.value_or(array::kLongestDispatchUs)};
+  Progress progress;
+  InterruptScope cancellation{[this] { return isCancelled(); }};
   mlir::DefaultTimingManager timers;
   mlir::TimingScope timing;
-  std::string errors;
-  frontend::ImportedModel imported;
-  bundle::Manifest manifest;
+  Draft draft;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::vector<backend::CoreProgram> programs;
 };
 } // namespace
 
-Pipeline::Pipeline(const ModelSource &source, const CompileOptions &options) : options(options) {
+Compilation::Compilation(const CompileOptions &options) : options(options) {
   timers.setEnabled(options.timing);
   timing = timers.getRootScope();
   mlir::DialectRegistry registry;
-  backend::registerDialects(registry);
+  registerDialects(registry);
   context.appendDialectRegistry(registry);
-  context.printOpOnDiagnostic(false);
-  context.getDiagEngine().registerHandler(
-      [this](mlir::Diagnostic &diagnostic) { record(diagnostic); });
   // No exception may pass through MLIR, so the passes that are left are skipped instead.
   context.registerActionHandler(
       [](llvm::function_ref<void()> act, const mlir::tracing::Action &action) {
         if (action.getTag() != mlir::PassExecutionAction::tag || !isInterrupted())
           act();
       });
-  manifest.name = source.path.stem().string();
-  manifest.options = describe(options);
-  import(source);
-  markResults();
-  markState(*imported.module, imported.variants, options.state);
 }
 
-void Pipeline::begin(std::string_view stage) {
+void Compilation::begin(Progress reached) {
   throwIfInterrupted();
-  for (const auto &[name, reached] : kProgressAt)
-    if (name == stage)
-      progress = reached;
+  progress = reached;
   if (isCancelled())
     throw Interrupted();
 }
 
-void Pipeline::record(mlir::Diagnostic &diagnostic) {
-  if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error)
-    return;
-  if (!errors.empty())
-    errors += '\n';
-  if (auto node = diagnostic.getLocation()->findInstanceOf<mlir::NameLoc>())
-    errors += "node " + quote(node.getName().strref()) + ": ";
-  errors += printable(diagnostic.str());
-}
-
-void Pipeline::throwDiagnostics() const {
+void Compilation::check(mlir::LogicalResult result) const {
   throwIfInterrupted();
-  throw InputError("{}", errors.empty() ? "a pass failed without saying why" : errors);
+  if (mlir::failed(result))
+    failures.raise();
 }
 
 /// The model is freed on return, but for the weights that the module refers to.
-void Pipeline::import(const ModelSource &source) {
-  begin("load");
+void Compilation::import(const ModelSource &source) {
+  begin(kReading);
   mlir::TimingScope scope = timing.nest("load");
   frontend::Model model =
       source.bytes ? frontend::parseModel(*source.bytes,
@@ -193,172 +163,213 @@ void Pipeline::import(const ModelSource &source) {
                    : frontend::loadModel(source.path);
   for (const std::string &name : options.probes)
     model.proto.mutable_graph()->add_output()->set_name(name);
-  begin("import");
+  begin(kStages[0].second);
   scope = timing.nest("import");
-  imported =
+  frontend::ImportedModel imported =
       frontend::importModel(model,
                             {options.dims, options.shapes, readSamples(model, options.freeze),
                              options.cpu, options.npuOnly},
                             context);
+  module = std::move(imported.module);
+  draft = {{.name = source.path.stem().string(),
+            .options = describe(options),
+            .variants = std::move(imported.variants),
+            .placement = std::move(imported.placement)},
+           std::move(imported.files),
+           options.state};
   std::vector<std::string> inputs;
   for (const onnx::ValueInfoProto &input : model.proto.graph().input())
     inputs.push_back(input.name());
-  manifest.options["graph_inputs"] = inputs;
-  manifest.options["frozen"] = imported.frozen;
+  draft.manifest.options["graph_inputs"] = inputs;
+  draft.manifest.options["frozen"] = imported.frozen;
 }
 
-void Pipeline::markResults() {
-  llvm::StringSet<> probes(llvm::from_range, options.probes);
-  auto mark = mlir::UnitAttr::get(&context);
-  auto functions = imported.module->getOps<mlir::func::FuncOp>();
-  for (auto [function, step] : llvm::zip_equal(functions, npuStepsOf(imported.variants)))
-    for (auto [index, output] : llvm::enumerate(step->outputs)) {
-      if (bundle::isFloat(output.tensor.type) && bundle::elementBytes(output.tensor.type) == 2)
-        function.setResultAttr(index, backend::kNarrowResultAttribute, mark);
-      if (probes.contains(output.tensor.name))
-        function.setResultAttr(index, array::kProbeAttribute, mark);
-    }
-}
-
-void Pipeline::markPreciseNodes() {
-  llvm::SmallVector<llvm::StringRef> names;
+/// Tells the passes what the options and the manifest say about each function.
+void Compilation::markFunctions() {
+  mlir::Builder builder(&context);
+  llvm::SmallVector<llvm::StringRef> precise;
   for (const std::string &choice : options.precise)
-    for (size_t index : frontend::selectNodes(imported.placement, "--precision", choice))
-      names.push_back(imported.placement[index].name);
-  if (names.empty())
-    return;
-  for (auto function : imported.module->getOps<mlir::func::FuncOp>())
-    function->setAttr(array::kPreciseAttribute, mlir::Builder(&context).getStrArrayAttr(names));
-}
+    for (size_t index : frontend::selectNodes(draft.manifest.placement, "--precision", choice))
+      precise.push_back(draft.manifest.placement[index].name);
+  llvm::StringSet<> probes(llvm::from_range, options.probes);
 
-void Pipeline::simplify() {
-  begin(kNnStage);
-  mlir::PassManager passes(&context);
-  passes.enableTiming(timing);
-  nn::addSimplification(passes.nest<mlir::func::FuncOp>());
-  if (mlir::failed(passes.run(*imported.module)) || isInterrupted())
-    throwDiagnostics();
-  markPreciseNodes();
-}
-
-backend::Design Pipeline::lower(const std::string &emit) {
-  backend::CompileOptions lowering{.highPrecision = options.precision == Precision::High,
-                                   .emit = emit,
-                                   .target = target,
-                                   .longestDispatchUs = options.longestDispatchUs,
-                                   .beginStage = [this](llvm::StringRef stage) { begin(stage); }};
-  mlir::FailureOr<backend::Design> design = backend::compile(*imported.module, lowering, timing);
-  if (mlir::failed(design))
-    throwDiagnostics();
-  return std::move(*design);
-}
-
-/// The backend says where a tensor lies, and the frontend what it is.
-static void place(std::vector<bundle::Binding> &bindings, std::vector<bundle::Binding> places) {
-  for (auto [binding, placed] : llvm::zip_equal(bindings, places))
-    placed.tensor = binding.tensor;
-  bindings = std::move(places);
-}
-
-bundle::Bundle Pipeline::write(backend::Design design) {
-  begin("write");
-  mlir::TimingScope scope = timing.nest("write");
-  bundle::Files &files = imported.files;
-  manifest.variants = std::move(imported.variants);
-  manifest.placement = std::move(imported.placement);
-  manifest.buffers = design.buffers;
-  files[bundle::kXclbinFile] = std::move(design.xclbin);
-  if (!design.constants.empty()) {
-    manifest.buffer(bundle::BufferId::Constants).file = kConstantsFile;
-    files[kConstantsFile] = std::move(design.constants);
-  }
-  size_t streamCount = 0;
-  for (auto [step, segment] : llvm::zip_equal(npuStepsOf(manifest.variants), design.segments)) {
-    place(step->inputs, std::move(segment.inputs));
-    place(step->outputs, std::move(segment.outputs));
-    for (backend::Dispatch &dispatch : segment.dispatches) {
-      step->streams.push_back(
-          {std::format("stream-{}.bin", streamCount++), std::move(dispatch.layers)});
-      files[step->streams.back().file] = std::move(dispatch.stream);
+  auto next = module->getOps<mlir::func::FuncOp>().begin();
+  for (auto [number, variant] : llvm::enumerate(draft.manifest.variants)) {
+    for (const bundle::Step &step : variant.steps) {
+      const auto *npu = std::get_if<bundle::NpuStep>(&step);
+      if (!npu)
+        continue;
+      mlir::func::FuncOp function = *next++;
+      if (number > 0)
+        function->setAttr(array::kVariantAttribute, builder.getI64IntegerAttr(int64_t(number)));
+      if (!precise.empty())
+        function->setAttr(array::kPreciseAttribute, builder.getStrArrayAttr(precise));
+      for (auto [index, output] : llvm::enumerate(npu->outputs)) {
+        if (bundle::isFloat(output.tensor.type) && bundle::elementBytes(output.tensor.type) == 2)
+          function.setResultAttr(index, array::kNarrowResultAttribute, builder.getUnitAttr());
+        if (probes.contains(output.tensor.name))
+          function.setResultAttr(index, array::kProbeAttribute, builder.getUnitAttr());
+      }
     }
   }
-  hideState(manifest.variants, options.state);
-  backend::addHostCode(manifest, files);
-  std::string report = writeReport(manifest, design);
-  files[kReportFile].assign(report.begin(), report.end());
-  throwIfInterrupted();
-  return bundle::Bundle::assemble(std::move(manifest), std::move(files));
+  markState(*module, draft.manifest.variants, options.state);
+  target.attachTo(*module);
 }
 
-std::string Pipeline::printModule(bool withNodeNames) {
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  imported.module->print(stream, mlir::OpPrintingFlags()
-                                     .elideLargeElementsAttrs(kMaxPrintedElements)
-                                     .enableDebugInfo(withNodeNames)
-                                     .useLocalScope());
-  return text + '\n';
-}
-
-/// Runs `action`, and puts the model's name before its errors.
-template <typename Action>
-static auto namingModel(const ModelSource &source, Action action) {
-  try {
-    return action();
-  } catch (const InputError &error) {
-    throw InputError("{}: {}", printable(source.path.string()), error.what());
+void Compilation::addPassesTo(Stage stage, mlir::OpPassManager &passes) {
+  switch (stage) {
+  case Stage::Nn:
+    return nn::addSimplification(passes.nest<mlir::func::FuncOp>());
+  case Stage::Layers:
+    return addPassesToLayers(passes, isHigh);
+  case Stage::Tiles:
+    return addPassesToTiles(passes);
+  case Stage::Asm:
+    return passes.addPass(backend::createAssignPrograms(&programs));
+  case Stage::Phases:
+    return addPassesToPhases(passes);
+  case Stage::Steps:
+    return addPassesToSteps(passes);
+  case Stage::Imported:
+  case Stage::Stream:
+    return;
   }
+}
+
+void Compilation::lowerTo(Stage stage) {
+  const auto &[name, reached] = kStages[static_cast<int>(stage)];
+  begin(reached);
+  mlir::TimingScope scope = timing.nest(name);
+  if (stage == Stage::Stream) {
+    mlir::FailureOr<backend::Binaries> written = writeBinaries(*module, programs);
+    check(written);
+    binaries = std::move(*written);
+    return;
+  }
+  mlir::PassManager passes(&context);
+  passes.enableTiming(scope);
+  addPassesTo(stage, passes);
+  check(passes.run(*module));
+}
+
+void Compilation::runTo(Stage last, const ModelSource &source) {
+  import(source);
+  markFunctions();
+  failures.keep(*module, isHigh);
+  for (int stage : llvm::seq(static_cast<int>(last)))
+    lowerTo(static_cast<Stage>(stage + 1));
+}
+
+bundle::Bundle Compilation::assemble() {
+  check(checkHeap(*module, binaries));
+  begin(kWriting);
+  mlir::TimingScope scope = timing.nest("write");
+  return assembleBundle(std::move(draft), std::move(binaries));
+}
+
+//===----------------------------------------------------------------------===//
+// Printing
+//===----------------------------------------------------------------------===//
+
+/// Resources are printed after the module, where they are in no reader's way.
+static void moveConstantsToResources(mlir::ModuleOp module) {
+  module.walk([](mlir::arith::ConstantOp constant) {
+    auto dense = llvm::dyn_cast<mlir::DenseElementsAttr>(constant.getValue());
+    if (dense && !dense.isSplat())
+      constant.setValueAttr(mlir::DenseResourceElementsAttr::get(
+          dense.getType(), "data",
+          mlir::UnmanagedAsmResourceBlob::allocateWithAlign(dense.getRawData(), alignof(float))));
+  });
+}
+
+std::string Compilation::print(Stage stage) {
+  constexpr int64_t kMaxPrintedElements = 64;
+  std::string text;
+  if (stage == Stage::Asm) {
+    for (const backend::CoreProgram &program : programs)
+      text += program.listing();
+    return text;
+  }
+  if (stage == Stage::Stream) {
+    for (const backend::CompiledStep &step : binaries.steps)
+      for (const backend::Dispatch &dispatch : step.dispatches)
+        text += toString(xdna::readInstructionStream(dispatch.stream));
+    return text;
+  }
+  mlir::OpPrintingFlags flags;
+  if (stage == Stage::Tiles) {
+    // This stage is printed whole, so that deploy-opt can take it on to the bundle.
+    draft.attachTo(*module);
+    moveConstantsToResources(*module);
+  } else if (stage <= Stage::Nn) {
+    flags.elideLargeElementsAttrs(kMaxPrintedElements)
+        .enableDebugInfo(stage == Stage::Imported)
+        .useLocalScope();
+  } else {
+    flags.elideLargeElementsAttrs().elideLargeResourceString(0);
+  }
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, flags);
+  return text.ends_with('\n') ? text : text + '\n';
+}
+
+//===----------------------------------------------------------------------===//
+// Entry points
+//===----------------------------------------------------------------------===//
+
+/// Returns `finish(compilation)`, and puts the model's name before any error.
+template <typename Finish>
+static auto compileTo(Stage last, const ModelSource &source, const CompileOptions &options,
+                      Finish finish) try {
+  Compilation compilation(options);
+  try {
+    compilation.runTo(last, source);
+    return finish(compilation);
+  } catch (const std::logic_error &unexpected) {
+    compilation.failures.raise(unexpected);
+  }
+} catch (const InputError &error) {
+  throw InputError("{}: {}", printable(source.path.string()), error.what());
+}
+
+bundle::Bundle compile(const ModelSource &source, const CompileOptions &options) {
+  return compileTo(Stage::Stream, source, options, std::mem_fn(&Compilation::assemble));
 }
 
 CompileResult compile(const ModelSource &source, const std::filesystem::path &output,
                       const CompileOptions &options) {
   bundle::checkReplaceable(output);
-  return namingModel(source, [&] {
-    Pipeline pipeline(source, options);
-    pipeline.simplify();
-    backend::Design design = pipeline.lower();
+  return compileTo(Stage::Stream, source, options, [&](Compilation &compilation) {
+    const backend::Binaries &binaries = compilation.binaries;
     CompileResult result = {{},
-                            design.programBytes,
-                            design.programCount,
-                            design.costs.launchMicroseconds,
+                            binaries.programBytes,
+                            binaries.programCount,
+                            binaries.costs.launchMicroseconds,
                             xdna::kSlowCosts.launchMicroseconds};
-    bundle::Bundle bundle = pipeline.write(std::move(design));
+    bundle::Bundle bundle = compilation.assemble();
     bundle.save(output);
     result.manifest = bundle.manifest();
     return result;
   });
 }
 
-bundle::Bundle compile(const ModelSource &source, const CompileOptions &options) {
-  return namingModel(source, [&] {
-    Pipeline pipeline(source, options);
-    pipeline.simplify();
-    return pipeline.write(pipeline.lower());
-  });
-}
-
 std::string describeOperators() { return frontend::describeRules(); }
 
 std::vector<std::string> stageNames() {
-  std::vector<std::string> names = {kImportedStage, kNnStage};
-  for (llvm::StringRef name : backend::stageNames())
-    names.push_back(name.str());
-  return names;
+  auto names = llvm::make_first_range(kStages);
+  return {names.begin(), names.end()};
 }
 
-std::string emitStage(const ModelSource &source, const std::string &stage,
+std::string emitStage(const ModelSource &source, const std::string &name,
                       const CompileOptions &options) {
-  if (!llvm::is_contained(stageNames(), stage))
-    throw InputError("there is no stage {}; the stages are {}", quote(stage),
-                     joinWithCommas(stageNames(), std::identity()));
-  return namingModel(source, [&] {
-    Pipeline pipeline(source, options);
-    if (stage != kImportedStage)
-      pipeline.simplify();
-    return stage == kImportedStage || stage == kNnStage
-               ? pipeline.printModule(stage == kImportedStage)
-               : pipeline.lower(stage).listing;
-  });
+  std::vector<std::string> names = stageNames();
+  auto found = llvm::find(names, name);
+  if (found == names.end())
+    throw InputError("there is no stage {}; the stages are {}", quote(name),
+                     joinWithCommas(names, std::identity()));
+  auto stage = static_cast<Stage>(found - names.begin());
+  return compileTo(stage, source, options,
+                   [&](Compilation &compilation) { return compilation.print(stage); });
 }
 
 } // namespace deploy

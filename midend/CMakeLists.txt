@@ -1,25 +1,41 @@
 add_subdirectory(kernel)
 add_subdirectory(nn)
 add_subdirectory(array)
+add_subdirectory(tiles/ir)
 
-deploy_tablegen(deploy-midend-generated Passes.td "Passes.h.inc -gen-pass-decls -name Array")
+deploy_tablegen(deploy-array-passes-generated ArrayPasses.td
+  "ArrayPasses.h.inc -gen-pass-decls -name Array")
+deploy_tablegen(deploy-tile-passes-generated TilePasses.td
+  "TilePasses.h.inc -gen-pass-decls -name Tile")
 
 deploy_library(deploy-midend MLIR
   SOURCES
+    Pipeline.cpp
     layers/AssignStorage.cpp layers/Cuts.cpp layers/FormLayers.cpp layers/FuseLayers.cpp
-    layers/Layouts.cpp layers/MergeProducts.cpp layers/Nest.cpp layers/Pieces.cpp
-    layers/PixelGroups.cpp layers/Roles.cpp layers/SplitOperands.cpp layers/View.cpp
-    schedule/ConstantPool.cpp schedule/CoreSchedule.cpp schedule/PlanDram.cpp
-    schedule/ScheduleLayers.cpp schedule/Scripts.cpp schedule/SequenceTasks.cpp
-    schedule/ShimTasks.cpp schedule/Streams.cpp schedule/Tasks.cpp schedule/TileLayers.cpp
-    tiling/Arena.cpp tiling/CoreMemory.cpp tiling/CostModel.cpp tiling/MemoryTile.cpp
-    tiling/GroupPixels.cpp tiling/OutlineKernels.cpp
-    tiling/Sweeps.cpp tiling/Plan.cpp tiling/Search.cpp tiling/Tiling.cpp
-  LINK deploy-array deploy-nn deploy-support MLIRPass
-  DEPENDS deploy-midend-generated)
+    layers/GroupPixels.cpp layers/Layouts.cpp layers/MergeProducts.cpp layers/Nest.cpp
+    layers/Pieces.cpp layers/PixelGroups.cpp layers/Roles.cpp layers/SplitOperands.cpp
+    layers/View.cpp
+    tiles/AllocateCores.cpp tiles/AllocateDram.cpp tiles/BuildLoops.cpp tiles/ChooseTilings.cpp
+    tiles/DeriveDependences.cpp tiles/DeriveWaits.cpp tiles/MultiBuffer.cpp tiles/Selection.cpp
+    tiles/SelectKernels.cpp
+    tiles/Search.cpp tiles/model/Arena.cpp tiles/model/CoreMemory.cpp tiles/model/CostModel.cpp
+    tiles/model/Dataflow.cpp tiles/model/Feasibility.cpp tiles/model/Folding.cpp
+    tiles/model/Sweeps.cpp tiles/model/TiledNest.cpp tiles/model/Traffic.cpp
+    phases/AllocateMemoryTiles.cpp phases/ConstantTiles.cpp phases/IssueTasks.cpp
+    phases/PackConstants.cpp phases/Paginate.cpp phases/Pipelining.cpp phases/Scripts.cpp
+    phases/SplitDispatches.cpp phases/Tasks.cpp phases/WriteScripts.cpp
+    steps/SequenceTasks.cpp
+  LINK deploy-nn deploy-support deploy-tile MLIRPass MLIRTransforms
+  DEPENDS deploy-array-passes-generated deploy-tile-passes-generated)
+
+# The search runs these for millions of tilings, so they repay more optimisation than passes do.
+set_source_files_properties(
+  tiles/Search.cpp tiles/model/CoreMemory.cpp tiles/model/CostModel.cpp tiles/model/Folding.cpp
+  tiles/model/Sweeps.cpp tiles/model/TiledNest.cpp tiles/model/Traffic.cpp
+  PROPERTIES COMPILE_OPTIONS -O2)
 
 deploy_unit_test(midend-test MLIR
   SOURCES
-    layers/test/ViewTest.cpp schedule/test/ShimTasksTest.cpp tiling/test/ArenaTest.cpp
-    tiling/test/SweepTest.cpp
+    layers/test/ViewTest.cpp tiles/test/ArenaTest.cpp tiles/test/FoldingTest.cpp
+    tiles/test/SweepTest.cpp
   LINK deploy-midend)

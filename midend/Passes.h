@@ -1,7 +1,10 @@
-// The passes from the nn dialect to the steps of the instruction stream, which Passes.td describes.
+// The passes from the nn dialect to the steps of the instruction stream, which the .td files here
+// describe and Pipeline.h puts in order.
 #pragma once
 
-#include "midend/array/ArrayOps.h"
+#include "midend/array/Refusal.h"
+#include "midend/array/Target.h"
+#include "midend/tiles/ir/TileOps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/Pass.h"
@@ -24,12 +27,29 @@ constexpr llvm::StringLiteral kNarrowResultAttribute = "array.narrow";
 /// functions of a module share the state of each number, which must have one type in all of them.
 constexpr llvm::StringLiteral kStateAttribute = "array.state";
 
-/// The driver resets the NPU after 2 s. An NPU that has been idle runs at 44% of its full clock,
-/// and the slow costs take up to twice the typical time.
-constexpr double kLongestDispatchUs = 4e5;
+/// An integer attribute for a function: which of the model's shapes it belongs to. The default is
+/// 0.
+constexpr llvm::StringLiteral kVariantAttribute = "array.variant";
+
+inline int64_t variantOf(mlir::func::FuncOp function) {
+  auto number = function->getAttrOfType<mlir::IntegerAttr>(kVariantAttribute);
+  return number ? number.getInt() : 0;
+}
+
+/// Each of a model's shapes may have a copy of weights that are no larger, laid out as suits it
+/// best.
+constexpr size_t kSmallWeightsBytes = 64 << 10;
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
-#include "midend/Passes.h.inc"
+#include "midend/ArrayPasses.h.inc"
 
 } // namespace deploy::array
+
+namespace deploy::tile {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "midend/TilePasses.h.inc"
+
+} // namespace deploy::tile

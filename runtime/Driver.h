@@ -42,6 +42,8 @@ public:
   /// Runs the stream of that index to its end, and returns the microseconds that it took, launch
   /// included. After a DeviceError, the next dispatch starts from a fresh configuration.
   virtual double dispatch(size_t stream, std::span<DeviceBuffer *const> buffers) = 0;
+  /// Replaces a word that lies within a stream, for all later dispatches.
+  virtual void rewrite(size_t stream, size_t offsetBytes, uint32_t word) = 0;
 };
 
 using Bytes = std::vector<uint8_t>;
@@ -64,7 +66,7 @@ public:
 };
 
 /// The one symbol that the XRT plugin exports. Its name changes whenever this file's classes do.
-constexpr const char *kPluginEntryPoint = "deployXrtPlugin2";
+constexpr const char *kPluginEntryPoint = "deployXrtPlugin3";
 
 /// A function `double()` that only the stand-in NPU exports. It gives the emulator's estimate of
 /// the calling thread's last dispatch, where XRT could only time the emulator itself.

@@ -2,6 +2,7 @@
 #include "emulator/Emulator.h"
 #include "runtime/Drivers.h"
 
+#include <cstring>
 #include <mutex>
 
 namespace deploy::runtime {
@@ -48,6 +49,10 @@ public:
     } catch (const emulator::Fault &fault) {
       throw DispatchError(fault.what(), fault.site.operation, fault.isHang());
     }
+  }
+
+  void rewrite(size_t stream, size_t offsetBytes, uint32_t word) override {
+    std::memcpy(&streams.at(stream).at(offsetBytes), &word, sizeof word);
   }
 
 private:

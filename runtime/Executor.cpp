@@ -8,6 +8,7 @@
 #include "support/Suggest.h"
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
 
 namespace deploy::runtime {
@@ -131,6 +132,14 @@ void Executor::loadNpuSteps(const Bundle &bundle) {
     for (const Stream &stream : step->streams)
       if (streamIndices.try_emplace(stream.file, streams.size()).second)
         streams.push_back(bundle.read(stream.file));
+  for (const NpuStep *step : steps)
+    for (const Scalar &scalar : step->scalars)
+      for (const Patch &word : scalar.patches)
+        if (word.stream && word.offsetBytes / sizeof word.base >=
+                               streams[streamIndices.at(step->streams[*word.stream].file)].size() /
+                                   sizeof word.base)
+          throw InputError("{}: the bundle is damaged: a patch for {} lies outside its stream",
+                           bundle.name(), quote(scalar.name));
   design = driver->load(bundle.read(kXclbinFile), std::move(streams));
 
   for (const Buffer &plan : bufferPlans) {
@@ -206,6 +215,8 @@ void Executor::runStep(const Step &step, TensorMap &values, RunStatistics &stati
 
 void Executor::runOnNpu(const NpuStep &step, TensorMap &values, RunStatistics &statistics) {
   Stopwatch writing;
+  for (const Scalar &scalar : step.scalars)
+    patch(step, scalar, valueNamed(values, scalar.name));
   for (const Binding &binding : step.inputs)
     write(binding, valueNamed(values, binding.tensor.name));
   statistics.hostUs += writing.microseconds();
@@ -220,6 +231,25 @@ void Executor::runOnNpu(const NpuStep &step, TensorMap &values, RunStatistics &s
   for (const Binding &binding : step.outputs)
     values[binding.tensor.name] = read(binding);
   statistics.hostUs += reading.microseconds();
+}
+
+void Executor::patch(const NpuStep &step, const Scalar &scalar, const Tensor &tensor) {
+  const Tensor integers = tensor.convert(ElementType::Int64);
+  if (integers.size() != 1)
+    throw InputError("{} has {} elements, and must have one", quote(scalar.name), integers.size());
+  int64_t value = integers.values<int64_t>()[0];
+  if (value < scalar.least || value > scalar.most)
+    throw InputError("{} is {}, and the bundle was compiled for {} to {}", quote(scalar.name),
+                     value, scalar.least, scalar.most);
+  for (const auto &[stream, offset, base, scale] : scalar.patches) {
+    uint32_t word = base + scale * uint32_t(value);
+    if (stream) {
+      design->rewrite(streamIndices.at(step.streams[*stream].file), offset, word);
+    } else {
+      std::memcpy(&buffer(BufferId::Constants).bytes()[offset], &word, sizeof word);
+      buffer(BufferId::Constants).syncToDevice(offset, sizeof word);
+    }
+  }
 }
 
 double Executor::dispatch(const Stream &stream) {

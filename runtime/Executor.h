@@ -36,6 +36,7 @@ private:
   void initialize(bundle::BufferId id, const Bytes &contents);
 
   void runOnNpu(const bundle::NpuStep &step, TensorMap &values, RunStatistics &statistics);
+  void patch(const bundle::NpuStep &step, const bundle::Scalar &scalar, const Tensor &tensor);
   double dispatch(const bundle::Stream &stream);
   void write(const bundle::Binding &binding, const Tensor &tensor);
   Tensor read(const bundle::Binding &binding);

@@ -101,9 +101,9 @@ def test_products_that_take_many_steps_on_all_cores(execute, sizes, constant):
 
 
 def test_short_lines_of_results_are_interleaved(check, tmp_path):
-    text = """(int8[2048,2048] a) => (int8[2048,2048] y) {
+    text = """(int8[1024,4096] a) => (int8[1024,1024] y) {
         y = QLinearMatMul(a, unit, zero, b, unit, zero, scale, zero) }"""
-    b = np.random.default_rng(0).integers(-127, 128, (2048, 2048), np.int8)
+    b = np.random.default_rng(0).integers(-127, 128, (4096, 1024), np.int8)
     model = model_from(text, b=b, unit=np.float32(1), zero=np.int8(0), scale=np.float32(6007))
     onnx.save(model, tmp_path / "model.onnx")
     tasks = run("deploy-compile", tmp_path / "model.onnx", "--emit=phases").splitlines()

@@ -13,23 +13,25 @@ namespace script = kernel::script;
 
 namespace {
 
+using backend::ScalarValues;
 using Commands = std::vector<script::Command>;
 
-void appendBlock(Commands &commands, Block &block);
+void appendBlock(Commands &commands, Block &block, const ScalarValues &values);
 
-void appendNested(Commands &commands, const script::Command &opening, Region &region) {
+void appendNested(Commands &commands, const script::Command &opening, Region &region,
+                  const ScalarValues &values) {
   commands.push_back(opening);
-  appendBlock(commands, region.front());
+  appendBlock(commands, region.front(), values);
   commands.emplace_back(script::End{});
 }
 
-void appendSplit(Commands &commands, IfColumnOp split) {
+void appendSplit(Commands &commands, IfColumnOp split, const ScalarValues &values) {
   commands.emplace_back(script::IfColumnBelow{int(split.getBelow())});
-  appendBlock(commands, split.getActive().front());
-  appendNested(commands, script::Else{}, split.getIdle());
+  appendBlock(commands, split.getActive().front(), values);
+  appendNested(commands, script::Else{}, split.getIdle(), values);
 }
 
-void appendBlock(Commands &commands, Block &block) {
+void appendBlock(Commands &commands, Block &block, const ScalarValues &values) {
   for (Operation &op : block) {
     TypeSwitch<Operation *>(&op)
         .Case([&](DefineOp define) {
@@ -48,9 +50,11 @@ void appendBlock(Commands &commands, Block &block) {
           commands.emplace_back(script::Run{run.getKernelAttr().getAttr(), run.getCall()});
         })
         .Case([&](RepeatOp loop) {
-          appendNested(commands, script::Repeat{int64_t(loop.getTimes())}, loop.getBodyRegion());
+          auto times =
+              loop.getScalar() ? values.lookup(*loop.getScalar()) : int64_t(loop.getTimes());
+          appendNested(commands, script::Repeat{times}, loop.getBodyRegion(), values);
         })
-        .Case([&](IfColumnOp split) { appendSplit(commands, split); });
+        .Case([&](IfColumnOp split) { appendSplit(commands, split, values); });
   }
 }
 
@@ -68,7 +72,7 @@ LogicalResult write(PhaseOp phase, const backend::CoreProgram &program, const Co
 } // namespace
 
 LogicalResult backend::writePages(func::FuncOp function, ArrayRef<CoreProgram> programs,
-                                  MutableArrayRef<uint8_t> constants) {
+                                  const ScalarValues &values, MutableArrayRef<uint8_t> constants) {
   SmallVector<PhaseOp> phases = to_vector(function.getOps<PhaseOp>());
   for (auto *first = phases.begin(), *end = first; first != phases.end(); first = end) {
     end = std::find_if(first + 1, phases.end(), [](PhaseOp phase) { return phase.getPage(); });
@@ -79,7 +83,8 @@ LogicalResult backend::writePages(func::FuncOp function, ArrayRef<CoreProgram> p
     for (auto [row, address] : enumerate(*first->getPage())) {
       Commands commands;
       for (PhaseOp phase : make_range(first, end))
-        appendBlock(commands, *(*std::next(phase.getOps<ScriptOp>().begin(), row)).getBody());
+        appendBlock(commands, *(*std::next(phase.getOps<ScriptOp>().begin(), row)).getBody(),
+                    values);
       commands.emplace_back(
           script::NextPage{bootsNext ? kernel::kBootPageBytes : int64_t(end->getPageBytes())});
       if (failed(write(*first, program, commands, constants.slice(address, bytes))))

@@ -4,11 +4,17 @@
 #include "backend/CoreProgram.h"
 
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
 
 namespace deploy::backend {
 
-/// Compiles the kernels, and gives each layer the number of its program. Nearly always there is one
-/// program. Otherwise a program takes layers in order for as long as their kernels fit.
-mlir::FailureOr<std::vector<CoreProgram>> buildPrograms(mlir::ModuleOp module);
+/// The pass tile-assign-programs. It adds the array.program ops, and gives each nest the number of
+/// its own. Nearly always there is one. Otherwise a program takes nests in order for as long as
+/// their kernels fit. Since it must compile the kernels to measure them, it can hand the programs
+/// over.
+std::unique_ptr<mlir::Pass> createAssignPrograms(std::vector<CoreProgram> *compiled = nullptr);
+
+/// Compiles the module's array.program ops.
+mlir::FailureOr<std::vector<CoreProgram>> compilePrograms(mlir::ModuleOp module);
 
 } // namespace deploy::backend

@@ -19,8 +19,9 @@ namespace {
 
 class StreamWriter {
 public:
-  StreamWriter(ArrayRef<backend::CoreProgram> programs, const Target &target)
-      : programs(programs), costs(target.costs) {
+  StreamWriter(ArrayRef<backend::CoreProgram> programs, const Target &target,
+               const backend::ScalarValues &values)
+      : programs(programs), values(values), costs(target.costs) {
     // The published tests of the processor bus enable it from the stream.
     if (target.isConservative)
       write(backend::startCores());
@@ -37,8 +38,12 @@ private:
   void write(FinishedOp);
   void write(LoadProgramOp op);
   void write(const xdna::Cdo &commands);
+  int64_t valueOf(ScalarTermAttr term) const {
+    return term ? term.getScale() * values.lookup(term.getName()) : 0;
+  }
 
   ArrayRef<backend::CoreProgram> programs;
+  const backend::ScalarValues &values;
   xdna::Costs costs;
   xdna::InstructionStream stream;
   std::vector<bundle::Layer> layers;
@@ -49,8 +54,9 @@ private:
 void StreamWriter::write(SetDescriptorOp op) {
   xdna::TileId tile = op.getChannel().tile();
   auto id = int(op.getId());
-  std::vector<uint32_t> words =
-      encode(tile.kind(), op.getDescriptor().toHardware(tile.kind(), op.getNext()));
+  xdna::Descriptor descriptor = op.getDescriptor().toHardware(tile.kind(), op.getNext());
+  descriptor.address += valueOf(op.getDescriptor().getShift());
+  std::vector<uint32_t> words = encode(tile.kind(), descriptor);
   uint32_t address = arrayAddress(tile, descriptorOffset(tile.kind(), id));
 
   // The words that change go one by one or, with those between them, as a block.
@@ -66,9 +72,8 @@ void StreamWriter::write(SetDescriptorOp op) {
                                                     {words.begin() + first, words.begin() + end}});
   }
   if (std::optional<Buffer> buffer = op.getDescriptor().getBuffer())
-    stream.operations.emplace_back(
-        xdna::AddressPatch{arrayAddress(tile, xdna::shimAddressOffset(id)), uint32_t(*buffer),
-                           uint64_t(op.getDescriptor().getAddress())});
+    stream.operations.emplace_back(xdna::AddressPatch{
+        arrayAddress(tile, xdna::shimAddressOffset(id)), uint32_t(*buffer), descriptor.address});
 }
 
 void StreamWriter::write(PushOp op) {
@@ -76,9 +81,9 @@ void StreamWriter::write(PushOp op) {
   xdna::Channel channel = op.getChannel().channel();
   if (op.getToken() && tokenSources.insert(op.getChannel()).second)
     stream.add(tokenController(tile.column, channel));
-  stream.add(
-      {arrayAddress(tile, channelQueueOffset(tile.kind(), channel)),
-       encode(tile.kind(), xdna::Task{int(op.getId()), uint32_t(op.getRuns()), op.getToken()})});
+  auto runs = uint32_t(op.getCount() ? valueOf(op.getCountAttr()) : op.getRuns());
+  stream.add({arrayAddress(tile, channelQueueOffset(tile.kind(), channel)),
+              encode(tile.kind(), xdna::Task{int(op.getId()), runs, op.getToken()})});
 }
 
 void StreamWriter::write(AwaitTokenOp op) {
@@ -123,11 +128,10 @@ void StreamWriter::write(PhaseOp phase) {
   bundle::Layer &layer = layers.emplace_back();
   layer.estimateUs = costs.toMicroseconds(double(phase.getCycles()));
   layer.slowEstimateUs = xdna::kSlowCosts.toMicroseconds(double(phase.getSlowCycles()));
-  phase.getLoc()->walk([&](Location location) {
-    if (auto node = dyn_cast<NameLoc>(location); node && !is_contained(layer.nodes, node.getName()))
-      layer.nodes.push_back(node.getName().str());
-    return WalkResult::advance();
-  });
+  if (WorkAttr work = phase.getWorkAttr())
+    for (Attribute node : work.getNodes())
+      if (auto name = dyn_cast<StringAttr>(node))
+        layer.nodes.push_back(name.str());
   layer.name = layer.nodes.empty() ? "copy" : layer.nodes.front();
 
   for (Operation &op : *phase.getBody())
@@ -139,11 +143,12 @@ void StreamWriter::write(PhaseOp phase) {
 } // namespace
 
 std::vector<backend::Dispatch> backend::writeStreams(func::FuncOp function,
-                                                     ArrayRef<CoreProgram> programs) {
+                                                     ArrayRef<CoreProgram> programs,
+                                                     const ScalarValues &values) {
   std::vector<StreamWriter> writers;
   for (PhaseOp phase : function.getOps<PhaseOp>()) {
     if (phase.getBeginsDispatch())
-      writers.emplace_back(programs, Target::of(function));
+      writers.emplace_back(programs, Target::of(function), values);
     writers.back().write(phase);
   }
   std::vector<Dispatch> dispatches;

@@ -179,7 +179,10 @@ private:
 
 bool needsOnlyXrt(const Manifest &manifest) {
   return std::ranges::all_of(manifest.variants, [](const Variant &variant) {
-    auto onNpu = [](const Step &step) { return std::holds_alternative<NpuStep>(step); };
+    auto onNpu = [](const Step &step) {
+      const auto *npu = std::get_if<NpuStep>(&step);
+      return npu && npu->scalars.empty();
+    };
     return !variant.steps.empty() && std::ranges::all_of(variant.steps, onNpu);
   });
 }

@@ -1,6 +1,6 @@
 // What the compiler decided, as the JSON that page/report.js draws.
 
-#include "backend/Compile.h"
+#include "backend/Binaries.h"
 #include "compiler/report/Json.h"
 #include "compiler/report/Report.h"
 #include "xdna/array/Costs.h"
@@ -66,7 +66,7 @@ Json describeTensor(const backend::TensorUsage &tensor) {
           {"last", tensor.last}};
 }
 
-Json describeStep(const bundle::NpuStep &step, const backend::SegmentUsage &usage) {
+Json describeStep(const bundle::NpuStep &step, const backend::StepUsage &usage) {
   size_t index = 0;
   auto describeDispatch = [&](const bundle::Stream &stream) -> Json {
     return {{"layers", jsonArray(stream.layers, [&](const bundle::Layer &layer) {
@@ -83,8 +83,9 @@ Json describeValue(const bundle::TensorInfo &info) {
           {"shape", bundle::formatShape(info.shape)}};
 }
 
-/// `segments` begins with the variant's, and loses them.
-Json describeVariant(const bundle::Variant &variant, std::span<const backend::Segment> &segments) {
+/// `compiled` begins with the variant's, and loses them.
+Json describeVariant(const bundle::Variant &variant,
+                     std::span<const backend::CompiledStep> &compiled) {
   auto describeDim = [](const auto &dim) -> Json {
     return {{"name", dim.first}, {"size", dim.second}};
   };
@@ -92,7 +93,7 @@ Json describeVariant(const bundle::Variant &variant, std::span<const backend::Se
     if (const auto *cpu = std::get_if<bundle::CpuStep>(&step))
       return {{"cpuOutputs", cpu->outputs}};
     return describeStep(std::get<bundle::NpuStep>(step),
-                        std::exchange(segments, segments.subspan(1)).front().usage);
+                        std::exchange(compiled, compiled.subspan(1)).front().usage);
   };
   return {{"dims", jsonArray(variant.dims, describeDim)},
           {"inputs", jsonArray(variant.inputs, describeValue)},
@@ -109,11 +110,11 @@ Json describeNode(const bundle::Placement &node) {
 
 } // namespace
 
-std::string designToJson(const bundle::Manifest &manifest, const backend::Design &design) {
+std::string designToJson(const bundle::Manifest &manifest, const backend::Binaries &design) {
   Json buffers;
   for (auto [index, buffer] : llvm::enumerate(manifest.buffers))
     buffers[bundle::bufferName(static_cast<bundle::BufferId>(index))] = buffer.bytes;
-  std::span<const backend::Segment> segments = design.segments;
+  std::span<const backend::CompiledStep> compiled = design.steps;
   return toText({{"name", manifest.name},
                  {"version", manifest.compilerVersion},
                  {"machine", describeMachine(design.costs)},
@@ -122,7 +123,7 @@ std::string designToJson(const bundle::Manifest &manifest, const backend::Design
                  {"buffers", buffers},
                  {"nodes", jsonArray(manifest.placement, describeNode)},
                  {"variants", jsonArray(manifest.variants, [&](const bundle::Variant &variant) {
-                    return describeVariant(variant, segments);
+                    return describeVariant(variant, compiled);
                   })}});
 }
 

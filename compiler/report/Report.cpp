@@ -31,7 +31,7 @@ static bool fill(std::string &page, std::string_view block, std::string_view jso
   return true;
 }
 
-std::string writeReport(const bundle::Manifest &manifest, const backend::Design &design) {
+std::string writeReport(const bundle::Manifest &manifest, const backend::Binaries &design) {
   std::string page(kPage);
   fill(page, "design", designToJson(manifest, design));
   return page;

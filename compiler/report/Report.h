@@ -6,13 +6,13 @@
 namespace deploy {
 
 namespace backend {
-struct Design;
+struct Binaries;
 }
 
 constexpr const char *kReportFile = "report.html";
 
-/// `design` has a segment for each of the manifest's NPU steps, in order.
-std::string writeReport(const bundle::Manifest &manifest, const backend::Design &design);
+/// `design` has a step for each of the manifest's NPU steps, in order.
+std::string writeReport(const bundle::Manifest &manifest, const backend::Binaries &design);
 
 /// Shows a check in the bundle's report, in place of any earlier one, and renews the report's
 /// digest in the manifest. Returns false, and changes nothing, if the bundle cannot be written or
@@ -21,7 +21,7 @@ bool addCheckToReport(const std::filesystem::path &bundle, const runtime::CheckR
 
 /// The data that the page is drawn from. A number that is not finite is the string "NaN",
 /// "Infinity" or "-Infinity".
-std::string designToJson(const bundle::Manifest &manifest, const backend::Design &design);
+std::string designToJson(const bundle::Manifest &manifest, const backend::Binaries &design);
 std::string checkToJson(const runtime::CheckResult &result);
 
 } // namespace deploy

@@ -7,6 +7,7 @@ include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -15,8 +16,9 @@ def ArrayDialect : Dialect {
   let cppNamespace = "::deploy::array";
   let summary = "Work for the array of tiles, from loop nests down to the instruction stream";
   let description = [{
-    A function passes through three forms: layers over tensors in DRAM (LayerOps.td), phases of
-    core scripts and DMA tasks (PhaseOps.td), and the steps of the stream (StreamOps.td).
+    It has three forms. Layers over tensors in DRAM (LayerOps.td) come before the tile dialect. Phases
+    of core scripts and DMA tasks (PhaseOps.td), and then the steps of the stream (StreamOps.td), come
+    after it.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::deploy::kernel::KernelDialect"];
   let useDefaultAttributePrinterParser = 1;
@@ -49,12 +51,25 @@ def Array_OptionalIntegers : OptionalParameter<"::mlir::DenseI64ArrayAttr", "int
   let printer = Array_Integers.printer;
 }
 
-def Array_TilingAttr : Array_Attr<"Tiling", "tiling"> {
-  let summary = "How a layer is cut into tiles, and which core takes which; see Tiling.h";
-  let parameters = (ins Array_Integers:$tile, Array_Integers:$order,
-                        "int64_t":$rowDim, "int64_t":$rows,
-                        "int64_t":$columnDim, "int64_t":$columns,
-                        "int64_t":$buffering, "bool":$resident, "int64_t":$scriptBytes);
+def Array_WorkAttr : Array_Attr<"Work", "work"> {
+  let summary = "What the model asks of a layer, for messages, the profile and the report";
+  let description = [{
+    The names of its ONNX nodes, its multiply-accumulates, and its other scalar operations.
+  }];
+  let parameters = (ins "::mlir::ArrayAttr":$nodes, DefaultValuedParameter<"int64_t", "0">:$macs,
+                        DefaultValuedParameter<"int64_t", "0">:$operations,
+                        DefaultValuedParameter<"bool", "false">:$precise);
+}
+
+def Array_SpreadAttr : Array_Attr<"Spread", "spread"> {
+  let summary = "How a layer was spread over the cores, for the report";
+  let parameters = (ins Array_Integers:$sizes, Array_Integers:$tile, "int64_t":$rows,
+                        "int64_t":$columns, "bool":$reduces);
+}
+
+def Array_ScalarTermAttr : Array_Attr<"ScalarTerm", "term"> {
+  let summary = "A multiple of the function's tile.scalar of that name";
+  let parameters = (ins "::mlir::StringAttr":$name, "int64_t":$scale);
 }
 
 def Array_ChannelAttr : AttrDef<ArrayDialect, "Channel"> {
@@ -81,13 +96,15 @@ def Array_DescriptorAttr : Array_Attr<"Descriptor", "descriptor"> {
   let description = [{
     `address` counts bytes from the start of `buffer` on a shim, and of the tile's own memory
     elsewhere. `dimensions` holds pairs of a size and a step, innermost first, and `iteration` one
-    such pair. `acquire` and `release` name locks of the same tile, which change by 1.
+    such pair. `acquire` and `release` name locks of the same tile, which change by 1. At run time
+    the address moves on by `shift`.
   }];
   let parameters = (ins OptionalParameter<"std::optional<Buffer>">:$buffer,
                         "int64_t":$address, "int64_t":$words,
                         Array_OptionalIntegers:$dimensions, Array_OptionalIntegers:$iteration,
                         OptionalParameter<"std::optional<int>">:$acquire,
-                        OptionalParameter<"std::optional<int>">:$release);
+                        OptionalParameter<"std::optional<int>">:$release,
+                        OptionalParameter<"ScalarTermAttr">:$shift);
   let extraClassDeclaration = [{
     /// The descriptor as the DMA of a tile of this kind must see it.
     xdna::Descriptor toHardware(xdna::TileKind kind, std::optional<int> next = {}) const;

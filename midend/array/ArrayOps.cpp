@@ -17,21 +17,22 @@ kernel::Storage array::storageOf(Type elementType, bool wide) {
   return elementType.isUnsignedInteger() ? kernel::Storage::U8 : kernel::Storage::I8;
 }
 
-namespace {
-
-LogicalResult verifyView(Operation *op, Value source, int64_t offset, ArrayRef<int64_t> sizes,
-                         ArrayRef<int64_t> strides) {
+LogicalResult array::verifyView(Operation *op, int64_t count, int64_t offset,
+                                ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides) {
   if (strides.size() != sizes.size())
     return op->emitOpError() << "expected " << sizes.size() << " strides, found " << strides.size();
   int64_t last = offset;
   for (auto [size, stride] : zip(sizes, strides))
     last += (size - 1) * stride;
-  int64_t count = cast<ShapedType>(source.getType()).getNumElements();
   if (offset < 0 || any_of(strides, [](int64_t stride) { return stride < 0; }) || last >= count)
     return op->emitOpError() << "expected to walk forwards within " << count
                              << " elements, but goes from " << offset << " to " << last;
   return success();
 }
+
+namespace {
+
+int64_t elementsOf(Value source) { return cast<ShapedType>(source.getType()).getNumElements(); }
 
 ArrayRef<int64_t> sizesAround(Operation *op) { return cast<LayerOp>(op->getParentOp()).getSizes(); }
 
@@ -59,10 +60,8 @@ LogicalResult verifyDescriptor(Operation *op, xdna::TileKind kind, DescriptorAtt
 
 kernel::Storage TensorOp::getStorage() { return storageOf(getType().getElementType(), getWide()); }
 
-int64_t TensorOp::getBytes() { return getType().getNumElements() * elementBytes(getStorage()); }
-
 LogicalResult BindOp::verify() {
-  return verifyView(*this, getTensor(), getOffset(), getShape(), getStrides());
+  return verifyView(*this, elementsOf(getTensor()), getOffset(), getShape(), getStrides());
 }
 
 void LayerOp::build(OpBuilder &builder, OperationState &state, ArrayRef<int64_t> sizes,
@@ -79,15 +78,11 @@ StoreOp LayerOp::getStore() { return cast<StoreOp>(getBody()->back()); }
 LogicalResult LayerOp::verifyRegions() {
   if (getBody()->empty() || !isa<StoreOp>(getBody()->back()))
     return emitOpError("expected to end with an array.store");
-  TilingAttr tiling = getTilingAttr();
-  auto rank = static_cast<int64_t>(getSizes().size());
-  if (tiling && (tiling.getTile().size() != rank || tiling.getOrder().size() != rank))
-    return emitOpError() << "expected a tiling of " << rank << " dimensions";
   return success();
 }
 
 LogicalResult LoadOp::verify() {
-  return verifyView(*this, getSource(), getOffset(), sizesAround(*this), getStrides());
+  return verifyView(*this, elementsOf(getSource()), getOffset(), sizesAround(*this), getStrides());
 }
 
 LogicalResult ContractOp::verify() {
@@ -100,12 +95,57 @@ LogicalResult ContractOp::verify() {
 LogicalResult ReduceOp::verify() { return verifyReducedDims(*this, getOver()); }
 
 LogicalResult StoreOp::verify() {
-  return verifyView(*this, getTensor(), getOffset(), sizesAround(*this), getStrides());
+  return verifyView(*this, elementsOf(getTensor()), getOffset(), sizesAround(*this), getStrides());
 }
 
 //===------------------------------------------------------------------------------------------===//
 // Phases
 //===------------------------------------------------------------------------------------------===//
+
+FailureOr<BuffersOp> BuffersOp::of(ModuleOp module) {
+  auto found = module.getOps<BuffersOp>();
+  if (found.empty())
+    return module.emitOpError("needs --tile-pack-constants first");
+  return *found.begin();
+}
+
+void BuffersOp::include(Buffer buffer, int64_t bytes) {
+  Shape sizes(getBytes());
+  if (std::exchange(sizes[static_cast<int>(buffer)], bytes) < bytes)
+    setBytes(sizes);
+}
+
+LogicalResult BuffersOp::verify() {
+  if (!isa<DenseResourceElementsAttr>(getConstants()) || *llvm::min_element(getBytes()) < 0)
+    return emitOpError("expected sizes that are not negative, and the constants in a resource");
+  return success();
+}
+
+/// How many operands a call of a kernel has, with the result. Nothing for any other op.
+static std::optional<size_t> operandCountOf(Operation *op) {
+  if (auto map = dyn_cast_if_present<kernel::MapOp>(op))
+    return map.getInputs().size() + 1;
+  if (isa_and_present<kernel::PackOp, kernel::TransposeOp>(op))
+    return 2;
+  if (isa_and_present<kernel::MatmulOp, kernel::ClearOp>(op))
+    return isa<kernel::MatmulOp>(op) ? 3 : 1;
+  return std::nullopt;
+}
+
+LogicalResult ProgramOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  for (auto kernel : getKernels().getAsRange<FlatSymbolRefAttr>())
+    if (!operandCountOf(symbols.lookupNearestSymbolFrom(*this, kernel)))
+      return emitOpError() << "expected " << kernel << " to be a kernel";
+  return success();
+}
+
+LogicalResult RunOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  size_t count = getPlaces().size() / 3;
+  if (operandCountOf(symbols.lookupNearestSymbolFrom(*this, getKernelAttr())) != count)
+    return emitOpError() << "expected " << getKernelAttr() << " to be a kernel with " << count
+                         << " operands";
+  return success();
+}
 
 LogicalResult TaskOp::verify() {
   if (getRuns() < 1 || getRuns() > xdna::kMaxTaskRuns)

@@ -24,6 +24,14 @@ constexpr int64_t alignUp(int64_t value, int64_t granule) {
 /// How the elements of a tensor of this type lie in memory.
 kernel::Storage storageOf(mlir::Type elementType, bool wide);
 
+/// Of each part of the constants buffer: two lines of the host's cache, so that no burst starts
+/// within one.
+constexpr int64_t kConstantAlignmentBytes = 128;
+
+/// Fails, with an error at `op`, unless a strided view walks forwards within `count` elements.
+mlir::LogicalResult verifyView(mlir::Operation *op, int64_t count, int64_t offset,
+                               ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides);
+
 mlir::FailureOr<mlir::DenseI64ArrayAttr> parseIntegers(mlir::AsmParser &parser);
 
 } // namespace deploy::array

@@ -77,7 +77,7 @@ constexpr DescriptorPool descriptorPool(xdna::TileKind kind, Channel channel) {
   return {5 * (channel.index / 2), channel == kColumnPath.fill ? 4 : 5};
 }
 
-/// The longest chain of a shim task: short enough for the smallest pool.
-constexpr int kMaxShimChain = 4;
+/// The longest chain of any task but the join's: short enough for the smallest pool.
+constexpr int kMaxChain = 4;
 
 } // namespace deploy::array::fabric

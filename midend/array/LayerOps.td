@@ -17,19 +17,17 @@ def Array_TensorOp : Array_Op<"tensor"> {
   let description = [{
     The type holds the number of elements and what they are. A `wide` tensor gives each of them a
     whole word; in any other, floats are bf16. Elements that nothing stores hold `border`, if there
-    is one. `address` is a byte offset in the buffer, once that is planned. Tensors with the same
-    `state` number are one and the same, which keeps its contents from run to run.
+    is one. Tensors with the same `state` number are one and the same, which keeps its contents from
+    run to run.
   }];
   let arguments = (ins Array_Buffer:$buffer, UnitAttr:$wide,
-                       OptionalAttr<TypedAttrInterface>:$border, OptionalAttr<I64Attr>:$address,
-                       OptionalAttr<I64Attr>:$state);
+                       OptionalAttr<TypedAttrInterface>:$border, OptionalAttr<I64Attr>:$state);
   let results = (outs Array_Memory:$result);
   let extraClassDeclaration = [{
     kernel::Storage getStorage();
-    int64_t getBytes();
   }];
   let assemblyFormat = [{
-    $buffer (`wide` $wide^)? (`border` `(` $border^ `)`)? (`at` $address^)? attr-dict
+    $buffer (`wide` $wide^)? (`border` `(` $border^ `)`)? attr-dict
     `:` type($result)
   }];
 }
@@ -47,15 +45,12 @@ def Array_BindOp : Array_Op<"bind"> {
   let hasVerifier = 1;
 }
 
-def Array_LayerOp : Array_Op<"layer", [SingleBlock]> {
+def Array_LayerOp : Array_Op<"layer", [SingleBlock, RecursiveMemoryEffects]> {
   let summary = "A loop nest that the array runs as one piece of work";
   let description = [{
     The body gives the result at one point of the nest, in scalar arith and math ops on f32, i32
     and i1. A value varies only along the dimensions that its loads step over and that it has not
-    been reduced over. A `precise` layer computes with about 14 good bits instead of 8.
-
-    Later passes add the `tiling`, the `kernels` (for each kernel of its Plan a symbol, or unit if
-    it is never called) and the number of the core `program` that holds them.
+    been reduced over. A `precise` layer keeps f32 between its kernels, and splits its factors.
 
     ```mlir
     array.layer sizes [128, 512, 384] {
@@ -66,9 +61,7 @@ def Array_LayerOp : Array_Op<"layer", [SingleBlock]> {
     }
     ```
   }];
-  let arguments = (ins DenseI64ArrayAttr:$sizes, UnitAttr:$precise,
-                       OptionalAttr<Array_TilingAttr>:$tiling, OptionalAttr<ArrayAttr>:$kernels,
-                       DefaultValuedAttr<I64Attr, "0">:$program);
+  let arguments = (ins DenseI64ArrayAttr:$sizes, UnitAttr:$precise);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins "::llvm::ArrayRef<int64_t>":$sizes, "bool":$precise)>];
@@ -76,18 +69,19 @@ def Array_LayerOp : Array_Op<"layer", [SingleBlock]> {
     StoreOp getStore();
   }];
   let assemblyFormat = [{
-    `sizes` $sizes (`precise` $precise^)? (`tiling` $tiling^)? attr-dict-with-keyword $bodyRegion
+    `sizes` $sizes (`precise` $precise^)? attr-dict-with-keyword $bodyRegion
   }];
   let hasRegionVerifier = 1;
 }
 
-def Array_LoadOp : Array_Op<"load", [Pure, HasParent<"LayerOp">]> {
+def Array_LoadOp : Array_Op<"load", [HasParent<"LayerOp">]> {
   let summary = "The element at the layer's point, widened to f32 or i32";
   let description = [{
     The offset and the strides count elements. The source is an array.tensor, or a constant, whose
     elements are in row-major order. A `split` operand of a product is multiplied as two bfp16 parts.
   }];
-  let arguments = (ins AnyTypeOf<[Array_Memory, AnyStaticShapeTensor]>:$source, I64Attr:$offset,
+  let arguments = (ins Arg<AnyTypeOf<[Array_Memory, AnyStaticShapeTensor]>, "", [MemRead]>:$source,
+                       I64Attr:$offset,
                        DenseI64ArrayAttr:$strides, UnitAttr:$split);
   let results = (outs Array_Scalar:$result);
   let assemblyFormat = [{
@@ -121,7 +115,7 @@ def Array_StoreOp : Array_Op<"store", [Terminator, HasParent<"LayerOp">]> {
     An integer is wrapped to the tensor's type. Runs of `spill` neighbouring elements are followed by
     unused ones up to the end of a word, which may be overwritten.
   }];
-  let arguments = (ins Array_Scalar:$value, Array_Memory:$tensor, I64Attr:$offset,
+  let arguments = (ins Array_Scalar:$value, Arg<Array_Memory, "", [MemWrite]>:$tensor, I64Attr:$offset,
                        DenseI64ArrayAttr:$strides, DefaultValuedAttr<I64Attr, "0">:$spill);
   let assemblyFormat = [{
     $value `,` $tensor `offset` $offset `strides` $strides attr-dict

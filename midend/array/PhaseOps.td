@@ -11,11 +11,25 @@ class Array_ListOp<string mnemonic, list<Trait> traits = []>
 def Array_BuffersOp : Array_Op<"buffers", [HasParent<"::mlir::ModuleOp">]> {
   let summary = "The sizes of the five buffers, and what the constants buffer holds";
   let description = [{
-    The constants have room for the pages of the scripts, which the backend encodes.
+    The pages of the scripts follow the `constants`, and the backend encodes them.
   }];
   let arguments = (ins ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<5>]>:$bytes,
                        AnyAttr:$constants);
   let assemblyFormat = "$bytes `constants` $constants attr-dict";
+  let extraClassDeclaration = [{
+    /// The module's, or an error.
+    static ::mlir::FailureOr<BuffersOp> of(::mlir::ModuleOp module);
+    /// Makes a buffer at least this long.
+    void include(Buffer buffer, int64_t bytes);
+  }];
+  let hasVerifier = 1;
+}
+
+def Array_ProgramOp : Array_Op<"program", [HasParent<"::mlir::ModuleOp">,
+                                           DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "The kernels of one core program. A module's programs are numbered in order";
+  let arguments = (ins FlatSymbolRefArrayAttr:$kernels);
+  let assemblyFormat = "$kernels attr-dict";
 }
 
 def Array_PhaseOp : Array_ListOp<"phase"> {
@@ -28,16 +42,19 @@ def Array_PhaseOp : Array_ListOp<"phase"> {
     `page_bytes` long, and each row's lies at its offset in the constants buffer. If the cores
     have just been reset, or a dispatch begins, the phase `boots`: a boot page comes first. An `exclusive` phase needs memory that the phase
     before it uses, so none of its tasks may start early. `cycles` is the planner's estimate, and
-    `slow_cycles` the same with the slow costs.
+    `slow_cycles` the same with the slow costs. The cores have `room` for a page of so many bytes.
   }];
   let arguments = (ins I64Attr:$program, I64Attr:$cycles, UnitAttr:$begins_dispatch,
                        UnitAttr:$boots,
-                       UnitAttr:$exclusive, OptionalAttr<DenseI64ArrayAttr>:$page,
+                       UnitAttr:$exclusive,
+                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<4>]>>:$page,
                        DefaultValuedAttr<I64Attr, "0">:$page_bytes,
-                       DefaultValuedAttr<I64Attr, "0">:$slow_cycles);
+                       DefaultValuedAttr<I64Attr, "0">:$slow_cycles,
+                       DefaultValuedAttr<I64Attr, "0">:$room, OptionalAttr<Array_WorkAttr>:$work,
+                       OptionalAttr<Array_SpreadAttr>:$spread);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let builders = [OpBuilder<(ins "int64_t":$program, "int64_t":$cycles), [{
-    build($_builder, $_state, program, cycles, false, false, false, nullptr, 0, 0);
+    build($_builder, $_state, program, cycles, false, false, false, nullptr, 0, 0, 0, nullptr, nullptr);
   }]>];
   let assemblyFormat = "attr-dict-with-keyword $bodyRegion";
 }
@@ -46,12 +63,13 @@ def Array_TaskOp : Array_Op<"task", [HasParent<"PhaseOp">]> {
   let summary = "A chain of descriptors, run some number of times on a shim or a memory tile";
   let description = [{
     A `dependent` task reads what the phase before this one writes. An `unobserved` one feeds only
-    idle cores, so the arrival of the phase's results does not show that it is over.
+    idle cores or keeps a result on the chip, so the arrival of the phase's results in DRAM does not
+    show that it is over. With a `count`, that gives the runs, and `runs` is the most.
   }];
   let arguments = (ins Array_ChannelAttr:$channel, I64Attr:$runs,
                        TypedArrayAttrBase<Array_DescriptorAttr, "descriptors">:$chain,
-                       UnitAttr:$dependent, UnitAttr:$unobserved);
-  let assemblyFormat = "$channel `runs` $runs $chain attr-dict";
+                       OptionalAttr<Array_ScalarTermAttr>:$count, UnitAttr:$dependent, UnitAttr:$unobserved);
+  let assemblyFormat = "$channel `runs` $runs (`count` $count^)? $chain attr-dict";
   let hasVerifier = 1;
 }
 
@@ -62,8 +80,8 @@ def Array_ScriptOp : Array_ListOp<"script", [HasParent<"PhaseOp">]> {
   let assemblyFormat = "`row` $row attr-dict-with-keyword $bodyRegion";
 }
 
-class Array_CommandOp<string mnemonic>
-    : Array_Op<mnemonic, [ParentOneOf<["ScriptOp", "RepeatOp", "IfColumnOp"]>]>;
+class Array_CommandOp<string mnemonic, list<Trait> traits = []>
+    : Array_Op<mnemonic, !listconcat([ParentOneOf<["ScriptOp", "RepeatOp", "IfColumnOp"]>], traits)>;
 
 def Array_DefineOp : Array_CommandOp<"define"> {
   let summary = "The core writes one of its own descriptors";
@@ -88,7 +106,7 @@ def Array_WaitOp : Array_CommandOp<"wait"> {
   let assemblyFormat = "$port `runs` $runs attr-dict";
 }
 
-def Array_RunOp : Array_CommandOp<"run"> {
+def Array_RunOp : Array_CommandOp<"run", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "The core runs a kernel; `operands` holds an address and two strides for each";
   let arguments = (ins FlatSymbolRefAttr:$kernel, DenseI64ArrayAttr:$sizes,
                        DenseI64ArrayAttr:$places, UnitAttr:$accumulate, UnitAttr:$lhs_unsigned,
@@ -102,10 +120,10 @@ def Array_RunOp : Array_CommandOp<"run"> {
 }
 
 def Array_RepeatOp : Array_ListOp<"repeat", [ParentOneOf<["ScriptOp", "RepeatOp", "IfColumnOp"]>]> {
-  let summary = "The core runs the commands inside several times";
-  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$times);
+  let summary = "The core runs the commands inside `times` times, or as often as a `scalar` says";
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$times, OptionalAttr<StrAttr>:$scalar);
   let regions = (region SizedRegion<1>:$bodyRegion);
-  let assemblyFormat = "$times attr-dict-with-keyword $bodyRegion";
+  let assemblyFormat = "$times (`count` $scalar^)? attr-dict-with-keyword $bodyRegion";
 }
 
 def Array_IfColumnOp : Array_ListOp<"if_column", [HasParent<"ScriptOp">]> {

@@ -20,8 +20,9 @@ def Array_SetDescriptorOp : Array_StepOp<"set_descriptor"> {
 
 def Array_PushOp : Array_StepOp<"push"> {
   let summary = "Queues the chain that starts at a descriptor";
-  let arguments = (ins Array_ChannelAttr:$channel, I64Attr:$id, I64Attr:$runs, UnitAttr:$token);
-  let assemblyFormat = "$channel `id` $id `runs` $runs (`token` $token^)? attr-dict";
+  let arguments = (ins Array_ChannelAttr:$channel, I64Attr:$id, I64Attr:$runs,
+                       OptionalAttr<Array_ScalarTermAttr>:$count, UnitAttr:$token);
+  let assemblyFormat = "$channel `id` $id `runs` $runs (`count` $count^)? (`token` $token^)? attr-dict";
 }
 
 def Array_AwaitTokenOp : Array_StepOp<"await_token"> {

@@ -11,6 +11,7 @@ using namespace deploy::array;
 
 constexpr StringLiteral kTargetAttribute = "array.target";
 constexpr StringLiteral kConservative = "conservative";
+constexpr StringLiteral kLongestDispatch = "longest_dispatch_us";
 
 Target Target::of(Operation *op) {
   while (op->getParentOp() && !isa<ModuleOp>(op))
@@ -20,6 +21,8 @@ Target Target::of(Operation *op) {
   if (!settings)
     return target;
   target.isConservative = settings.contains(kConservative);
+  if (auto longest = settings.getAs<FloatAttr>(kLongestDispatch))
+    target.longestDispatchUs = longest.getValueAsDouble();
   for (const xdna::CostField &field : xdna::costFields())
     if (auto figure = settings.getAs<FloatAttr>(StringRef(field.name)))
       target.costs.*field.member = figure.getValueAsDouble();
@@ -31,6 +34,8 @@ void Target::attachTo(ModuleOp module) const {
   NamedAttrList settings;
   if (isConservative)
     settings.set(kConservative, builder.getUnitAttr());
+  if (longestDispatchUs != kLongestDispatchUs)
+    settings.set(kLongestDispatch, builder.getF64FloatAttr(longestDispatchUs));
   for (const xdna::CostField &field : xdna::costFields())
     if (costs.*field.member != xdna::kTypicalCosts.*field.member)
       settings.set(StringRef(field.name), builder.getF64FloatAttr(costs.*field.member));

@@ -19,7 +19,6 @@ constexpr int64_t kBootPageBytes = 64;
 /// Reserved for receiving pages.
 constexpr int kPageDescriptor = 15;
 constexpr int kPageLock = 15;
-constexpr int kMaxRepeatDepth = 4;
 
 namespace script {
 

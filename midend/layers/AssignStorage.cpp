@@ -6,7 +6,7 @@
 
 namespace deploy::array {
 #define GEN_PASS_DEF_ASSIGNSTORAGE
-#include "midend/Passes.h.inc"
+#include "midend/ArrayPasses.h.inc"
 } // namespace deploy::array
 
 using namespace mlir;

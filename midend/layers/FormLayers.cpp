@@ -9,7 +9,7 @@
 
 namespace deploy::array {
 #define GEN_PASS_DEF_FORMLAYERS
-#include "midend/Passes.h.inc"
+#include "midend/ArrayPasses.h.inc"
 } // namespace deploy::array
 
 using namespace mlir;

@@ -118,7 +118,7 @@ View Layouts::allocate(Value value, View layout, Buffer buffer) {
   // A whole number of words, whatever the storage.
   auto type = MemRefType::get(alignUp(layout.end(), xdna::kWordBytes), nn::elementTypeOf(value));
   layout.source = TensorOp::create(declarations, value.getLoc(), type, buffer, /*wide=*/false,
-                                   /*border=*/nullptr, /*address=*/nullptr, /*state=*/nullptr);
+                                   /*border=*/nullptr, /*state=*/nullptr);
   return allocations[layout.source] = layout;
 }
 

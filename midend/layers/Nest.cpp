@@ -8,20 +8,6 @@ using namespace mlir;
 using namespace deploy;
 using namespace deploy::array;
 
-DimSet array::toDimSet(ArrayRef<int64_t> dims) {
-  DimSet set = 0;
-  for (int64_t dim : dims)
-    set |= dimBit(dim);
-  return set;
-}
-
-Shape array::toDims(DimSet set) {
-  Shape dims;
-  for (; set != 0; set &= set - 1)
-    dims.push_back(std::countr_zero(set));
-  return dims;
-}
-
 View array::viewOf(Operation *access) {
   Shape sizes(cast<LayerOp>(access->getParentOp()).getSizes());
   if (auto load = dyn_cast<LoadOp>(access))

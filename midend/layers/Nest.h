@@ -1,19 +1,10 @@
 // Analysis and reindexing of a layer's loop nest.
 #pragma once
 
+#include "midend/array/Dims.h"
 #include "midend/layers/View.h"
 
 namespace deploy::array {
-
-/// A set of a layer's dimensions: bit d stands for dimension d. A layer has none of size 1, so it
-/// cannot have more than fit.
-using DimSet = uint64_t;
-
-constexpr DimSet dimBit(int64_t dim) { return DimSet{1} << dim; }
-constexpr bool contains(DimSet set, int64_t dim) { return (set & dimBit(dim)) != 0; }
-constexpr bool includes(DimSet set, DimSet subset) { return (subset & ~set) == 0; }
-DimSet toDimSet(ArrayRef<int64_t> dims);
-Shape toDims(DimSet set);
 
 /// The view that an array.load or an array.store walks.
 View viewOf(mlir::Operation *access);

@@ -33,26 +33,3 @@ bool array::suitsStorage(LayerOp layer) {
                   movesWholeWords(access, *roles);
          });
 }
-
-SmallVector<LayerOp> array::cutIntoPieces(LayerOp layer, int64_t count) {
-  Roles roles = *assignRoles(layer);
-  for (int64_t dim : viewOf(layer.getStore()).order()) {
-    if (contains(roles.streamed | roles.whole, dim))
-      continue;
-    int64_t size = layer.getSizes()[dim];
-    // Narrow elements that lie side by side can only be cut between words.
-    for (int64_t granule : {1, 4}) {
-      int64_t length = alignUp(divideUp(size, count), granule);
-      SmallVector<LayerOp> pieces;
-      for (int64_t first = 0; first < size; first += length)
-        pieces.push_back(pieceOf(layer, dim, first, std::min(length, size - first)));
-      if (pieces.size() > 1 && all_of(pieces, suitsStorage)) {
-        layer.erase();
-        return pieces;
-      }
-      for (LayerOp piece : pieces)
-        piece.erase();
-    }
-  }
-  return {};
-}

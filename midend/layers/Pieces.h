@@ -11,8 +11,4 @@ LayerOp pieceOf(LayerOp layer, int64_t dim, int64_t first, int64_t size);
 /// Whether the kernels and the DMA can run a layer on its tensors as they are stored.
 bool suitsStorage(LayerOp layer);
 
-/// Replaces a layer by two to `count` pieces, along the outermost dimension of its result that
-/// allows it. If none does, the layer stays and the result is empty.
-llvm::SmallVector<LayerOp> cutIntoPieces(LayerOp layer, int64_t count);
-
 } // namespace deploy::array

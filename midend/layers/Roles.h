@@ -5,26 +5,6 @@
 
 namespace deploy::array {
 
-/// One direction of a tile in core memory. It runs through some of the layer's dimensions,
-/// outermost first; with none, it has a single position.
-struct Axis {
-  llvm::SmallVector<int64_t, 2> dims;
-  /// Core memory has room for the next multiple of this.
-  int64_t granule = 1;
-  /// Every position holds the same, so one block stands for all along this axis.
-  bool repeats = false;
-
-  DimSet dimSet() const { return toDimSet(dims); }
-  /// The positions that a tile with these sizes has, and the room that it takes.
-  int64_t extent(ArrayRef<int64_t> tile) const {
-    int64_t product = 1;
-    for (int64_t dim : dims)
-      product *= tile[dim];
-    return product;
-  }
-  int64_t padded(ArrayRef<int64_t> tile) const { return alignUp(extent(tile), granule); }
-};
-
 /// Dimensions that have no role take a tile size of 1: they are loops of the script.
 struct Roles {
   enum class Kind : uint8_t {

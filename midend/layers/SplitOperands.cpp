@@ -5,7 +5,7 @@
 
 namespace deploy::array {
 #define GEN_PASS_DEF_SPLITOPERANDS
-#include "midend/Passes.h.inc"
+#include "midend/ArrayPasses.h.inc"
 } // namespace deploy::array
 
 using namespace mlir;

@@ -40,8 +40,8 @@ Trial twoDispatches(std::optional<Action::Kind> between) {
   rig.nextStream();
   addEcho(rig, 1);
   if (between)
-    rig.trial.actions.push_back({*between});
-  rig.trial.actions.push_back({.stream = 1});
+    rig.trial.actions.push_back({*between, 1});
+  rig.trial.actions.push_back({.stream = between == Action::Kind::Rewrite ? 0U : 1U});
   return rig.finish();
 }
 
@@ -63,6 +63,8 @@ Probes dispatchProbes() {
        [] { return twoDispatches(Action::Kind::Interlude); }},
       {Dispatches, "a dispatch after six idle seconds",
        [] { return twoDispatches(Action::Kind::Idle); }},
+      {Dispatches, "a stream that the host has rewritten",
+       [] { return twoDispatches(Action::Kind::Rewrite); }},
       {Dispatches, "the stream changes a core's program", changeOfProgram},
   };
 }

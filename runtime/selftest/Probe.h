@@ -43,6 +43,8 @@ struct Action {
     Interlude,
     /// Nothing happens for long enough that the NPU suspends.
     Idle,
+    /// The host rewrites the words of stream 0 in which `stream` differs from it.
+    Rewrite,
   };
   Kind kind = Kind::Dispatch;
   size_t stream = 0;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <thread>
 
 namespace deploy::selftest {
@@ -34,6 +35,14 @@ public:
     }
   }
   double dispatch(size_t stream = 0) { return design->dispatch(stream, arguments); }
+  void rewriteAs(const Bytes &other) {
+    for (size_t at = 0; at < other.size(); at += sizeof(uint32_t)) {
+      uint32_t word = 0;
+      std::memcpy(&word, &other[at], sizeof word);
+      if (std::memcmp(&word, &trial.streams[0][at], sizeof word) != 0)
+        design->rewrite(0, at, word);
+    }
+  }
   std::span<const uint8_t> read(size_t buffer) {
     buffers[buffer]->syncFromDevice(0, trial.buffers[buffer].size());
     return buffers[buffer]->bytes();
@@ -126,6 +135,11 @@ void Tester::compare(const Trial &trial, Outcome &outcome) {
   for (const Action &action : trial.actions) {
     if (action.kind == Action::Kind::Interlude) {
       Loaded(driver, transferProbes().front().build()).dispatch();
+      continue;
+    }
+    if (action.kind == Action::Kind::Rewrite) {
+      for (Loaded *side : {&actual, &expected})
+        side->rewriteAs(trial.streams[action.stream]);
       continue;
     }
     if (action.kind == Action::Kind::Idle) {

@@ -12,8 +12,10 @@
 #include <xrt/xrt_kernel.h>
 
 #include <algorithm>
+#include <cstring>
 #include <dlfcn.h>
 #include <emmintrin.h>
+#include <set>
 
 namespace deploy::runtime {
 namespace {
@@ -146,12 +148,22 @@ public:
     if (buffers.size() > maxBuffers)
       throw InputError("the design takes {} buffers, not {}", maxBuffers, buffers.size());
     try {
-      return translateErrors("run the dispatch", [&] { return run(streams.at(stream), buffers); });
+      return translateErrors("run the dispatch", [&] {
+        xrt::bo &words = streams.at(stream);
+        if (rewritten.erase(stream) != 0)
+          syncFenced(words, XCL_BO_SYNC_BO_TO_DEVICE, 0, words.size());
+        return run(words, buffers);
+      });
     } catch (const DeviceError &) {
       // The context may be dead, and its cores stuck half way. A new one configures the array anew.
       kernel.reset();
       throw;
     }
+  }
+
+  void rewrite(size_t stream, size_t offsetBytes, uint32_t word) override {
+    std::memcpy(streams.at(stream).map<uint8_t *>() + offsetBytes, &word, sizeof word);
+    rewritten.insert(stream);
   }
 
 private:
@@ -196,6 +208,8 @@ private:
   /// It owns the hardware context. Empty after a failure.
   std::optional<xrt::kernel> kernel;
   std::vector<xrt::bo> streams;
+  /// Those whose new words the device has not been given yet.
+  std::set<size_t> rewritten;
 };
 
 class XrtDriver : public Driver {
@@ -229,6 +243,6 @@ std::shared_ptr<Driver> openNpu(const std::string &name, const std::string &pciA
 
 } // namespace
 
-extern "C" [[gnu::visibility("default")]] const Plugin deployXrtPlugin2 = {xrtVersion, openNpu};
+extern "C" [[gnu::visibility("default")]] const Plugin deployXrtPlugin3 = {xrtVersion, openNpu};
 
 } // namespace deploy::runtime

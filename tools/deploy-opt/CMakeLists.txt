@@ -1,13 +1,4 @@
-deploy_program(deploy-opt MLIR
-  SOURCES Main.cpp
-  LINK
-    MLIROptLib
-    MLIRTransforms
-    deploy-aie2p
-    deploy-kernel
-    deploy-midend
-    deploy-nn
-)
+deploy_program(deploy-opt MLIR SOURCES Main.cpp LINK MLIROptLib deploy-compiler)
 
 if(DEPLOY_BUILD_TESTS)
   add_test(NAME lit

@@ -31,7 +31,7 @@ public:
   Trace appendCommands(Page &page, int depth = 0) {
     Trace trace;
     for (int count = pick(0, 6); count > 0; --count) {
-      int kind = pick(0, depth < kernel::kMaxRepeatDepth ? 8 : 6);
+      int kind = pick(0, depth < 6 ? 8 : 6);
       llvm::append_range(trace, kind < 3    ? appendStart(page)
                                 : kind < 6  ? appendWait(page)
                                 : kind == 6 ? appendDefine(page)

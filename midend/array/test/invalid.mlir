@@ -51,13 +51,22 @@ array.layer sizes [4] {
 
 // -----
 
-%t = array.tensor scratch : memref<8xf32>
-// expected-error @+1 {{expected a tiling of 2 dimensions}}
-array.layer sizes [4, 2]
-    tiling <tile = [4], order = [0], rowDim = 0, rows = 1, columnDim = 0, columns = 1,
-            buffering = 2, resident = false, scriptBytes = 3072> {
-  %x = array.load %t offset 0 strides [2, 1] : memref<8xf32> -> f32
-  array.store %x, %t offset 0 strides [2, 1] : f32, memref<8xf32>
+// expected-error @+1 {{expected sizes that are not negative, and the constants in a resource}}
+array.buffers [0, 0, 0, 0, 0] constants dense<7> : tensor<4xui8>
+
+// -----
+
+// expected-error @+1 {{expected @nothing to be a kernel}}
+array.program [@nothing]
+
+// -----
+
+kernel.matmul @matmul int8
+array.phase attributes {cycles = 0, program = 0} {
+  array.script row 0 {
+    // expected-error @+1 {{expected @matmul to be a kernel with 1 operands}}
+    array.run @matmul sizes [2, 2, 4] operands [4096, 0, 0]
+  }
 }
 
 // -----

@@ -1,14 +1,16 @@
 // RUN: deploy-opt %s | deploy-opt | FileCheck %s
 // RUN: deploy-opt %s --mlir-print-op-generic | deploy-opt | FileCheck %s
 
-// CHECK: array.buffers [64, 32, 4, 0, 0] constants dense<7> : tensor<4xui8>
-array.buffers [64, 32, 4, 0, 0] constants dense<7> : tensor<4xui8>
+// CHECK: array.buffers [64, 32, 4, 0, 0] constants dense_resource<weights> : tensor<4xui8>
+array.buffers [64, 32, 4, 0, 0] constants dense_resource<weights> : tensor<4xui8>
+
+kernel.pack @copy bf16
 
 // CHECK-LABEL: @layers
-// CHECK: %[[IN:.+]] = array.tensor inputs border(1.000000e+00 : f32) at 256 : memref<32xf32>
+// CHECK: %[[IN:.+]] = array.tensor inputs border(1.000000e+00 : f32) : memref<32xf32>
 // CHECK: %[[OUT:.+]] = array.tensor outputs wide : memref<4xf32>
 // CHECK: array.bind %[[IN]] offset 0 shape [4, 8] strides [8, 1]
-// CHECK: array.layer sizes [4, 2, 8] precise tiling <tile = [4, 2, 8], order = [0, 1, 2], rowDim = 0
+// CHECK: array.layer sizes [4, 2, 8] precise {
 // CHECK: %[[A:.+]] = array.load %[[IN]] offset 0 strides [8, 0, 1] : memref<32xf32> -> f32
 // CHECK: %[[B:.+]] = array.load %{{.+}} offset 0 strides [0, 1, 2] : tensor<8x2xf32> -> f32
 // CHECK: %[[SUM:.+]] = array.contract %[[A]], %[[B]] over [2] : f32
@@ -16,12 +18,10 @@ array.buffers [64, 32, 4, 0, 0] constants dense<7> : tensor<4xui8>
 // CHECK: array.store %[[TOP]], %[[OUT]] offset 0 strides [1, 0, 0] {spill = 4 : i64}
 func.func @layers() {
   %weights = arith.constant dense<0.5> : tensor<8x2xf32>
-  %in = array.tensor inputs border(1.0 : f32) at 256 : memref<32xf32>
+  %in = array.tensor inputs border(1.0 : f32) : memref<32xf32>
   %out = array.tensor outputs wide : memref<4xf32>
   array.bind %in offset 0 shape [4, 8] strides [8, 1] : memref<32xf32>
-  array.layer sizes [4, 2, 8] precise
-      tiling <tile = [4, 2, 8], order = [0, 1, 2], rowDim = 0, rows = 1, columnDim = 1, columns = 1,
-              buffering = 2, resident = false, scriptBytes = 3072> {
+  array.layer sizes [4, 2, 8] precise {
     %a = array.load %in offset 0 strides [8, 0, 1] : memref<32xf32> -> f32
     %b = array.load %weights offset 0 strides [0, 1, 2] : tensor<8x2xf32> -> f32
     %sum = array.contract %a, %b over [2] : f32

@@ -1,0 +1,52 @@
+// Finds the words that the host must rewrite for the value of a run-time scalar.
+
+#include "backend/array/Scalars.h"
+
+#include "backend/array/Pages.h"
+#include "backend/array/Streams.h"
+#include "midend/tiles/ir/TileOps.h"
+
+#include "llvm/Support/Endian.h"
+
+using namespace mlir;
+
+namespace deploy::backend {
+
+/// `lower` and `upper` are the same bytes for the values `value` - 1 and `value`.
+static void compare(std::vector<bundle::Patch> &patches, std::optional<uint32_t> stream,
+                    ArrayRef<uint8_t> lower, ArrayRef<uint8_t> upper, int64_t value) {
+  using llvm::support::endian::read32le;
+  for (size_t at = 0; at + xdna::kWordBytes <= upper.size(); at += xdna::kWordBytes)
+    if (uint32_t word = read32le(&upper[at]), scale = word - read32le(&lower[at]); scale != 0)
+      patches.push_back({stream, at, word - scale * uint32_t(value), scale});
+}
+
+ScalarValues largestValuesIn(func::FuncOp function) {
+  ScalarValues values;
+  for (auto scalar : function.getOps<tile::ScalarOp>())
+    values[scalar.getName()] = int64_t(scalar.getMost());
+  return values;
+}
+
+std::vector<bundle::Scalar> findPatches(func::FuncOp function, ArrayRef<CoreProgram> programs,
+                                        ArrayRef<Dispatch> dispatches,
+                                        ArrayRef<uint8_t> constants) {
+  std::vector<bundle::Scalar> scalars;
+  for (auto op : function.getOps<tile::ScalarOp>()) {
+    auto most = int64_t(op.getMost());
+    bundle::Scalar &scalar = scalars.emplace_back(op.getName().str(), op.getLeast(), most);
+    ScalarValues values = largestValuesIn(function);
+    // A task cannot run more often than it does for the largest value.
+    values[op.getName()] = most - 1;
+    for (auto [index, lower] : llvm::enumerate(writeStreams(function, programs, values)))
+      compare(scalar.patches, index, lower.stream, dispatches[index].stream, most);
+    // A Repeat of one pass would be left out of its page, which has the same length otherwise.
+    values[op.getName()] = most + 1;
+    std::vector<uint8_t> upper = constants;
+    (void)writePages(function, programs, values, upper);
+    compare(scalar.patches, std::nullopt, constants, upper, most + 1);
+  }
+  return scalars;
+}
+
+} // namespace deploy::backend

@@ -1,0 +1,34 @@
+// Turns the errors of passes into exceptions that say whose fault they are.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Diagnostics.h"
+
+namespace deploy {
+
+class Failures {
+public:
+  /// Collects the context's errors for as long as it lives.
+  explicit Failures(mlir::MLIRContext &context);
+
+  /// Keeps a copy of a module at the stage `imported`, for a reproducer. It shares the weights.
+  void keep(mlir::ModuleOp module, bool highPrecision);
+
+  /// Throws InputError if each error was a refusal (midend/array/Refusal.h). Otherwise it writes a
+  /// reproducer to the folder for temporary files, and throws InternalError.
+  [[noreturn]] void raise() const;
+  /// The same for an exception that no part of the compiler is meant to throw.
+  [[noreturn]] void raise(const std::exception &unexpected);
+
+private:
+  void record(mlir::Diagnostic &diagnostic);
+  std::string writeReproducer() const;
+
+  mlir::ScopedDiagnosticHandler handler;
+  std::string errors;
+  bool isInternal = false;
+  mlir::OwningOpRef<mlir::ModuleOp> start;
+  bool isHighPrecision = false;
+};
+
+} // namespace deploy

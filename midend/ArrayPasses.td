@@ -1,0 +1,72 @@
+// The passes of the stages `layers` and `steps`, in the order that they run.
+
+include "mlir/Pass/PassBase.td"
+
+class ArrayPass<string name, string anchor = "::mlir::func::FuncOp"> : Pass<name, anchor> {
+  let dependentDialects = ["::deploy::array::ArrayDialect"];
+}
+
+def MergeProducts : ArrayPass<"array-merge-products"> {
+  let summary = "Makes one product of those that multiply one tensor by different constants";
+  let description = [{
+    Attention's three projections are such products. The merged one reads its input once, and is set
+    up once. A map that follows each of them alike, with constants of its own, is merged too.
+  }];
+}
+
+def FormLayers : ArrayPass<"array-form-layers"> {
+  let summary = "Gives each tensor a layout in DRAM, and makes a layer of each op that needs cores";
+  let description = [{
+    Needs nn ops without softmax, layer_norm and attention. Afterwards the function has neither
+    arguments nor results, but binds. A reshape, transposition, slice, concatenation or padding is
+    a layer only where no strided view can stand for it. An argument and a result with the same
+    `array.state` number become one tensor, and the last layers copy the result into it.
+  }];
+  let options = [Option<"precise", "precise", "bool", "false", "Make every layer precise">];
+}
+
+def FuseLayers : ArrayPass<"array-fuse-layers"> {
+  let summary = "Merges a layer into the one layer that reads its result";
+  let description = [{
+    Elementwise chains merge, then join the product before them, and what is left joins reductions
+    over the same rows. Afterwards every layer still has a tiling that fits a core.
+  }];
+}
+
+def SplitOperands : ArrayPass<"array-split-operands"> {
+  let summary = "Chooses the operands of products that are multiplied as two bfp16 parts";
+  let description = [{
+    Eight values share an exponent, so one large value costs its neighbours their bits. That is the
+    rule after a normalisation, where a few channels are far larger than the rest, and in attention,
+    where one weight often is. Those operands are split, and both in a precise layer or a sparse
+    product. It costs multiplications, but no bytes from DRAM unless the operand is a constant.
+  }];
+}
+
+def AssignStorage : ArrayPass<"array-assign-storage", "::mlir::ModuleOp"> {
+  let summary = "Widens the tensors that cannot or should not be stored in bf16 or 8 bits";
+  let description = [{
+    The DMA moves whole words, so a tensor with an access that starts or steps within a word gets a
+    word for each element. Afterwards any access can be made by descriptors alone.
+  }];
+}
+
+def GroupPixels : ArrayPass<"array-group-pixels", "::mlir::ModuleOp"> {
+  let summary = "Lets a convolution compute several pixels from one wider window, where that is faster";
+  let description = [{
+    Needs storage, and keeps to it. The windows of neighbouring pixels overlap, so a group fetches
+    fewer bytes than its members would alone, and multiplies more zeros (layers/PixelGroups.h). The
+    cost model chooses each group's size. The shapes of a model agree on the groups of large
+    weights, which they can then share.
+  }];
+  let dependentDialects = ["::deploy::tile::TileDialect"];
+}
+
+def SequenceTasks : ArrayPass<"array-sequence-tasks"> {
+  let summary = "Replaces tasks by the command processor's writes and waits";
+  let description = [{
+    Gives each task its descriptors, rewriting as few words as it can, and waits for the descriptors,
+    the room in the queue and the results that it needs. A phase's tasks are set up while the phase
+    before it runs. Afterwards each dispatch ends with every channel idle.
+  }];
+}

@@ -1,0 +1,109 @@
+// Lays a tile of a constant out as the cores want it.
+
+#include "midend/phases/ConstantTiles.h"
+
+#include "midend/kernel/Panels.h"
+#include "midend/nn/Constants.h"
+#include "xdna/numbers/Bf16.h"
+
+using namespace llvm;
+
+namespace deploy::tile {
+namespace {
+
+using kernel::kBlockSide;
+using kernel::Storage;
+
+struct Constant {
+  const Layout &layout;
+  const Indexing &indexing;
+  ArrayRef<int64_t> sizes;
+};
+
+/// Far enough below zero that a sum of offsets stays negative.
+constexpr int64_t kOutside = INT64_MIN / 4;
+
+/// For each position of an axis, what it adds to the index of the constant's element.
+std::vector<int64_t> offsetsAlong(const Axis &axis, const Constant &constant,
+                                  ArrayRef<int64_t> tile, ArrayRef<int64_t> origin) {
+  std::vector<int64_t> offsets = {0};
+  for (int64_t dim : axis.dims) {
+    std::vector<int64_t> inner;
+    for (int64_t outer : offsets)
+      for (int64_t index : seq(tile[dim]))
+        inner.push_back(outer >= 0 && origin[dim] + index < constant.sizes[dim]
+                            ? outer + index * constant.indexing.strides[dim]
+                            : kOutside);
+    offsets = std::move(inner);
+  }
+  offsets.resize(axis.padded(tile), axis.repeats ? 0 : kOutside);
+  return offsets;
+}
+
+/// The indices of a tile's elements, in row-major order of its axes; negative outside the constant.
+std::vector<int64_t> indicesOf(const Constant &constant, ArrayRef<int64_t> tile,
+                               ArrayRef<int64_t> origin) {
+  std::vector<int64_t> indices = {constant.indexing.offset};
+  for (auto [index, stride] : zip_equal(origin, constant.indexing.strides))
+    indices.front() += index * stride;
+  for (const Axis &axis : constant.layout.axes) {
+    std::vector<int64_t> offsets = offsetsAlong(axis, constant, tile, origin), inner;
+    inner.reserve(indices.size() * offsets.size());
+    for (int64_t outer : indices)
+      for (int64_t offset : offsets)
+        inner.push_back(outer + offset);
+    indices = std::move(inner);
+  }
+  return indices;
+}
+
+std::vector<uint8_t> encodePanel(const Constant &constant, const nn::ConstantData &data,
+                                 ArrayRef<int64_t> tile, ArrayRef<int64_t> origin) {
+  // The last panel along k is only as deep as the product will take it to be.
+  Shape extent(tile);
+  for (int64_t dim : constant.layout.axes[1].dims)
+    extent[dim] = std::min(tile[dim], constant.sizes[dim] - origin[dim]);
+  std::vector<int64_t> indices = indicesOf(constant, extent, origin);
+  std::vector<float> values(indices.size());
+  for (auto [value, index] : zip_equal(values, indices))
+    value = index < 0 ? 0 : data.at<float>(index);
+  return kernel::packPanel(values, constant.layout.axes[0].padded(extent) / kBlockSide,
+                           constant.layout.axes[1].padded(extent) / kBlockSide,
+                           constant.layout.encoding == Encoding::Panel ? kernel::PanelPart::High
+                                                                       : kernel::PanelPart::Low);
+}
+
+uint32_t bitsOf(const nn::ConstantData &data, int64_t index, Storage storage) {
+  if (!isFloat(storage))
+    return uint32_t(int32_t(data.number(index)));
+  float value = xdna::keepFiniteInBf16(data.at<float>(index));
+  return storage == Storage::BF16 ? xdna::toBf16(value) : std::bit_cast<uint32_t>(value);
+}
+
+} // namespace
+
+void encodeConstantTile(MutableArrayRef<uint8_t> bytes, const TiledNest &nest, const Action &load,
+                        ArrayRef<int64_t> origin) {
+  Constant constant{nest.flow.layoutOf(load), load.indexing, nest.flow.sizes};
+  nn::ConstantData data = *nn::ConstantData::of(load.tensor);
+  ArrayRef<int64_t> tile = nest.tiling.tile;
+  if (constant.layout.isPanel())
+    return void(copy(encodePanel(constant, data, tile, origin), bytes.begin()));
+
+  std::vector<int64_t> indices = indicesOf(constant, tile, origin);
+  int64_t width = elementBytes(constant.layout.storage),
+          lanes = constant.layout.axes.back().padded(tile);
+  int64_t rows = std::ssize(indices) / lanes;
+  for (int64_t row : seq(rows)) {
+    for (int64_t lane : seq(lanes)) {
+      int64_t place = row * lanes + lane, index = indices[place];
+      if (constant.layout.encoding == Encoding::Blocks)
+        place = (lane / kBlockSide * rows + row) * kBlockSide + lane % kBlockSide;
+      uint32_t bits = index < 0 ? 0 : bitsOf(data, index, constant.layout.storage);
+      for (int64_t byte : seq(width))
+        bytes[place * width + byte] = uint8_t(bits >> 8 * byte);
+    }
+  }
+}
+
+} // namespace deploy::tile

@@ -1,0 +1,122 @@
+// Lays the constants out in the order in which each stream carries their tiles.
+
+#include "midend/Passes.h"
+#include "midend/phases/ConstantTiles.h"
+#include "midend/tiles/model/Traffic.h"
+#include "support/Interrupt.h"
+
+#include "mlir/IR/AsmState.h"
+#include "llvm/Support/xxhash.h"
+
+#include <unordered_map>
+
+using namespace mlir;
+
+namespace deploy::tile {
+
+#define GEN_PASS_DEF_PACKCONSTANTS
+#include "midend/TilePasses.h.inc"
+
+namespace {
+
+using xdna::kWordBytes;
+
+/// Equal contents are kept once, so that streams, nests and a model's shapes share their weights.
+class ConstantPool {
+public:
+  /// The address of a copy of `bytes`.
+  int64_t add(ArrayRef<uint8_t> bytes) {
+    uint64_t hash = llvm::xxh3_64bits(bytes);
+    for (auto [_, address] : make_range(addressesByHash.equal_range(hash)))
+      if (ArrayRef(contents).drop_front(address).take_front(bytes.size()) == bytes)
+        return address;
+    int64_t address = alignUp(std::ssize(contents), kConstantAlignmentBytes);
+    contents.resize(address);
+    append_range(contents, bytes);
+    addressesByHash.emplace(hash, address);
+    return address;
+  }
+
+  std::vector<uint8_t> contents;
+
+private:
+  std::unordered_multimap<uint64_t, int64_t> addressesByHash;
+};
+
+/// Writes each tile that one stream carries of a constant.
+void encodeTiles(MutableArrayRef<uint8_t> bytes, const TiledNest &nest, const Action &load,
+                 const ConstantLayout::Place &place, int64_t stream) {
+  int64_t words = streamWordsOf(nest, load);
+  Shape step(nest.steps.size(), 0);
+  auto advance = [&] {
+    return any_of(seq(step.size()), [&](size_t dim) {
+      step[dim] = place.steps[dim] == 0 ? 0 : (step[dim] + 1) % nest.steps[dim];
+      return step[dim] != 0;
+    });
+  };
+  do {
+    int64_t start = std::inner_product(step.begin(), step.end(), place.steps.begin(), place.start);
+    for (int64_t slice : seq(nest.slicesOf(load)))
+      encodeConstantTile(bytes.slice((start + slice * words) * kWordBytes, words * kWordBytes),
+                         nest, load,
+                         nest.portOf(load) == Port::Row ? nest.origin(step, stream, 0)
+                                                        : nest.origin(step, slice, stream));
+  } while (advance());
+}
+
+void pack(const TiledNest &nest, Port port, ConstantPool &pool) {
+  ConstantLayout layout(nest, port);
+  if (layout.places.empty())
+    return;
+  Shape bases;
+  for (int64_t stream : seq(port == Port::Row ? nest.tiling.rows : nest.tiling.columns)) {
+    std::vector<uint8_t> bytes(layout.words * kWordBytes);
+    for (const auto &[action, place] : layout.places)
+      encodeTiles(bytes, nest, nest.flow.actions[action], place, stream);
+    bases.push_back(pool.add(bytes) / kWordBytes);
+  }
+  for (const auto &[action, place] : layout.places) {
+    auto load = cast<LoadOp>(nest.flow.actions[action].op);
+    Builder builder(load);
+    Shape starts = map_to_vector<6>(bases, [&](int64_t base) { return base + place.start; });
+    load.setPackedAttr(builder.getAttr<PackedAttr>(builder.getDenseI64ArrayAttr(starts),
+                                                   builder.getDenseI64ArrayAttr(place.steps)));
+  }
+}
+
+void addBuffers(ModuleOp module, std::vector<uint8_t> constants) {
+  auto contents = std::make_shared<std::vector<uint8_t>>(std::move(constants));
+  auto builder = OpBuilder::atBlockBegin(module.getBody());
+  auto type = RankedTensorType::get(std::ssize(*contents), builder.getIntegerType(8, false));
+  ArrayRef bytes(reinterpret_cast<const char *>(contents->data()), contents->size());
+  auto buffers = BuffersOp::create(
+      builder, module.getLoc(), Shape(xdna::kMaxBuffers, 0),
+      DenseResourceElementsAttr::get(type, "constants",
+                                     UnmanagedAsmResourceBlob::allocateWithAlign(
+                                         bytes, 1, [contents](void *, size_t, size_t) {})));
+  buffers.include(Buffer::Constants, std::ssize(bytes));
+}
+
+struct PackConstantsPass : impl::PackConstantsBase<PackConstantsPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(require(module, {.loops = true})))
+      return signalPassFailure();
+    for (BuffersOp earlier : make_early_inc_range(module.getOps<BuffersOp>()))
+      earlier.erase();
+    KernelModels kernels;
+    ConstantPool pool;
+    for (NestOp nest : nestsIn(module)) {
+      if (isInterrupted())
+        return signalPassFailure();
+      Dataflow flow(nest, kernels);
+      for (Port port : {Port::Row, Port::Column})
+        pack(TiledNest(flow), port, pool);
+    }
+    addBuffers(module, std::move(pool.contents));
+  }
+};
+
+} // namespace
+
+} // namespace deploy::tile

@@ -1,0 +1,36 @@
+// Software-pipelines a nest: moves the start of each load as far ahead as its buffer allows.
+#pragma once
+
+#include "midend/tiles/model/TiledNest.h"
+
+namespace deploy::tile {
+
+/// A command of a script, before it is given to a row of cores.
+struct Command {
+  enum class Kind : uint8_t { Start, Wait, Run, Repeat };
+  Kind kind = Kind::Run;
+  /// The action. Not for a Repeat.
+  int action = 0;
+  /// Start: which copy of the buffer. Run: an index into CoreSchedule::calls. Repeat: how often.
+  int64_t number = 0;
+  std::vector<Command> body;
+
+  bool operator==(const Command &) const = default;
+};
+
+/// Each load starts as soon as its buffer has a free copy and its channel has room, which is all
+/// that double buffering takes.
+///
+/// A loop is followed only until the state of the buffers and channels recurs. The steps since then
+/// become the body of a Repeat, and those before and after it are its prologue and its epilogue. So
+/// the work does not grow with the loops' counts.
+struct CoreSchedule {
+  /// The nest needs its waits and its addresses.
+  explicit CoreSchedule(const TiledNest &nest);
+
+  std::vector<kernel::Call> calls;
+  /// For each of the nest's stretches. Of one with a run-time count, these are for one step.
+  std::vector<std::vector<Command>> commands;
+};
+
+} // namespace deploy::tile

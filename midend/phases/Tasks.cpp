@@ -1,0 +1,316 @@
+// Makes the DMA tasks of the shims and the memory tiles for one nest.
+
+#include "midend/phases/Tasks.h"
+
+#include "midend/array/Fabric.h"
+#include "midend/kernel/Script.h"
+#include "midend/tiles/model/Folding.h"
+
+using namespace mlir;
+
+namespace deploy::tile {
+namespace {
+
+using fabric::kRingSlots;
+using xdna::kWordBytes;
+using xdna::TileKind;
+
+constexpr int64_t kMaxRuns = xdna::kMaxTaskRuns;
+
+/// A ring is a queue of words that knows nothing of tiles. This is how many it takes at a time.
+int64_t chooseChunkWords(int64_t words, int64_t slotWords) {
+  // With shorter ones, the locks would take longer than the words.
+  constexpr int64_t kShortestChunk = 64;
+  int64_t mostChunks = kMaxRuns * (1 + divideUp(words / slotWords, kMaxRuns));
+  // A divisor of the total needs no task for a remainder. After whole turns of the ring the
+  // descriptors' iteration is back at its start too, and the next phase need not rewrite it.
+  for (int64_t multiple : {kRingSlots, 1})
+    for (int64_t chunk = std::min(words, slotWords);
+         chunk >= std::min(words, kShortestChunk) && words <= chunk * mostChunks; --chunk)
+      if (words % (chunk * multiple) == 0)
+        return chunk;
+  return slotWords;
+}
+
+/// The cores' progress, then the progress of the stream. A memory tile is ready for words before
+/// its shim is asked for them.
+struct Order {
+  int64_t ticks, word;
+  bool isShim;
+  auto operator<=>(const Order &) const = default;
+};
+
+struct Task {
+  Order order;
+  ChannelAttr channel;
+  ArrayAttr chain;
+  int64_t runs = 1;
+  /// If set, it gives the runs.
+  ScalarTermAttr count;
+  bool isDependent = false, isUnobserved = false;
+};
+
+/// The part of a memory tile through which one stretch of an input stream passes.
+struct Ring {
+  xdna::TileId tile;
+  Port port;
+  int64_t firstWord, slotWords;
+  /// It feeds only idle cores.
+  bool isUnobserved;
+};
+
+class TaskBuilder {
+public:
+  TaskBuilder(PhaseOp phase, const TiledNest &nest, NestOp previous, BuffersOp buffers)
+      : b(ImplicitLocOpBuilder::atBlockEnd(phase.getLoc(), phase.getBody())), phase(phase),
+        nest(nest), op(nest.flow.op), staging(op.getStagingAttr()), previous(previous),
+        buffers(buffers) {}
+
+  LogicalResult run();
+
+private:
+  DescriptorAttr describe(const Move &move, const Transfer &transfer, TileKind kind);
+  void add(xdna::TileId tile, xdna::Channel channel, const Transfer &transfer, Order order,
+           bool isUnobserved = false);
+  void addAll(xdna::TileId tile, xdna::Channel channel, const Traffic &traffic,
+              int64_t longestChain, int64_t chunkWords = 0);
+  void addInput(Port port, int index);
+  int64_t addRing(const Ring &ring, const Traffic &traffic, ScalarOp count);
+  int64_t addReplays(const Ring &ring, const Traffic &fetched, const Traffic &sent);
+  void addOutput(int column);
+  void fail(const Twine &message) {
+    if (succeeded(std::exchange(status, failure())))
+      op.emitOpError(message);
+  }
+
+  ImplicitLocOpBuilder b;
+  PhaseOp phase;
+  const TiledNest &nest;
+  NestOp op;
+  StagingAttr staging;
+  NestOp previous;
+  BuffersOp buffers;
+  std::array<int64_t, xdna::kMaxBuffers> ends = {};
+  std::vector<Task> tasks;
+  LogicalResult status = success();
+};
+
+int64_t shiftWordsOf(const TiledNest &nest, const Action &copy) {
+  return copy.indexing.scalarStride * elementBytes(nest.flow.layoutOf(copy).storage) / kWordBytes;
+}
+
+DescriptorAttr TaskBuilder::describe(const Move &move, const Transfer &transfer, TileKind kind) {
+  int64_t end = (move.sweep.end() + (transfer.period - 1) * move.iteration) * kWordBytes, base = 0;
+  std::optional<Buffer> buffer;
+  ScalarTermAttr shift;
+  if (auto shards = move.copy ? move.copy->tensor.getDefiningOp<ShardsOp>() : nullptr) {
+    base = int64_t(*shards.getAddress());
+    if (move.sweep.offset < 0 || end > shards.getType().getBytes())
+      fail("has a column whose tiles do not lie wholly in its own shard");
+  } else if (move.copy) {
+    auto tensor = move.copy->tensor.getDefiningOp<TensorOp>();
+    std::tie(buffer, base) = std::pair(tensor.getBuffer(), int64_t(*tensor.getAddress()));
+    if (ScalarOp scalar = move.copy->scalar) {
+      shift = b.getAttr<ScalarTermAttr>(scalar.getNameAttr(),
+                                        shiftWordsOf(nest, *move.copy) * kWordBytes);
+      end += shift.getScale() * int64_t(scalar.getMost());
+      if (base + end > UINT32_MAX)
+        fail("has a run-time offset that reaches past 4 GiB");
+    }
+  } else if (kind == TileKind::Shim) {
+    buffer = Buffer::Constants;
+  }
+  if (buffer)
+    ends[static_cast<int>(*buffer)] = std::max(ends[static_cast<int>(*buffer)], base + end);
+  bool iterates = transfer.period > 1 && move.iteration != 0;
+  return b.getAttr<DescriptorAttr>(
+      buffer, base + move.sweep.offset * kWordBytes, move.sweep.words(),
+      move.sweep.fitTo(kind)->toAttribute(b.getContext()),
+      iterates ? b.getDenseI64ArrayAttr({transfer.period, move.iteration}) : nullptr, move.acquire,
+      move.release, shift);
+}
+
+void TaskBuilder::add(xdna::TileId tile, xdna::Channel channel, const Transfer &transfer,
+                      Order order, bool isUnobserved) {
+  Task task{.order = order,
+            .channel = ChannelAttr::get(b.getContext(), tile, channel),
+            .runs = transfer.period * transfer.repeats,
+            .isUnobserved = isUnobserved};
+  SmallVector<Attribute, 4> chain;
+  for (const Move &move : transfer.chain) {
+    chain.push_back(describe(move, transfer, tile.kind()));
+    auto load = move.copy ? dyn_cast<LoadOp>(move.copy->op) : nullptr;
+    task.isDependent |= load && previous && load.getAfter() == previous.getDone();
+    // No shim's token shows that a result has arrived in a memory tile.
+    task.isUnobserved |= move.copy && move.copy->isStore() && move.copy->isOnChip();
+  }
+  task.chain = b.getArrayAttr(chain);
+  if (ScalarOp count = transfer.scalar)
+    task.count =
+        b.getAttr<ScalarTermAttr>(count.getNameAttr(), task.runs / int64_t(count.getMost()));
+  tasks.push_back(task);
+}
+
+/// A chunk of a ring moves on only when it is full, so all tasks that fill it are due together.
+void TaskBuilder::addAll(xdna::TileId tile, xdna::Channel channel, const Traffic &traffic,
+                         int64_t longestChain, int64_t chunkWords) {
+  TaskLimits limits{tile.kind(), longestChain};
+  Traffic folded = fold(traffic, limits);
+  if (!canBeIssued(folded, limits))
+    return fail("has a loop with a run-time count whose copies are more than one task can repeat");
+  int64_t word = 0;
+  forEachTask(folded, limits, [&](const Transfer &task) {
+    int64_t due = chunkWords == 0 ? word : word / chunkWords * chunkWords;
+    add(tile, channel, task,
+        {ticksBefore(traffic, due), chunkWords == 0 ? 0 : due, tile.kind() == TileKind::Shim});
+    word += task.words();
+  });
+}
+
+/// Returns the words of a chunk.
+int64_t TaskBuilder::addRing(const Ring &ring, const Traffic &traffic, ScalarOp count) {
+  const fabric::InputPath &path = fabric::inputPath(ring.port);
+  fabric::LockPair locks = fabric::ringLocks(ring.port, staging.getParity());
+  int64_t words = wordsIn(traffic), chunk = chooseChunkWords(words, ring.slotWords);
+  if (count) {
+    int64_t each = words / int64_t(count.getMost());
+    for (chunk = std::min(each, ring.slotWords); each % chunk != 0;)
+      --chunk;
+    if (words / chunk > kMaxRuns)
+      fail("has a loop with a run-time count whose loads are more than one task of a ring passes");
+  }
+  auto pass = [&](int64_t first, int64_t length, int64_t runs) {
+    Sweep slot = Sweep::linear(ring.firstWord + first % kRingSlots * ring.slotWords, length);
+    Order order{ticksBefore(traffic, first * chunk), first * chunk, false};
+    for (bool drains : {false, true}) {
+      Move move{.sweep = slot,
+                .iteration = ring.slotWords,
+                .acquire = drains ? locks.full : locks.free,
+                .release = drains ? locks.free : locks.full};
+      add(ring.tile, drains ? path.drain : path.fill,
+          {.chain = {move}, .period = runs > 1 ? kRingSlots : 1}, order,
+          drains && ring.isUnobserved);
+      // A task may end anywhere in the ring.
+      tasks.back().runs = runs;
+      if (count)
+        tasks.back().count =
+            b.getAttr<ScalarTermAttr>(count.getNameAttr(), runs / int64_t(count.getMost()));
+    }
+  };
+  int64_t chunks = words / chunk;
+  for (int64_t first = 0; first < chunks; first += kMaxRuns)
+    pass(first, chunk, std::min(kMaxRuns, chunks - first));
+  if (words % chunk != 0)
+    pass(chunks, words % chunk, 1);
+  return chunk;
+}
+
+/// A ring of one panel. The first pass waits for each slot, and the last one frees it for the next
+/// panel; those between need no locks. Returns the words of a slot.
+int64_t TaskBuilder::addReplays(const Ring &ring, const Traffic &fetched, const Traffic &sent) {
+  const fabric::InputPath &path = fabric::inputPath(ring.port);
+  auto [free, full] = fabric::ringLocks(ring.port, staging.getParity());
+  int64_t panelWords = ring.slotWords * kRingSlots, passes = nest.stepsOf(nest.replayed);
+  auto bySlots = [&](std::optional<int> acquire, std::optional<int> release) -> Transfer {
+    Move slot{nullptr, Sweep::linear(ring.firstWord, ring.slotWords), {}, ring.slotWords, acquire,
+              release};
+    return {.chain = {slot}, .period = kRingSlots};
+  };
+  for (int64_t panel : seq(wordsIn(fetched) / panelWords)) {
+    auto startOf = [&](int64_t pass) {
+      return Order{ticksBefore(sent, (panel * passes + pass) * panelWords), panel * panelWords,
+                   false};
+    };
+    add(ring.tile, path.fill, bySlots(free, full), startOf(0));
+    add(ring.tile, path.drain, bySlots(full, {}), startOf(0));
+    for (int64_t pass = 1; pass < passes - 1; pass += kMaxRuns)
+      add(ring.tile, path.drain,
+          {.chain = {Move{nullptr, Sweep::linear(ring.firstWord, panelWords)}},
+           .repeats = std::min(kMaxRuns, passes - 1 - pass)},
+          startOf(pass));
+    add(ring.tile, path.drain, bySlots({}, free), startOf(passes - 1));
+  }
+  return ring.slotWords;
+}
+
+void TaskBuilder::addInput(Port port, int index) {
+  bool isRow = port == Port::Row, isIdle = isRow && index >= nest.tiling.rows;
+  int column = isRow ? fabric::feederOfRow(index) : index;
+  const fabric::InputPath &path = fabric::inputPath(port);
+  SmallVector<Stretch, 1> stretches = nest.stretches();
+  int onChip = 0, inDram = 0;
+  for (const Action &load : nest.flow.actions)
+    if (load.isLoad() && nest.portOf(load) == port)
+      ++(load.isOnChip() ? onChip : inDram);
+  if (onChip > 0 && (isRow || inDram > 0))
+    return fail("expected shards to come on the column streams, and nothing from DRAM beside them");
+
+  // Nothing says in which slot a run-time count leaves the ring, so each stretch has a ring of its
+  // own.
+  int64_t slotWords = (isRow ? staging.getRowBytes() : staging.getColumnBytes()) / kWordBytes /
+                      kRingSlots / std::ssize(stretches);
+  Ring ring{xdna::memoryTile(column), port,
+            (isRow ? staging.getRowRing() : staging.getColumnRing()) / kWordBytes, slotWords,
+            isIdle};
+  for (Stretch &stretch : stretches) {
+    Traffic traffic = isIdle ? Traffic() : loadTraffic(nest, stretch, port, index);
+    if (isRow && &stretch == stretches.begin() && phase.getPage()) {
+      int64_t boot = phase.getBoots() ? kernel::kBootPageBytes : 0;
+      Sweep page = Sweep::linear(((*phase.getPage())[index] - boot) / kWordBytes,
+                                 (boot + int64_t(phase.getPageBytes())) / kWordBytes);
+      traffic.insert(traffic.begin(), {.chain = {Move{nullptr, page}}, .ticks = -1});
+    }
+    if (onChip > 0) {
+      addAll(ring.tile, path.drain, traffic, fabric::kMaxChain);
+    } else if (!traffic.empty()) {
+      int64_t chunk = !isRow && nest.replayed != 0
+                          ? addReplays(ring, traffic, loadTraffic(nest, stretch, port, index, true))
+                          : addRing(ring, traffic, stretch.count);
+      addAll(xdna::shimTile(column), path.shim, traffic, fabric::kMaxChain, chunk);
+    }
+    ring.firstWord += slotWords * kRingSlots;
+  }
+}
+
+void TaskBuilder::addOutput(int column) {
+  xdna::TileId tile = xdna::memoryTile(column);
+  // The join's chain has a descriptor for each row, and takes in at most two results.
+  int64_t stores =
+      count_if(nest.flow.actions, [](const Action &action) { return action.isStore(); });
+  int64_t longestJoin = xdna::kCoreRows * std::min<int64_t>(stores, 2);
+  for (Stretch stretch : nest.stretches()) {
+    for (int row : seq(int(nest.tiling.rows)))
+      addAll(tile, fabric::collectChannel(row), collectTraffic(nest, stretch, column, row, staging),
+             fabric::kMaxChain);
+    addAll(tile, fabric::kJoinChannel, joinTraffic(nest, stretch, column, staging), longestJoin);
+    addAll(xdna::shimTile(column), fabric::kShimOutputChannel, storeTraffic(nest, stretch, column),
+           fabric::kMaxChain);
+  }
+}
+
+LogicalResult TaskBuilder::run() {
+  for (int row : seq(xdna::kCoreRows))
+    addInput(Port::Row, row);
+  for (int column : seq(int(nest.tiling.columns))) {
+    addInput(Port::Column, column);
+    addOutput(column);
+  }
+  if (failed(status))
+    return failure();
+  for (auto [buffer, end] : enumerate(ends))
+    buffers.include(static_cast<Buffer>(buffer), end);
+  stable_sort(tasks, [](const Task &lhs, const Task &rhs) { return lhs.order < rhs.order; });
+  for (const Task &task : tasks)
+    TaskOp::create(b, task.channel, task.runs, task.chain, task.count, task.isDependent,
+                   task.isUnobserved);
+  return success();
+}
+
+} // namespace
+
+LogicalResult appendTasks(PhaseOp phase, const TiledNest &nest, NestOp previous,
+                          BuffersOp buffers) {
+  return TaskBuilder(phase, nest, previous, buffers).run();
+}
+
+} // namespace deploy::tile

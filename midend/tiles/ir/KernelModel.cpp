@@ -1,0 +1,303 @@
+// The model of each kernel that kernel/Kernel.td describes.
+
+#include "midend/tiles/ir/KernelModel.h"
+
+#include "midend/kernel/Body.h"
+#include "midend/kernel/Panels.h"
+
+using namespace mlir;
+
+namespace deploy::tile {
+namespace {
+
+using kernel::Call;
+using kernel::kBlockSide;
+using kernel::Storage;
+using Calls = SmallVector<Call, 1>;
+using Sizes = ArrayRef<int64_t>;
+using Wanted = std::optional<std::string>;
+
+constexpr int64_t kVectorBytes = kernel::kBlockAlignmentBytes;
+/// A call of kernel.clear or kernel.transpose with its command (docs/scripts.md), and a vector of a
+/// transposition: between the 1 of 8-bit blocks and the 1.5 of 16-bit ones, with bank conflicts.
+constexpr double kGridCallCycles = 40, kTransposeCyclesPerVector = 1.5;
+
+std::array<int64_t, 2> swapped(std::array<int64_t, 2> pair) { return {pair[1], pair[0]}; }
+
+Wanted unless(bool holds, const char *wanted) { return holds ? Wanted() : wanted; }
+
+bool isBlocks(const Layout &layout) { return layout.encoding == Encoding::Blocks; }
+
+/// Whether `to` has the axes of `from`, perhaps the other way round.
+bool hasAxesOf(const Layout &to, const Layout &from, bool isTransposed) {
+  return to.axes[0] == from.axes[isTransposed] && to.axes[1] == from.axes[!isTransposed];
+}
+
+/// Zeroes an operand from the end of k to the end of the blocks that the product takes. Eight
+/// values share an exponent, and whatever lies there might be huge, or NaN.
+struct ClearModel : KernelModel {
+  static bool isAlongRows(const CallSite &site) { return site.result().axes[1].dims != site.along; }
+  static const Axis &axisOf(const CallSite &site) { return site.result().axes[!isAlongRows(site)]; }
+
+  /// The bytes of a vector that lie at `start` or later within each `period`.
+  static uint64_t maskFrom(int64_t start, int64_t period) {
+    uint64_t mask = 0;
+    for (int64_t byte = 0; byte < kVectorBytes; ++byte)
+      mask |= uint64_t{byte % period >= start} << byte;
+    return mask;
+  }
+
+  Wanted whatItTakes(const CallSite &site) const override {
+    return unless(site.operands.size() == 1 && isBlocks(site.result()) &&
+                      axisOf(site).dims == site.along,
+                  "only a result, in blocks, along one of its axes");
+  }
+
+  Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
+    const Layout &buffer = site.result();
+    bool alongRows = isAlongRows(site);
+    int64_t element = elementBytes(buffer.storage), row = kBlockSide * element;
+    int64_t blockColumn = buffer.blockStrides(tile)[1];
+    Calls calls;
+    auto clear = [&](int64_t begin, int64_t end, uint64_t mask) {
+      if (begin < end)
+        calls.push_back(
+            {.sizes = {alongRows ? buffer.grid(tile)[1] : 1, (end - begin) / kVectorBytes, 1},
+             .operands = {{begin, {blockColumn, kVectorBytes}}},
+             .clearMask = mask});
+    };
+    int64_t valid = axisOf(site).extent(extent), unit = alongRows ? kVectorBytes : blockColumn;
+    int64_t perUnit = alongRows ? kVectorBytes / row : kBlockSide;
+    uint64_t partial = alongRows ? maskFrom(valid % perUnit * row, kVectorBytes)
+                                 : maskFrom(valid % perUnit * element, row);
+    clear(valid / perUnit * unit, divideUp(valid, perUnit) * unit, partial);
+    clear(divideUp(valid, perUnit) * unit, axisOf(site).padded(extent) / perUnit * unit,
+          ~uint64_t{0});
+    return calls;
+  }
+
+  double cycles(const CallSite &site, Sizes tile) const override {
+    return axisOf(site).extent(tile) == axisOf(site).padded(tile) ? 0 : 2 * kGridCallCycles;
+  }
+};
+
+struct TransposeModel : KernelModel {
+  explicit TransposeModel(kernel::TransposeOp op) : bits(op.getBits()) {}
+
+  Wanted whatItTakes(const CallSite &site) const override {
+    return unless(site.operands.size() == 2 && all_of(site.operands, isBlocks) &&
+                      hasAxesOf(site.result(), site.operands[0], /*isTransposed=*/true) &&
+                      site.operands[0].storage == site.result().storage &&
+                      8 * elementBytes(site.result().storage) == bits,
+                  "blocks of its width, and gives the same with the axes swapped");
+  }
+
+  Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
+    auto [rows, columns] = site.operands[0].grid(extent);
+    return {{.sizes = {rows, columns, 1},
+             .operands = {{0, site.operands[0].blockStrides(tile)},
+                          {0, swapped(site.result().blockStrides(tile))}}}};
+  }
+
+  double cycles(const CallSite &site, Sizes tile) const override {
+    return kGridCallCycles +
+           kTransposeCyclesPerVector * double(site.result().bytes(tile)) / kVectorBytes;
+  }
+
+  int64_t bits;
+};
+
+struct PackModel : KernelModel {
+  explicit PackModel(kernel::PackOp op)
+      : source(op.getSource()), isTransposed(op.getTransposed()), isLow(op.getLow()) {}
+
+  Wanted whatItTakes(const CallSite &site) const override {
+    return unless(site.operands.size() == 2 && isBlocks(site.operands[0]) &&
+                      site.operands[0].storage == source &&
+                      site.result().encoding == (isLow ? Encoding::LowPanel : Encoding::Panel) &&
+                      hasAxesOf(site.result(), site.operands[0], isTransposed),
+                  "blocks of its source's type, and gives a panel of its part with their axes");
+  }
+
+  Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
+    auto [rows, depth] = site.result().grid(extent);
+    std::array<int64_t, 2> strides = site.operands[0].blockStrides(tile);
+    return {{.sizes = {rows, depth, 1},
+             .operands = {{0, isTransposed ? swapped(strides) : strides}, {}}}};
+  }
+
+  double cycles(const CallSite &site, Sizes tile) const override {
+    auto [rows, depth] = site.result().grid(tile);
+    return double(estimatePackCycles(source, isTransposed, rows, depth,
+                                     isLow ? kernel::PanelPart::Low : kernel::PanelPart::High));
+  }
+
+  Storage source;
+  bool isTransposed, isLow;
+};
+
+struct MatmulModel : KernelModel {
+  explicit MatmulModel(kernel::MatmulOp op) : isInt8(op.getElement() == kernel::MatmulType::Int8) {}
+
+  Wanted whatItTakes(const CallSite &site) const override {
+    auto isFactor = [&](const Layout &layout) {
+      return isInt8 ? isBlocks(layout) && elementBytes(layout.storage) == 1 : layout.isPanel();
+    };
+    if (site.operands.size() != 3 || !isFactor(site.operands[0]) || !isFactor(site.operands[1]) ||
+        !isBlocks(site.result()) || site.result().storage != (isInt8 ? Storage::I32 : Storage::F32))
+      return isInt8 ? "two operands in 8-bit blocks, and gives i32 blocks"
+                    : "two panels, and gives f32 blocks";
+    const Axis &m = site.result().axes[0], &n = site.result().axes[1];
+    const Axis &k = site.operands[0].axes[1];
+    constexpr int64_t kRows = kernel::kMatmulRowGranule * kBlockSide;
+    return unless(site.operands[0].axes[0] == m && site.operands[1].axes[isInt8] == n &&
+                      site.operands[1].axes[!isInt8] == k && m.granule % kRows == 0 &&
+                      n.granule % kRows == 0 &&
+                      k.granule % (kernel::kMatmulKGranule * kBlockSide) == 0,
+                  "axes m and n by 16, and k by 32, that its operands agree on");
+  }
+
+  Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
+    auto [m, n] = site.result().grid(extent);
+    Call call{.sizes = {m, n, site.operands[0].grid(extent)[1]},
+              .lhsSigned = site.operands[0].storage != Storage::U8,
+              .rhsSigned = site.operands[1].storage != Storage::U8};
+    for (const Layout &operand : site.operands)
+      call.operands.push_back({0, operand.blockStrides(tile)});
+    return {call};
+  }
+
+  double cycles(const CallSite &site, Sizes tile) const override {
+    auto [m, n] = site.result().grid(tile);
+    return double(
+        kernel::estimateMatmulCycles(m, n, site.operands[0].grid(tile)[1], /*accumulate=*/true));
+  }
+
+  /// It takes two blocks of each factor for four multiplications, and passes over its sums twice.
+  double accessRate(const CallSite &site, size_t operand, Sizes tile) const override {
+    return operand < 2 ? 0.5 : std::min(1.0, 2 * KernelModel::accessRate(site, operand, tile));
+  }
+
+  bool isProduct() const override { return true; }
+
+  bool isInt8;
+};
+
+class MapModel : public KernelModel {
+public:
+  explicit MapModel(kernel::MapOp op) : op(op) {}
+
+  Wanted whatItTakes(const CallSite &site) const override {
+    SmallVector<kernel::MapInput> inputs = op.getInputs();
+    if (site.operands.size() != inputs.size() + 1 ||
+        site.result().storage != op.getResultStorage() ||
+        !all_of(llvm::zip(inputs, site.operands),
+                [](auto pair) { return std::get<0>(pair).storage == std::get<1>(pair).storage; }))
+      return "a buffer of the declared type for each input and for its result";
+    if (all_of(site.operands, isBlocks))
+      return unless(op.getKind() == kernel::MapKind::Elementwise &&
+                        all_of(site.operands,
+                               [&](const Layout &layout) {
+                                 return all_of(seq(2), [&](int axis) {
+                                   return layout.axes[axis].repeats ||
+                                          layout.axes[axis] == site.result().axes[axis];
+                                 });
+                               }),
+                    "blocks only if it is elementwise, and with the axes of its result");
+    return unless(site.along.size() == 3 &&
+                      all_of(site.operands,
+                             [](const Layout &layout) {
+                               return layout.encoding == Encoding::Rows &&
+                                      layout.axes.back().granule % kernel::kMapLanes == 0;
+                             }),
+                  "only blocks, or only rows whose last axis is by 32, along three dimensions");
+  }
+
+  Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
+    Call call{.sizes = sizesOf(site, extent)};
+    for (const Layout &operand : site.operands) {
+      if (operand.encoding == Encoding::Rows)
+        call.operands.push_back(
+            {0, {operand.rowStride(site.along[0], tile), operand.rowStride(site.along[1], tile)}});
+      else if (call.sizes[0] == site.result().grid(extent)[0])
+        call.operands.push_back({0, operand.blockStrides(tile)});
+      else
+        call.operands.push_back({0, swapped(operand.blockStrides(tile))});
+    }
+    return {call};
+  }
+
+  double cycles(const CallSite &site, Sizes tile) const override {
+    if (!line)
+      line = fitLine();
+    auto [planes, rows, lanes] = sizesOf(site, tile);
+    const auto &[call, plane, row, vector] = *line;
+    auto vectors = double(divideUp(lanes, kernel::kMapLanes));
+    return call + double(planes) * (plane + double(rows) * (row + vectors * vector));
+  }
+
+private:
+  /// A block is one row of lanes, and the longer side of the grid is the inner loop.
+  static std::array<int64_t, 3> sizesOf(const CallSite &site, Sizes extent) {
+    if (isBlocks(site.result())) {
+      auto [least, most] = std::ranges::minmax(site.result().grid(extent));
+      return {least, most, kBlockSide * kBlockSide};
+    }
+    std::array<int64_t, 3> sizes;
+    for (auto [size, dim] : zip_equal(sizes, site.along))
+      size = dim < 0 ? 1 : extent[dim];
+    return sizes;
+  }
+
+  /// The cycles of a call, and of each of its planes, rows and vectors. The estimate itself is too
+  /// slow to ask for each tiling that is tried.
+  std::array<double, 4> fitLine() const {
+    constexpr int64_t kSpan = 32, kLanes = kernel::kMapLanes;
+    auto least = double(estimateMapCycles(op, {1, 1, kLanes}));
+    auto slope = [&](std::array<int64_t, 3> sizes) {
+      return (double(estimateMapCycles(op, sizes)) - least) / kSpan;
+    };
+    double vector = slope({1, 1, (kSpan + 1) * kLanes}), row = slope({1, kSpan + 1, kLanes});
+    double plane = slope({kSpan + 1, 1, kLanes});
+    return {least - plane, plane - row, row - vector, vector};
+  }
+
+  mutable kernel::MapOp op;
+  mutable std::optional<std::array<double, 4>> line;
+};
+
+} // namespace
+
+CallSite CallSite::of(CallOp call) {
+  CallSite site{.along = Shape(call.getAlong().value_or(ArrayRef<int64_t>()))};
+  for (Value input : call.getInputs())
+    site.operands.push_back(allocOf(input).getLayout());
+  site.operands.push_back(allocOf(call.getResult()).getLayout());
+  return site;
+}
+
+double KernelModel::accessRate(const CallSite &site, size_t operand, Sizes tile) const {
+  return std::min(1.0,
+                  double(site.operands[operand].bytes(tile)) / kVectorBytes / cycles(site, tile));
+}
+
+std::unique_ptr<KernelModel> KernelModel::of(Operation *kernel) {
+  if (!kernel)
+    return nullptr;
+  return TypeSwitch<Operation *, std::unique_ptr<KernelModel>>(kernel)
+      .Case([](kernel::ClearOp) { return std::make_unique<ClearModel>(); })
+      .Case([](kernel::TransposeOp op) { return std::make_unique<TransposeModel>(op); })
+      .Case([](kernel::PackOp op) { return std::make_unique<PackModel>(op); })
+      .Case([](kernel::MatmulOp op) { return std::make_unique<MatmulModel>(op); })
+      .Case([](kernel::MapOp op) { return std::make_unique<MapModel>(op); })
+      .Default([](Operation *) { return nullptr; });
+}
+
+const KernelModel &KernelModels::of(CallOp call) {
+  std::unique_ptr<KernelModel> &model = models[call.getKernelAttr()];
+  if (!model)
+    model = KernelModel::of(SymbolTable::lookupNearestSymbolFrom(call, call.getKernelAttr()));
+  return *model;
+}
+
+} // namespace deploy::tile

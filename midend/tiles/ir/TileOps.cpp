@@ -1,0 +1,231 @@
+// The builders, accessors and verifiers of single ops. VerifyNest.cpp judges a nest as a whole.
+
+#include "midend/tiles/ir/TileOps.h"
+
+#include "midend/kernel/Panels.h"
+#include "midend/tiles/ir/KernelModel.h"
+
+using namespace mlir;
+
+namespace deploy::tile {
+
+using xdna::kWordBytes;
+
+static ArrayRef<int64_t> sizesAround(Operation *op) {
+  return op->getParentOfType<NestOp>().getSizes();
+}
+
+static LogicalResult verifyDims(Operation *op, ArrayRef<int64_t> dims, int64_t lowest = 0) {
+  int64_t rank = std::ssize(sizesAround(op));
+  for (int64_t dim : dims)
+    if (dim < lowest || dim >= rank)
+      return op->emitOpError() << "expected a dimension below " << rank << ", found " << dim;
+  return success();
+}
+
+//===------------------------------------------------------------------------------------------===//
+// In a function
+//===------------------------------------------------------------------------------------------===//
+
+SmallVector<NestOp> nestsIn(Operation *root) {
+  SmallVector<NestOp> nests;
+  root->walk([&](NestOp nest) { nests.push_back(nest); });
+  return nests;
+}
+
+LogicalResult TensorOp::verify() {
+  if (getBuffer() == Buffer::Constants)
+    return emitOpError("cannot lie in the constants buffer, which holds what is packed");
+  if (getAddress().value_or(0) % kWordBytes != 0)
+    return emitOpError() << "expected the address of a word, found " << *getAddress();
+  if (TypedAttr border = getBorderAttr();
+      border &&
+      !(isFloat(getType().getStorage()) ? isa<FloatAttr>(border) && border.getType().isF32()
+                                        : isa<IntegerAttr>(border)))
+    return emitOpError("expected an f32 border for floats, and an integer for integers");
+  return success();
+}
+
+LogicalResult BindOp::verify() {
+  return verifyView(*this, getTensor().getType().getElements(), getOffset(), getShape(),
+                    getStrides());
+}
+
+LogicalResult ScalarOp::verify() {
+  if (getLeast() >= getMost() || getMost() > INT32_MAX)
+    return emitOpError("expected a range of at least two values, from 0 to below 2^31");
+  return success();
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Buffers
+//===------------------------------------------------------------------------------------------===//
+
+AllocOp allocOf(Value buffer) {
+  auto pick = buffer.getDefiningOp<PickOp>();
+  return (pick ? pick.getBuffer() : buffer).getDefiningOp<AllocOp>();
+}
+
+void AllocOp::build(OpBuilder &builder, OperationState &state, const Layout &layout) {
+  auto axes = map_to_vector(layout.axes, [&](const Axis &axis) -> Attribute {
+    return builder.getAttr<AxisAttr>(ArrayRef(axis.dims), axis.granule, axis.repeats);
+  });
+  state.getOrAddProperties<Properties>().axes = builder.getArrayAttr(axes);
+  state.addTypes(builder.getType<CoreType>(layout.storage, layout.encoding));
+}
+
+Layout AllocOp::getLayout() {
+  Layout layout{getType().getStorage(), getType().getEncoding()};
+  for (auto axis : getAxes().getAsRange<AxisAttr>())
+    layout.axes.push_back(
+        {llvm::to_vector<2>(axis.getDims()), axis.getGranule(), axis.getRepeats()});
+  return layout;
+}
+
+LogicalResult AllocOp::verify() {
+  Layout layout = getLayout();
+  bool isRows = layout.encoding == Encoding::Rows;
+  if (isRows ? layout.axes.empty() || layout.axes.size() > 3 : layout.axes.size() != 2)
+    return emitOpError() << "expected " << (isRows ? "one to three" : "two") << " axes, found "
+                         << layout.axes.size();
+  int64_t unit = isRows ? 1 : kernel::kBlockSide;
+  for (const Axis &axis : layout.axes) {
+    if (failed(verifyDims(*this, axis.dims)))
+      return failure();
+    if (axis.granule < 1 || axis.granule % unit != 0 || axis.granule > kMaxTileSide)
+      return emitOpError() << "expected each granule to be a positive multiple of " << unit
+                           << ", found " << axis.granule;
+  }
+  uint64_t copies = getCopies().value_or(1);
+  if (copies < 1 || copies > kMaxCopies || (getParts() && copies != kMaxCopies))
+    return emitOpError() << "expected " << (getParts() ? "2" : "1 or 2") << " copies, found "
+                         << copies;
+  if (getAddresses() && (!getCopies() || getAddresses()->size() != copies))
+    return emitOpError("expected an address for each copy");
+  return success();
+}
+
+LogicalResult AllocOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (getZeroed() && !symbols.lookupNearestSymbolFrom<kernel::ClearOp>(*this, getZeroedAttr()))
+    return emitOpError() << "expected " << getZeroedAttr() << " to be a kernel.clear";
+  return success();
+}
+
+LogicalResult PickOp::verify() {
+  auto alloc = getBuffer().getDefiningOp<AllocOp>();
+  scf::ForOp loop = scf::getForInductionVarOwner(getStep());
+  if (!alloc || !alloc.getParts() || !loop ||
+      getConstantIntValue(loop.getUpperBound()) != kMaxCopies)
+    return emitOpError("expected a buffer with parts, and the counter of a loop of two steps");
+  return success();
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Copies and calls
+//===------------------------------------------------------------------------------------------===//
+
+template <typename Op>
+static LogicalResult verifySteps(Op op) {
+  if (op.getStepDims().size() != op.getSteps().size() ||
+      !all_of(op.getSteps(), [](Value step) { return scf::getForInductionVarOwner(step); }))
+    return op.emitOpError("expected a loop's counter for each dimension after `at`");
+  return verifyDims(op, op.getStepDims());
+}
+
+/// The DMA moves words. So the runs of a narrow tensor lie side by side, and start on a word.
+static bool movesWords(const Indexing &indexing, const Layout &layout, ArrayRef<int64_t> sizes) {
+  int64_t perWord = kWordBytes / elementBytes(layout.storage);
+  if (perWord == 1)
+    return true;
+  ArrayRef<int64_t> lanes = layout.axes.back().dims;
+  if (lanes.empty() || indexing.offset % perWord != 0 || indexing.scalarStride % perWord != 0)
+    return false;
+  return all_of(seq(std::ssize(sizes)), [&](int64_t dim) {
+    int64_t stride = indexing.strides[dim];
+    return dim == lanes.back() ? stride == 1 : stride % perWord == 0;
+  });
+}
+
+template <typename Op>
+static LogicalResult verifyCopy(Op op) {
+  ArrayRef<int64_t> sizes = sizesAround(op);
+  std::optional<Indexing> indexing = Indexing::of(op.getMap());
+  if (!indexing || indexing->strides.size() != sizes.size() || indexing->scalarStride < 0)
+    return op.emitOpError() << "expected a map from " << sizes.size()
+                            << " dimensions to one sum of multiples";
+  auto scalar = op.getScalar() ? op.getScalar().template getDefiningOp<ScalarOp>() : nullptr;
+  Type type = op.getTensor().getType();
+  if (op.getMap().getNumSymbols() != unsigned(bool(op.getScalar())) ||
+      (op.getScalar() && (!scalar || !isa<DramType>(type))))
+    return op.emitOpError(
+        "expected a tile.scalar for the map's symbol, and only on a tensor in DRAM");
+  if (op.getAfter() && !op.getAfter().template getDefiningOp<NestOp>())
+    return op.emitOpError("expected to come after a nest");
+  AllocOp alloc = allocOf(op.getBuffer());
+  if (!alloc ||
+      !isa_and_present<TensorOp, ShardsOp, arith::ConstantOp>(op.getTensor().getDefiningOp()))
+    return op.emitOpError("expected a tensor or a constant of this function, and a tile.alloc");
+
+  Layout layout = alloc.getLayout();
+  int64_t elements = 0;
+  if (auto constant = dyn_cast<RankedTensorType>(type)) {
+    elements = constant.getNumElements();
+    if (constant.getElementType().isF32() != isFloat(layout.storage))
+      return op.emitOpError("expected floats in both the constant and the buffer, or in neither");
+  } else {
+    auto dram = dyn_cast<DramType>(type);
+    auto shards = dyn_cast<ShardsType>(type);
+    elements = dram ? dram.getElements() : shards.getElements() * xdna::kColumns;
+    if (layout.isPanel() || layout.storage != (dram ? dram.getStorage() : shards.getStorage()))
+      return op.emitOpError(
+          "expected the same elements on both sides, since the DMA converts none");
+    if (!movesWords(*indexing, layout, sizes))
+      return op.emitOpError("expected narrow elements to lie side by side along the buffer's last "
+                            "axis, in runs that start on a word");
+  }
+  int64_t furthest = scalar ? int64_t(scalar.getMost()) * indexing->scalarStride : 0;
+  return success(
+      succeeded(verifyView(op, elements - furthest, indexing->offset, sizes, indexing->strides)) &&
+      succeeded(verifySteps(op)));
+}
+
+LogicalResult LoadOp::verify() {
+  if (failed(verifyCopy(*this)))
+    return failure();
+  TilingAttr tiling = (*this)->getParentOfType<NestOp>().getTilingAttr();
+  if (PackedAttr packed = getPackedAttr()) {
+    bool byColumn = tiling && tiling.getColumnDim() >= 0 &&
+                    contains(Indexing::of(getMap())->dims(), tiling.getColumnDim());
+    if (!tiling || packed.getSteps().size() != getMap().getNumDims() ||
+        packed.getStarts().size() != (byColumn ? tiling.getColumns() : tiling.getRows()))
+      return emitOpError("expected a start for each stream, and a step for each dimension");
+  }
+  return success();
+}
+
+LogicalResult StoreOp::verify() { return verifyCopy(*this); }
+
+LogicalResult CallOp::verify() {
+  if (!all_of(getInputs(), allocOf) || !allocOf(getResult()))
+    return emitOpError("expected each buffer to come from a tile.alloc");
+  return success(succeeded(verifySteps(*this)) &&
+                 succeeded(verifyDims(*this, getAlong().value_or(ArrayRef<int64_t>()), -1)));
+}
+
+LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  std::unique_ptr<KernelModel> model =
+      KernelModel::of(symbols.lookupNearestSymbolFrom(*this, getKernelAttr()));
+  if (!model)
+    return emitOpError() << "expected " << getKernelAttr() << " to be a kernel";
+  if (std::optional<std::string> wanted = model->whatItTakes(CallSite::of(*this)))
+    return emitOpError() << "does not suit " << getKernelAttr() << ", which takes " << *wanted;
+  return success();
+}
+
+LogicalResult WaitOp::verify() {
+  if (!getToken().getDefiningOp<LoadOp>())
+    return emitOpError("expected the token of a load");
+  return success();
+}
+
+} // namespace deploy::tile

@@ -1,0 +1,26 @@
+// Plans a core's data memory for one nest.
+#pragma once
+
+#include "midend/tiles/model/TiledNest.h"
+
+namespace deploy::tile {
+
+/// Where a core drops the words of a stream that are meant for other cores.
+constexpr int64_t kSinkBytes = 1280;
+
+struct CoreMemory {
+  /// For each buffer, the address of each of its copies.
+  llvm::SmallVector<llvm::SmallVector<int64_t, 2>> addresses;
+  /// Only if a stream carries slices.
+  std::optional<int64_t> sink;
+};
+
+/// The bytes by which the buffers that are live together exceed a core's memory; not positive if
+/// they do not.
+int64_t excessCoreBytes(const TiledNest &nest);
+
+/// Temporaries that are never live together share memory. With `avoidStalls`, buffers that
+/// a kernel or the DMA uses at the same time go to different banks, as far as there are any.
+std::optional<CoreMemory> planCoreMemory(const TiledNest &nest, bool avoidStalls = true);
+
+} // namespace deploy::tile

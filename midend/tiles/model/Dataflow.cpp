@@ -1,0 +1,101 @@
+// An analysis of a tile.nest: its buffers, and the copies and calls that pass through them.
+
+#include "midend/tiles/model/Dataflow.h"
+
+using namespace mlir;
+
+namespace deploy::tile {
+
+template <typename Op>
+static void addCopy(Dataflow &flow, Op op) {
+  int index = flow.indexOf(op.getBuffer());
+  flow.buffers[index].copy = int(flow.actions.size());
+  Action &action = flow.actions.emplace_back();
+  action.kind = isa<LoadOp>(*op) ? Action::Kind::Load : Action::Kind::Store;
+  action.op = op;
+  action.buffers = {index};
+  action.tensor = op.getTensor();
+  action.indexing = *Indexing::of(op.getMap());
+  action.scalar = op.getScalar() ? op.getScalar().template getDefiningOp<ScalarOp>() : nullptr;
+  action.dims = flow.buffers[index].dims |= action.indexing.dims();
+}
+
+static void addCall(Dataflow &flow, CallOp op, KernelModels &kernels) {
+  Action &action = flow.actions.emplace_back();
+  action.op = op;
+  action.kernel = &kernels.of(op);
+  action.site = CallSite::of(op);
+  action.accumulates = op.getAccumulates();
+  for (Value input : op.getInputs())
+    action.buffers.push_back(flow.indexOf(input));
+  action.buffers.push_back(flow.indexOf(op.getResult()));
+
+  action.dims = action.accumulates ? flow.allDims() : 0;
+  for (int buffer : action.buffers)
+    action.dims |= flow.buffers[buffer].dims;
+  CoreBuffer &result = flow.buffers[action.buffers.back()];
+  result.gathers |= action.accumulates;
+  result.dims |= action.dims & ~(action.accumulates ? flow.streamed : 0);
+}
+
+/// A result that is broadcast varies along more dimensions than its inputs do, as its store shows.
+static void propagateBackwards(Dataflow &flow) {
+  llvm::SmallBitVector feedsSums(flow.buffers.size());
+  for (Action &action : reverse(flow.actions)) {
+    const CoreBuffer &result = flow.buffers[action.buffers.back()];
+    action.dims |= result.dims;
+    action.isEpilogue =
+        action.isStore() || !(action.accumulates || feedsSums[action.buffers.back()]);
+    if (!action.isEpilogue)
+      for (int buffer : action.buffers)
+        feedsSums.set(buffer);
+  }
+}
+
+Dataflow::Dataflow(NestOp nest, KernelModels &kernels)
+    : op(nest), costs(Target::of(nest).costs), sizes(nest.getSizes()),
+      streamed(toDimSet(nest.getReduces().value_or(ArrayRef<int64_t>()))),
+      whole(toDimSet(nest.getWhole().value_or(ArrayRef<int64_t>()))) {
+  nest.getBody()->walk<WalkOrder::PreOrder>([&](Operation *inner) {
+    TypeSwitch<Operation *>(inner)
+        .Case([&](AllocOp alloc) { buffers.push_back({alloc, alloc.getLayout()}); })
+        .Case<LoadOp, StoreOp>([&](auto copy) { addCopy(*this, copy); })
+        .Case([&](CallOp call) { addCall(*this, call, kernels); });
+  });
+  propagateBackwards(*this);
+}
+
+int Dataflow::indexOf(Value buffer) const {
+  return int(std::ranges::find(buffers, allocOf(buffer), &CoreBuffer::op) - buffers.begin());
+}
+
+const Action *Dataflow::product() const {
+  const Action *found = find_if(
+      actions, [](const Action &action) { return action.isCall() && action.kernel->isProduct(); });
+  return found == actions.end() ? nullptr : found;
+}
+
+Shape Dataflow::signature() const {
+  Shape signature = sizes;
+  auto add = [&](auto &&numbers) {
+    signature.push_back(std::ssize(numbers));
+    append_range(signature, numbers);
+  };
+  add(Shape{int64_t(streamed), int64_t(whole)});
+  for (const CoreBuffer &buffer : buffers) {
+    add(Shape{int64_t(buffer.layout.storage), int64_t(buffer.layout.encoding)});
+    for (const Axis &axis : buffer.layout.axes) {
+      add(axis.dims);
+      signature.append({axis.granule, axis.repeats});
+    }
+  }
+  for (const Action &action : actions) {
+    add(Shape{int64_t(action.kind), reinterpret_cast<intptr_t>(action.kernel), action.accumulates,
+              action.isConstant(), action.isOnChip()});
+    add(action.buffers);
+    add(action.isCall() ? action.site.along : action.indexing.strides);
+  }
+  return signature;
+}
+
+} // namespace deploy::tile

@@ -1,0 +1,77 @@
+// An analysis of a tile.nest: its buffers, and the copies and calls that pass through them.
+//
+// It holds nothing that the IR does not. It is there because the search tries thousands of tilings
+// on a nest, and cannot decode attributes for each.
+#pragma once
+
+#include "midend/array/Target.h"
+#include "midend/tiles/ir/KernelModel.h"
+
+namespace deploy::tile {
+
+/// A tile.alloc.
+struct CoreBuffer {
+  AllocOp op;
+  Layout layout;
+  /// The dimensions along which its contents vary.
+  DimSet dims = 0;
+  /// The action that loads or stores it, or -1 for a temporary.
+  int copy = -1;
+  /// A call adds to it over the steps of the reduced dimensions.
+  bool gathers = false;
+};
+
+/// A tile.load, a tile.store or a tile.call.
+struct Action {
+  enum class Kind : uint8_t { Load, Store, Call };
+
+  Kind kind = Kind::Call;
+  mlir::Operation *op = nullptr;
+  /// Indices of buffers. A copy has one, and a call has its inputs and then its result.
+  llvm::SmallVector<int, 4> buffers;
+  /// It is done again when the tile moves along one of these.
+  DimSet dims = 0;
+  /// It leads to no call that accumulates, so it can wait until the sums are complete.
+  bool isEpilogue = false;
+
+  const KernelModel *kernel = nullptr;
+  CallSite site;
+  bool accumulates = false;
+
+  mlir::Value tensor;
+  Indexing indexing;
+  ScalarOp scalar;
+
+  bool isCall() const { return kind == Kind::Call; }
+  bool isLoad() const { return kind == Kind::Load; }
+  bool isStore() const { return kind == Kind::Store; }
+  bool isConstant() const { return isLoad() && mlir::isa<mlir::TensorType>(tensor.getType()); }
+  bool isOnChip() const { return !isCall() && mlir::isa<ShardsType>(tensor.getType()); }
+};
+
+struct Dataflow {
+  Dataflow(NestOp nest, KernelModels &kernels);
+
+  NestOp op;
+  xdna::Costs costs;
+  Shape sizes;
+  /// The nest's `reduces` and `whole`.
+  DimSet streamed = 0, whole = 0;
+  llvm::SmallVector<CoreBuffer, 8> buffers;
+  /// In the order of the IR.
+  llvm::SmallVector<Action, 0> actions;
+
+  DimSet allDims() const { return dimBit(std::ssize(sizes)) - 1; }
+  DimSet reducedDims() const { return streamed | whole; }
+  int indexOf(mlir::Value buffer) const;
+  const Layout &layoutOf(const Action &copy) const { return buffers[copy.buffers[0]].layout; }
+  bool isLoaded(const CoreBuffer &buffer) const {
+    return buffer.copy >= 0 && actions[buffer.copy].isLoad();
+  }
+  /// The first call of a product, or null.
+  const Action *product() const;
+  /// Equal for nests that differ only in where their tensors lie and in what their constants hold.
+  Shape signature() const;
+};
+
+} // namespace deploy::tile

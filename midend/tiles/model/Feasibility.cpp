@@ -1,0 +1,91 @@
+// Whether the descriptors and the memory tiles can serve a tiled nest.
+
+#include "midend/tiles/model/Feasibility.h"
+
+#include "midend/kernel/Script.h"
+#include "midend/tiles/model/Sweeps.h"
+
+namespace deploy::tile {
+
+using xdna::kWordBytes;
+
+/// Each dimension of a result is trimmed in its last tile only.
+static bool canBeTrimmed(const TiledNest &nest, const Action &store) {
+  const Shape &tile = nest.tiling.tile;
+  TileWalk walk(nest, store);
+  Shape tiled = toDims(store.indexing.dims());
+  erase_if(tiled, [&](int64_t dim) { return tile[dim] == 1; });
+  return all_of(seq(dimBit(std::ssize(tiled))), [&](DimSet atEdge) {
+    Shape origin(tile.size(), 0);
+    for (int64_t which : toDims(atEdge))
+      origin[tiled[which]] =
+          alignUp(nest.flow.sizes[tiled[which]], tile[tiled[which]]) - tile[tiled[which]];
+    return walk.keptWords(origin).fitTo(xdna::TileKind::Memory).has_value();
+  });
+}
+
+static bool startsOnWords(const TiledNest &nest, const Action &copy) {
+  int64_t element = elementBytes(nest.flow.layoutOf(copy).storage);
+  return all_of(llvm::zip(nest.tiling.tile, nest.flow.sizes, copy.indexing.strides), [&](auto dim) {
+    auto [tile, size, stride] = dim;
+    return tile == size || tile * stride * element % kWordBytes == 0;
+  });
+}
+
+bool fitsDescriptors(const TiledNest &nest) {
+  int64_t descriptors = 0;
+  for (const Action &copy : nest.flow.actions) {
+    if (copy.isCall())
+      continue;
+    descriptors +=
+        nest.copiesOf(copy.buffers[0]) + int64_t(copy.isLoad() && nest.slicesOf(copy) > 1);
+    if (!copy.isConstant() &&
+        (!startsOnWords(nest, copy) || !TileWalk(nest, copy).inCore().fitTo(xdna::TileKind::Core) ||
+         (copy.isStore() && !canBeTrimmed(nest, copy))))
+      return false;
+  }
+  return descriptors <= kernel::kPageDescriptor;
+}
+
+StagingNeeds::StagingNeeds(const TiledNest &nest) {
+  int64_t result = 0, panel = 0;
+  for (auto [index, copy] : enumerate(nest.flow.actions)) {
+    if (copy.isCall())
+      continue;
+    int64_t bytes = streamWordsOf(nest, copy) * kWordBytes;
+    if (copy.isStore())
+      result = std::max(result, bytes);
+    else if (nest.portOf(copy) == Port::Column)
+      panel += bytes * nest.slicesOf(copy) * nest.runsOf(int(index));
+  }
+  outputSlotBytes = alignUp(result, outputSlotBytes);
+  if (nest.replayed != 0)
+    columnBytes = panel / nest.stepsOf(~nest.flow.reducedDims());
+  // A wider panel saves passes over the other operand, which is worth squeezing the rest for.
+  if (!fits()) {
+    outputSlotBytes = alignUp(result, kAlignment);
+    rowBytes /= 2;
+  }
+}
+
+bool StagingNeeds::fits() const {
+  return rowBytes + alignUp(columnBytes, kAlignment) + xdna::kCoreRows * outputSlotBytes <=
+         xdna::kMemoryTileLimits.memoryBytes;
+}
+
+bool canBeReplayed(const TiledNest &nest) {
+  const Dataflow &flow = nest.flow;
+  bool carries = false;
+  for (auto [index, load] : enumerate(flow.actions)) {
+    if (!load.isLoad() || nest.portOf(load) != Port::Column)
+      continue;
+    carries |= (load.dims & flow.streamed) != 0;
+    if (load.isOnChip() || nest.runsOf(int(index)) % nest.stepsOf(~flow.streamed) != 0)
+      return false;
+  }
+  StagingNeeds needs(nest);
+  return carries && nest.replayed == nest.repeatingDims() && needs.fits() &&
+         needs.columnBytes % (fabric::kRingSlots * kWordBytes) == 0;
+}
+
+} // namespace deploy::tile

@@ -1,0 +1,32 @@
+// Whether the descriptors and the memory tiles can serve a tiled nest.
+#pragma once
+
+#include "midend/array/Fabric.h"
+#include "midend/tiles/model/TiledNest.h"
+
+namespace deploy::tile {
+
+/// Whether a core has a descriptor for each copy of a buffer, and each tile's walk fits one, both
+/// there and where the memory tile trims it.
+bool fitsDescriptors(const TiledNest &nest);
+
+/// The sizes of the buffers in a memory tile. Nearly all nests have the default ones. They then
+/// find their buffers where the nests before them did, and fewer words of the descriptors change.
+struct StagingNeeds {
+  explicit StagingNeeds(const TiledNest &nest);
+
+  /// The rings of the two input streams. That of a replayed column stream holds one pass.
+  int64_t rowBytes = fabric::kRingSlots * fabric::kRingSlotBytes;
+  int64_t columnBytes = rowBytes;
+  /// For the results of each of the column's cores. Few tiles are larger than a bank of a core.
+  int64_t outputSlotBytes = xdna::kCoreBankBytes;
+
+  /// Of each buffer.
+  static constexpr int64_t kAlignment = 256;
+  bool fits() const;
+};
+
+/// Whether each step of the replayed loops brings the same whole panel, and a memory tile holds it.
+bool canBeReplayed(const TiledNest &nest);
+
+} // namespace deploy::tile

@@ -1,0 +1,168 @@
+// The sequences of words that DMA engines walk to move a tile.
+
+#include "midend/tiles/model/Sweeps.h"
+
+#include "midend/kernel/Panels.h"
+#include "xdna/array/Costs.h"
+
+using namespace mlir;
+
+namespace deploy::tile {
+
+using xdna::kWordBytes;
+
+Sweep Sweep::linear(int64_t offset, int64_t words) {
+  Sweep sweep{offset};
+  sweep.repeat(words, 1);
+  return sweep;
+}
+
+void Sweep::repeat(int64_t count, int64_t step) {
+  if (count == 1)
+    return;
+  if (!walks.empty() && walks.back().count * walks.back().step == step)
+    walks.back().count *= count;
+  else
+    walks.push_back({count, step});
+}
+
+int64_t Sweep::words() const {
+  int64_t product = 1;
+  for (Walk walk : walks)
+    product *= walk.count;
+  return product;
+}
+
+int64_t Sweep::end() const {
+  int64_t last = offset;
+  for (Walk walk : walks)
+    last += (walk.count - 1) * walk.step;
+  return last + 1;
+}
+
+std::optional<Sweep> Sweep::fitTo(xdna::TileKind kind) const {
+  const xdna::TileLimits &limits = xdna::limits(kind);
+  Sweep fitted{offset};
+  for (auto [index, original] : enumerate(walks)) {
+    Walk walk = original;
+    // Only the outermost walk may be of any length. A longer one inside is split by a factor.
+    while (index + 1 < walks.size() && walk.count > limits.maxDimensionSize) {
+      int64_t factor = limits.maxDimensionSize;
+      while (walk.count % factor != 0)
+        --factor;
+      if (factor == 1)
+        return std::nullopt;
+      fitted.walks.push_back({factor, walk.step});
+      walk = {walk.count / factor, walk.step * factor};
+    }
+    fitted.walks.push_back(walk);
+  }
+  auto stepFits = [&](Walk walk) { return fitsStep(kind, walk.step); };
+  if (std::ssize(fitted.walks) > limits.dimensions || !all_of(fitted.walks, stepFits) ||
+      words() > limits.maxLengthWords)
+    return std::nullopt;
+  return fitted;
+}
+
+DenseI64ArrayAttr Sweep::toAttribute(MLIRContext *context) const {
+  if (isLinear())
+    return nullptr;
+  SmallVector<int64_t, 8> pairs;
+  for (Walk walk : walks)
+    pairs.append({walk.count, walk.step});
+  return DenseI64ArrayAttr::get(context, pairs);
+}
+
+bool fitsStep(xdna::TileKind kind, int64_t words) {
+  // A shim can encode one step more, but is eight times slower with it.
+  int64_t most = kind == xdna::TileKind::Shim ? xdna::Costs::kDramLargeStepWords - 1
+                                              : xdna::limits(kind).maxStepWords;
+  return words >= 1 && words <= most;
+}
+
+TileWalk::TileWalk(const TiledNest &nest, const Action &copy)
+    : copy(copy), layout(nest.flow.layoutOf(copy)), sizes(nest.flow.sizes), tile(nest.tiling.tile),
+      perWord(kWordBytes / elementBytes(layout.storage)) {
+  for (const Axis &axis : reverse(layout.axes)) {
+    for (int64_t dim : reverse(axis.dims))
+      spans.push_back({dim, tile[dim]});
+    if (spans.empty())
+      spans.push_back({-1, 1});
+  }
+  if (layout.encoding == Encoding::Blocks) {
+    spans.front().count = alignUp(spans.front().count, kernel::kBlockSide);
+    return;
+  }
+  int64_t lanes = spans.front().dim;
+  stable_sort(spans, [&](Span lhs, Span rhs) {
+    return copy.indexing.strides[lhs.dim] < copy.indexing.strides[rhs.dim];
+  });
+  // A row that is too long for a dimension of the core's descriptor must join the next one.
+  Span &first = spans.front();
+  bool isLong = divideUp(first.count, perWord) > xdna::kCoreTileLimits.maxDimensionSize &&
+                any_of(drop_begin(spans), [](Span span) { return span.count > 1; });
+  if (first.dim == lanes && isLong)
+    first.count = layout.axes.back().padded(tile);
+}
+
+int64_t TileWalk::unitsOf(size_t span, int64_t elements) const {
+  return span == 0 ? divideUp(elements, perWord) : elements;
+}
+
+int64_t TileWalk::keptElements(const Span &span, ArrayRef<int64_t> origin) const {
+  if (!copy.isStore())
+    return span.count;
+  return span.dim < 0 ? 1 : std::min(tile[span.dim], sizes[span.dim] - origin[span.dim]);
+}
+
+int64_t TileWalk::streamWords() const {
+  int64_t words = 1;
+  for (auto [index, span] : enumerate(spans))
+    words *= unitsOf(index, span.count);
+  return words;
+}
+
+Sweep TileWalk::inCore() const {
+  Sweep sweep;
+  if (layout.encoding == Encoding::Blocks) {
+    int64_t rowWords = kernel::kBlockSide / perWord;
+    sweep.repeat(rowWords, 1);
+    sweep.repeat(divideUp(layout.axes[1].extent(tile), kernel::kBlockSide),
+                 layout.blockStrides(tile)[1] / kWordBytes);
+    sweep.repeat(layout.axes[0].extent(tile), rowWords);
+    return sweep;
+  }
+  for (auto [index, span] : enumerate(spans))
+    sweep.repeat(unitsOf(index, span.count),
+                 divideUp(layout.rowStride(span.dim, tile), kWordBytes));
+  return sweep;
+}
+
+Sweep TileWalk::inTensor(ArrayRef<int64_t> origin) const {
+  int64_t start = copy.indexing.offset;
+  for (auto [index, stride] : zip_equal(origin, copy.indexing.strides))
+    start += index * stride;
+  Sweep sweep{start / perWord};
+  for (auto [index, span] : enumerate(spans))
+    sweep.repeat(unitsOf(index, keptElements(span, origin)),
+                 span.dim < 0 ? 1 : divideUp(copy.indexing.strides[span.dim], perWord));
+  return sweep;
+}
+
+Sweep TileWalk::keptWords(ArrayRef<int64_t> origin) const {
+  Sweep sweep;
+  int64_t step = 1;
+  for (auto [index, span] : enumerate(spans)) {
+    sweep.repeat(unitsOf(index, keptElements(span, origin)), step);
+    step *= unitsOf(index, span.count);
+  }
+  return sweep;
+}
+
+int64_t streamWordsOf(const TiledNest &nest, const Action &copy) {
+  // The compiler lays a constant out as the core wants it.
+  return copy.isConstant() ? nest.flow.layoutOf(copy).bytes(nest.tiling.tile) / kWordBytes
+                           : TileWalk(nest, copy).streamWords();
+}
+
+} // namespace deploy::tile

@@ -1,0 +1,76 @@
+// The sequences of words that DMA engines walk to move a tile.
+#pragma once
+
+#include "midend/tiles/model/TiledNest.h"
+
+namespace deploy::tile {
+
+/// Everything counts words.
+struct Sweep {
+  struct Walk {
+    int64_t count, step;
+    bool operator==(const Walk &) const = default;
+  };
+
+  int64_t offset = 0;
+  /// Innermost first.
+  llvm::SmallVector<Walk, 5> walks;
+
+  bool operator==(const Sweep &) const = default;
+  static Sweep linear(int64_t offset, int64_t words);
+
+  /// Adds an outermost walk, which joins the one inside it if it can.
+  void repeat(int64_t count, int64_t step);
+  int64_t words() const;
+  /// One past the furthest word.
+  int64_t end() const;
+  bool isLinear() const { return walks.empty() || (walks.size() == 1 && walks[0].step == 1); }
+
+  /// The same words in walks that one descriptor of such a tile can hold, if there are any.
+  std::optional<Sweep> fitTo(xdna::TileKind kind) const;
+  /// As a descriptor's `dimensions`.
+  mlir::DenseI64ArrayAttr toAttribute(mlir::MLIRContext *context) const;
+};
+
+/// Whether a dimension or the iteration of a descriptor can step this far.
+bool fitsStep(xdna::TileKind kind, int64_t words);
+
+/// The order in which a tile of a tensor passes through the streams: that of DRAM, where long runs
+/// are cheap. The core's DMA puts the words where the kernels want them.
+///
+/// A load reads past the edge of its tensor, so that all tiles look alike; kernels ignore or clear
+/// what comes from there. A result is trimmed in the memory tile.
+class TileWalk {
+public:
+  TileWalk(const TiledNest &nest, const Action &copy);
+
+  int64_t streamWords() const;
+  /// From the start of the buffer.
+  Sweep inCore() const;
+  /// From the start of the tensor. For a result, only the words that are kept.
+  Sweep inTensor(ArrayRef<int64_t> origin) const;
+  /// The words of a result that are kept, among those that the core sends.
+  Sweep keptWords(ArrayRef<int64_t> origin) const;
+
+private:
+  /// A dimension of the nest, or none, with the number of its elements that pass.
+  struct Span {
+    int64_t dim, count;
+  };
+
+  /// The innermost span counts words from here on, and the others rows.
+  int64_t unitsOf(size_t span, int64_t elements) const;
+  int64_t keptElements(const Span &span, ArrayRef<int64_t> origin) const;
+
+  const Action &copy;
+  const Layout &layout;
+  ArrayRef<int64_t> sizes, tile;
+  int64_t perWord;
+  /// Innermost first.
+  llvm::SmallVector<Span, 3> spans;
+};
+
+/// The words of one tile of a copy on a stream.
+int64_t streamWordsOf(const TiledNest &nest, const Action &copy);
+
+} // namespace deploy::tile

@@ -1,0 +1,209 @@
+// A nest's actions within their loops: as a tiling would place them, or as the IR has them.
+
+#include "midend/tiles/model/TiledNest.h"
+
+using namespace mlir;
+
+namespace deploy::tile {
+
+TiledNest::TiledNest(const Dataflow &flow, Tiling chosen)
+    : flow(flow), tiling(std::move(chosen)), steps(tiling.stepsFor(flow.sizes)) {
+  Shape loops(make_filter_range(tiling.order, [&](int64_t dim) { return steps[dim] > 1; }));
+  DimSet reducing = toDimSet(loops) & flow.streamed;
+  if (reducing != 0 && !contains(reducing, loops.back()))
+    heldDim = loops.back();
+  replayed = tiling.resident ? repeatingDims() : 0;
+
+  // An action lies in the innermost loop along which it, or anything that it reads, changes. A
+  // resident panel is replayed whole, so the cores take even the parts again that they still have.
+  SmallVector<size_t, 16> depths, depthOfBuffer(flow.buffers.size());
+  for (const Action &action : flow.actions) {
+    DimSet dims = action.dims | (action.isLoad() && portOf(action) == Port::Column ? replayed : 0);
+    size_t depth = loops.size();
+    while (depth > 0 && !contains(dims, loops[depth - 1]))
+      --depth;
+    for (int buffer : action.buffers)
+      depth = std::max(depth, depthOfBuffer[buffer]);
+    depths.push_back(depth);
+    if (!action.accumulates)
+      depthOfBuffer[action.buffers.back()] = depth;
+  }
+
+  // An epilogue follows the reduction's loops. Held sums are done one by one, in their last steps.
+  size_t parallel = loops.size() - std::popcount(reducing);
+  size_t epilogueDepth = heldDim < 0 ? parallel : loops.size();
+  auto add = [&](size_t depth, bool isAfter) {
+    for (int index : seq(int(depths.size())))
+      if (depths[index] == depth &&
+          isAfter == (depth == epilogueDepth && flow.actions[index].isEpilogue))
+        program.push_back({Item::Kind::Action, index, isAfter && heldDim >= 0 ? reducing : 0});
+  };
+  for (size_t depth = 0; depth <= loops.size(); ++depth) {
+    add(depth, /*isAfter=*/false);
+    if (depth < loops.size())
+      program.push_back({Item::Kind::Loop, int(loops[depth])});
+  }
+  for (size_t depth = loops.size() + 1; depth-- > 0;) {
+    if (depth == epilogueDepth)
+      add(depth, /*isAfter=*/true);
+    if (depth > 0)
+      program.push_back({Item::Kind::End, int(loops[depth - 1])});
+  }
+  link();
+}
+
+TiledNest::TiledNest(const Dataflow &flow)
+    : flow(flow), tiling(Tiling::from(NestOp(flow.op).getTilingAttr())),
+      steps(tiling.stepsFor(flow.sizes)) {
+  read(*NestOp(flow.op).getBody(), 0);
+  link();
+}
+
+void TiledNest::read(Block &block, DimSet onlyInLast) {
+  auto add = [&](Item::Kind kind, int64_t subject) {
+    program.push_back({kind, int(subject), onlyInLast});
+  };
+  auto actionOf = [&](Operation *op) {
+    return std::ranges::find(flow.actions, op, &Action::op) - flow.actions.begin();
+  };
+  for (Operation &op : block) {
+    TypeSwitch<Operation *>(&op)
+        .Case<LoadOp, StoreOp, CallOp>([&](auto) { add(Item::Kind::Action, actionOf(&op)); })
+        .Case([&](AllocOp alloc) { add(Item::Kind::Alloc, flow.indexOf(alloc)); })
+        .Case([&](FreeOp free) { add(Item::Kind::Free, flow.indexOf(free.getBuffer())); })
+        .Case(
+            [&](WaitOp wait) { add(Item::Kind::Wait, actionOf(wait.getToken().getDefiningOp())); })
+        .Case([&](PickOp pick) { heldDim = dimOf(scf::getForInductionVarOwner(pick.getStep())); })
+        .Case([&](scf::IfOp guard) {
+          read(*guard.thenBlock(), onlyInLast | dimBit(dimOf(loopEndedBy(guard))));
+        })
+        .Case([&](scf::ForOp loop) {
+          int64_t dim = dimOf(loop);
+          replayed |= loop->hasAttr(kReplayedAttribute) ? dimBit(dim) : 0;
+          if (auto scalar = loop.getUpperBound().getDefiningOp<ScalarOp>())
+            counts.emplace_back(program.size(), scalar);
+          add(Item::Kind::Loop, dim);
+          read(*loop.getBody(), onlyInLast);
+          add(Item::Kind::End, dim);
+        });
+  }
+}
+
+void TiledNest::link() {
+  sites.resize(flow.actions.size());
+  SmallVector<int> open;
+  DimSet loops = 0, guard = 0;
+  int block = 0;
+  for (auto [index, item] : enumerate(program)) {
+    block += int(std::exchange(guard, item.onlyInLast) != item.onlyInLast);
+    if (item.kind == Item::Kind::Action) {
+      sites[item.subject] = {int(index), stepsOf(loops & ~item.onlyInLast), loops, block};
+    } else if (item.kind == Item::Kind::Loop || item.kind == Item::Kind::End) {
+      ++block;
+      loops ^= dimBit(item.subject);
+      if (item.kind == Item::Kind::Loop)
+        open.push_back(int(index));
+      else
+        program[item.partner = open.pop_back_val()].partner = int(index);
+    }
+  }
+}
+
+std::optional<std::pair<int, int>> TiledNest::spanOf(int buffer) const {
+  if (flow.buffers[buffer].copy >= 0)
+    return std::nullopt;
+  const Site *first = nullptr, *last = nullptr;
+  for (auto [action, site] : zip_equal(flow.actions, sites)) {
+    if (!is_contained(action.buffers, buffer))
+      continue;
+    first = first ? first : &site;
+    last = &site;
+    if (site.block != first->block || (action.accumulates && action.buffers.back() == buffer &&
+                                       (site.loops & flow.streamed) != 0))
+      return std::nullopt;
+  }
+  return first ? std::optional(std::pair(first->item, last->item)) : std::nullopt;
+}
+
+int64_t TiledNest::copiesOf(int index) const {
+  const CoreBuffer &buffer = flow.buffers[index];
+  if (std::optional<uint64_t> copies = AllocOp(buffer.op).getCopies())
+    return int64_t(*copies);
+  if (heldDim >= 0 && buffer.gathers)
+    return kMaxCopies;
+  if (buffer.copy < 0 || tiling.buffering == Buffering::Single || stepsOf(buffer.dims) == 1)
+    return 1;
+  if (tiling.buffering == Buffering::Paired)
+    return kMaxCopies;
+  bool isHeld = any_of(flow.actions, [&](const Action &action) {
+    bool isMainWork = action.accumulates || buffer.layout.encoding == Encoding::Rows;
+    return isMainWork && is_contained(ArrayRef(action.buffers).drop_back(), index);
+  });
+  return isHeld ? kMaxCopies : 1;
+}
+
+DimSet TiledNest::repeatingDims() const {
+  if (heldDim >= 0)
+    return 0;
+  DimSet carried = 0, repeating = 0;
+  for (const Action &action : flow.actions)
+    if (action.isLoad() && portOf(action) == Port::Column)
+      carried |= action.dims;
+  for (int64_t dim : reverse(tiling.order)) {
+    if (contains(flow.reducedDims(), dim) || steps[dim] == 1)
+      continue;
+    if (contains(carried, dim))
+      break;
+    repeating |= dimBit(dim);
+  }
+  return repeating;
+}
+
+int64_t TiledNest::stepsOf(DimSet dims) const {
+  int64_t product = 1;
+  for (dims &= flow.allDims(); dims != 0; dims &= dims - 1)
+    product *= steps[std::countr_zero(dims)];
+  return product;
+}
+
+SmallVector<Stretch, 1> TiledNest::stretches() const {
+  SmallVector<Stretch, 1> list;
+  int begin = 0;
+  for (auto [loop, count] : counts) {
+    list.push_back({begin, loop});
+    list.push_back({loop, begin = program[loop].partner + 1, count});
+  }
+  list.push_back({begin, int(program.size())});
+  return list;
+}
+
+Port TiledNest::portOf(const Action &copy) const {
+  if (copy.isStore())
+    return Port::Output;
+  return tiling.columnDim >= 0 && contains(copy.dims, tiling.columnDim) ? Port::Column : Port::Row;
+}
+
+int64_t TiledNest::slicesOf(const Action &copy) const {
+  bool differsByRow = tiling.rowDim >= 0 && contains(copy.dims, tiling.rowDim);
+  return copy.isStore() || (portOf(copy) == Port::Column && differsByRow) ? tiling.rows : 1;
+}
+
+Shape TiledNest::origin(ArrayRef<int64_t> step, int64_t row, int64_t column) const {
+  Shape index(step);
+  if (tiling.columnDim >= 0)
+    index[tiling.columnDim] = index[tiling.columnDim] * tiling.columns + column;
+  if (tiling.rowDim >= 0)
+    index[tiling.rowDim] = index[tiling.rowDim] * tiling.rows + row;
+  for (auto [position, size, tile] : zip_equal(index, flow.sizes, tiling.tile))
+    position = std::min(position, divideUp(size, tile) - 1) * tile;
+  return index;
+}
+
+Shape TiledNest::extentAt(ArrayRef<int64_t> step) const {
+  Shape extent = tiling.tile;
+  for (int64_t dim : toDims(flow.streamed))
+    extent[dim] = std::min(extent[dim], flow.sizes[dim] - step[dim] * extent[dim]);
+  return extent;
+}
+
+} // namespace deploy::tile
