@@ -3,6 +3,7 @@
 #include "frontend/Fold.h"
 
 #include "frontend/OnnxRuntime.h"
+#include "frontend/Protos.h"
 #include "support/Error.h"
 
 namespace deploy::frontend {
@@ -10,6 +11,8 @@ namespace deploy::frontend {
 // A result is stored if it is this small, or at most this many times the size of its inputs.
 constexpr int64_t kAlwaysFoldedBytes = 16 << 20;
 constexpr int64_t kMaxGrowth = 8;
+// The NPU takes a uniform tensor as one number, so a larger one is stored only for other folds.
+constexpr int64_t kAlwaysExpandedBytes = 256 << 10;
 // All results together may take this much, and kMaxGrowth times the model's weights.
 constexpr int64_t kBaseBudgetBytes = 256 << 20;
 // A second or so of ONNX Runtime's time.
@@ -72,6 +75,25 @@ static std::optional<Tensor> foldDirectly(Node &node) {
 Folder::Folder(const Model &model) : model(model), budgetBytes(kBaseBudgetBytes) {
   for (const auto &[name, tensor] : model.initializers)
     budgetBytes += kMaxGrowth * std::ssize(tensor.bytes);
+  const onnx::GraphProto &graph = model.proto.graph();
+  std::set<std::string> varying, mayFeedConstants;
+  for (const onnx::ValueInfoProto &input : graph.input())
+    varying.insert(input.name());
+  for (const onnx::NodeProto &node : graph.node()) {
+    bool varies =
+        node.op_type() != "Shape" && node.op_type() != "Size" &&
+        llvm::any_of(node.input(), [&](const auto &name) { return varying.contains(name); });
+    if (varies)
+      varying.insert(node.output().begin(), node.output().end());
+    (varies ? readOnlyAtRunTime : mayFeedConstants)
+        .insert(node.input().begin(), node.input().end());
+    for (std::string &name : capturedNames(node))
+      mayFeedConstants.insert(std::move(name));
+  }
+  for (const onnx::ValueInfoProto &output : graph.output())
+    mayFeedConstants.insert(output.name());
+  for (const std::string &name : mayFeedConstants)
+    readOnlyAtRunTime.erase(name);
 }
 
 /// How many elements a convolution or a pool reads for each that it writes; 1 for any other op.
@@ -118,6 +140,10 @@ bool Folder::isWorthStoring(const Node &node) const {
       return false;
     outputBytes += static_cast<int64_t>(result.expectedBytes());
   }
+  if (node.is("ConstantOfShape") && outputBytes > kAlwaysExpandedBytes &&
+      node.outputs.front()->elementType() == onnx::TensorProto::FLOAT &&
+      readOnlyAtRunTime.contains(node.proto.output(0)))
+    return false;
   return outputBytes <=
          std::min(budgetBytes, std::max(kAlwaysFoldedBytes, kMaxGrowth * inputBytes));
 }

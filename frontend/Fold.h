@@ -3,6 +3,8 @@
 
 #include "frontend/Graph.h"
 
+#include <set>
+
 namespace deploy::frontend {
 
 /// Whether the node gives the same outputs on every run, since it reads only constants.
@@ -21,6 +23,8 @@ private:
 
   const Model &model;
   int64_t budgetBytes;
+  /// The values whose every reader also takes something that depends on the inputs' data.
+  std::set<std::string> readOnlyAtRunTime;
   /// A model's layers repeat the same arithmetic on the same shapes.
   std::map<std::string, std::vector<Tensor>> resultsBySignature;
 };

@@ -1,4 +1,4 @@
-// Drives spilling, scheduling and allocation, and retreats step by step when registers run out.
+// Drives spilling, scheduling and allocation, and falls back step by step when registers run out.
 
 #include "backend/aie2p/Schedule.h"
 

@@ -110,8 +110,8 @@ def Kernel_MapOp : Kernel_Op<"map", [Symbol, IsolatedFromAbove]> {
 
     A reduction starts from its identity, or from the result's old value if the call accumulates.
 
-    Arithmetic is as precise as the result's storage type can show, and with `high` to about 14
-    bits whatever that type is (Precision.h). With `exact`, sums, products and quotients have all of
+    Arithmetic is as precise as the result's storage type can show, and with `high` to two bf16
+    parts whatever that type is (Precision.h). With `exact`, sums, products and quotients have all of
     f32's. A multiplication marked `fastmath<ninf>` need not handle infinite operands, and is shorter.
 
     ```mlir

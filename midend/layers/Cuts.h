@@ -22,7 +22,7 @@ struct Cut {
 /// The cuts in the order in which they run; the last is final.
 ///
 /// A value is kept in memory if it is reduced, if it is broadcast to more points than it has, or if
-/// several kernels need it and it is dear. Any other is computed where it is needed.
+/// several kernels need it and it is costly. Any other is computed where it is needed.
 llvm::SmallVector<Cut> cutBody(LayerOp layer, const Roles &roles);
 
 } // namespace deploy::array

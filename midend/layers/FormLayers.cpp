@@ -65,11 +65,13 @@ Value gatherConstant(OpBuilder &builder, const View &view) {
   nn::ConstantData source = *nn::ConstantData::of(view.source);
   auto type = source.type().clone(view.shape);
   int64_t width = type.getElementTypeBitWidth() / 8;
+  if (source.isSplat())
+    return arith::ConstantOp::create(builder, view.source.getLoc(),
+                                     DenseElementsAttr::getFromRawBuffer(type, source.bytes()));
   auto bytes = std::make_shared<std::vector<char>>();
   bytes->reserve(type.getNumElements() * width);
-  view.forEachOffset([&](int64_t offset) {
-    append_range(*bytes, source.bytes().slice(source.isSplat() ? 0 : offset * width, width));
-  });
+  view.forEachOffset(
+      [&](int64_t offset) { append_range(*bytes, source.bytes().slice(offset * width, width)); });
   return arith::ConstantOp::create(builder, view.source.getLoc(),
                                    nn::makeElements(type, *bytes, bytes));
 }

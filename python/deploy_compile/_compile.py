@@ -69,7 +69,7 @@ def compile(
         dims: Symbolic sizes by name. Several values for a name build several shapes.
         shapes: Whole shapes, by the name of the input.
         freeze: Arrays by name, or tensor files. They fix sizes, and the inputs that decide shapes.
-        precision: "high" keeps about 14 bits instead of 8, at a lower rate. "auto" raises only the
+        precision: "high" keeps about twice the 8 bits, at a lower rate. "auto" raises only the
             layers that the check needs to pass, and implies `check`.
         precise: Nodes or op types that get high precision in any case.
         cpu: Nodes or op types to run on the CPU.

@@ -95,7 +95,7 @@ void addCompileOptions(CLI::App &app, Command &command) {
               "Take sizes, and the inputs that decide shapes, from tensor files",
               [&](const std::string &file) { options.freeze.emplace_back(file); });
   addRepeated("--precision", "default|high|auto|NODE=high",
-              "high keeps about 14 bits instead of 8, at a lower rate; NODE may be an op type. "
+              "high keeps about twice the 8 bits, at a lower rate; NODE may be an op type. "
               "auto raises only the layers that the check needs to pass",
               [&](const std::string &text) { parsePrecision(text, command); });
   addRepeated("--cpu", "NODE|OP", "Run a node, or all nodes of an op type, on the CPU",
