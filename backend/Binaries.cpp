@@ -64,16 +64,28 @@ void describeTensors(func::FuncOp function, CompiledStep &step, Binaries &binari
           {*tensor.getAddress(), uint64_t(tensor.getType().getBytes()), borderPattern(tensor)});
 }
 
-LogicalResult checkSteps(func::FuncOp function, size_t programs) {
+/// Whether a phase has a script for each row, and its pages lie in the constants buffer.
+bool isWhole(array::PhaseOp phase, int64_t constantBytes) {
+  auto fits = [&](int64_t page) {
+    return page >= (phase.getBoots() ? kernel::kBootPageBytes : 0) &&
+           page + int64_t(phase.getPageBytes()) <= constantBytes;
+  };
+  return llvm::hasNItems(phase.getOps<array::ScriptOp>(), xdna::kCoreRows) &&
+         llvm::all_of(phase.getPage().value_or(ArrayRef<int64_t>()), fits);
+}
+
+LogicalResult checkSteps(func::FuncOp function, const Binaries &binaries) {
   bool isFirst = true;
   for (Operation &op : function.getOps()) {
     auto phase = dyn_cast<array::PhaseOp>(op);
     if (isa<tile::NestOp>(op) || (phase && !phase.getOps<array::TaskOp>().empty()))
       return op.emitOpError() << "needs --to-" << (phase ? "steps" : "phases") << " first";
     if (phase &&
-        (phase.getProgram() >= programs ||
+        (phase.getProgram() >= binaries.programCount ||
+         !isWhole(phase, std::ssize(binaries.constants)) ||
          (std::exchange(isFirst, false) && !(phase.getBeginsDispatch() && phase.getPage()))))
-      return op.emitOpError("expected one of the module's programs, and a dispatch that has begun");
+      return op.emitOpError(
+          "expected a program, four scripts and a page, in a dispatch that has begun");
   }
   return tile::require(function, {.addresses = true});
 }
@@ -101,7 +113,7 @@ FailureOr<Binaries> backend::writeBinaries(ModuleOp module, ArrayRef<CoreProgram
 
   for (auto function : module.getOps<func::FuncOp>()) {
     ScalarValues values = largestValuesIn(function);
-    if (failed(checkSteps(function, programs.size())) ||
+    if (failed(checkSteps(function, binaries)) ||
         failed(writePages(function, programs, values, binaries.constants)))
       return failure();
     CompiledStep &step = binaries.steps.emplace_back();

@@ -18,7 +18,7 @@ struct CompiledStep {
   /// One for each of the function's binds. Of `tensor`, only the shape is set.
   std::vector<bundle::Binding> inputs;
   std::vector<bundle::Binding> outputs;
-  std::vector<bundle::Scalar> scalars;
+  std::vector<bundle::RunTimeScalar> scalars;
   StepUsage usage;
 };
 

@@ -86,8 +86,6 @@ void CoreProgram::adopt(aie2p::Program linked) {
   }
 }
 
-bool CoreProgram::fitsInCore() const { return bytes.size() <= xdna::kProgramMemoryBytes; }
-
 int64_t CoreProgram::bytesFor(ArrayRef<Operation *> part) const {
   int64_t total = baseBytes;
   llvm::StringSet<> counted;

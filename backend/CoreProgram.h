@@ -31,7 +31,6 @@ public:
 
   /// For program memory, from address 0.
   const std::vector<uint8_t> &code() const { return bytes; }
-  bool fitsInCore() const;
   int64_t interpreterBytes() const { return baseBytes; }
   /// Maps that differ only in their constants share their code, and each reports all of it.
   int64_t kernelBytes(llvm::StringRef name) const { return kernels.at(name).bytes; }

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import deploy_compile as dc
 from zoo import Model, Zoo
-from zoo.catalog import CATALOG
+from zoo.catalog import BENCHMARKED, CATALOG
 from zoo.measure import Measurement, measure
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "models.md"
@@ -45,11 +45,14 @@ def load(path: Path) -> Results:
     return {key: row if isinstance(row, str) else Measurement(**row) for key, row in saved.items()}
 
 
-def rows(name: str, results: Results) -> list[str]:
+def rows(name: str, batch: int, results: Results) -> list[str]:
     lines = []
     for precision, result in results.items():
         title = CATALOG[name].title + (", `--precision high`" if precision == "high" else "")
-        lines.append(f"| {title} | {' | '.join(cells(result))} |")
+        row = cells(result)
+        if name in BENCHMARKED and (batch, precision) == (1, "default"):
+            row[4:6] = ["[†](performance.md#models)"] * 2
+        lines.append(f"| {title} | {' | '.join(row)} |")
     return lines
 
 
@@ -85,7 +88,7 @@ def results_table(zoo: Zoo, batch: int) -> list[str]:
     ]
     for name, entry in CATALOG.items():
         if batch == 1 or entry.recipe != "decoder":
-            measured = rows(name, load(results_path(zoo, name, batch)))
+            measured = rows(name, batch, load(results_path(zoo, name, batch)))
             measured = measured or rows_on_page(f"batch {batch}", name)
             lines += measured or [f"| {entry.title} |{' |' * 6} not measured |"]
     return lines
@@ -138,7 +141,7 @@ def main() -> int:
             if batch > 1 and model.entry.recipe == "decoder":
                 continue
             results = run(model, batch)
-            print(*rows(name, results), sep="\n", flush=True)
+            print(*rows(name, batch, results), sep="\n", flush=True)
             saved = json.dumps(results, default=dataclasses.asdict)
             results_path(zoo, name, batch).write_text(saved)
             *_, last = results.values()

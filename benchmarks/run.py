@@ -18,9 +18,8 @@ import onnx
 import onnxruntime
 import zoo
 from speed import layers
-from speed.measure import DRAM_BYTES_PER_US, LAUNCH_US, Result, count_work, measure
-
-MODELS = ["minilm", "bert-base", "resnet50", "resnet50-int8", "vit-b16"]
+from speed.measure import DRAM_BYTES_PER_US, LAUNCH_US, Result, count_work, measure, time_command
+from zoo.catalog import BENCHMARKED
 
 
 def table(*headings: str) -> None:
@@ -90,6 +89,18 @@ def large_layers(_: argparse.Namespace) -> None:
         is_compute_bound = work.floor_us > LAUNCH_US + work.dram_bytes / DRAM_BYTES_PER_US
         rate = f"{2e-6 * work.macs / us:.1f} TOPS" if is_compute_bound else f"{share:.0%} of DRAM's"
         row(layer.name, f"{us:,.0f}", f"{work.floor_us:,.0f}", f"{result.planned_us:,.0f}", rate)
+
+
+def many_tiles(_: argparse.Namespace) -> None:
+    """These take too long to emulate, so they are only compiled."""
+    table("layer", "bundle, MB", "compile, s", "peak memory, MB")
+    for layer in [layers.bf16_product(16384, 32768, 16384), layers.blur(2160, 3840, 31)]:
+        with tempfile.TemporaryDirectory() as name:
+            model = Path(name) / "model.onnx"
+            onnx.save(layer.model(), model)
+            seconds, peak = time_command(["deploy-compile", model, "--quiet", "--npu-only"])
+            size = sum(file.stat().st_size for file in model.with_suffix(".npu").iterdir())
+        row(layer.name, f"{size / 2**20:.0f}", f"{seconds:.1f}", f"{peak:.0f}")
 
 
 def random_shapes(_: argparse.Namespace) -> None:
@@ -187,6 +198,7 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], None]] = {
     "large": large_layers,
     "random": random_shapes,
     "models": models,
+    "tiles": many_tiles,
 }
 
 
@@ -196,8 +208,8 @@ def main() -> None:
     parser.add_argument(
         "--models",
         nargs="+",
-        default=MODELS,
-        choices=MODELS,
+        default=BENCHMARKED,
+        choices=BENCHMARKED,
         help="all but minilm are exported with PyTorch, which is installed for that",
     )
     parser.add_argument("--model-folder", type=Path, default=zoo.Zoo().folder)

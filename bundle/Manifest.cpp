@@ -85,7 +85,7 @@ private:
       validate(binding);
       use(binding.tensor.name);
     }
-    for (const Scalar &scalar : step.scalars) {
+    for (const RunTimeScalar &scalar : step.scalars) {
       use(scalar.name);
       for (const Patch &patch : scalar.patches)
         if (patch.offsetBytes % sizeof patch.base != 0 ||

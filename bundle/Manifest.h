@@ -82,7 +82,7 @@ struct Patch {
 };
 
 /// A value with one integer, which decides a loop's count or a copy's offset in a dispatch.
-struct Scalar {
+struct RunTimeScalar {
   std::string name;
   int64_t least = 0, most = 0;
   std::vector<Patch> patches;
@@ -94,7 +94,7 @@ struct NpuStep {
   std::vector<Stream> streams;
   std::vector<Binding> inputs;
   std::vector<Binding> outputs;
-  std::vector<Scalar> scalars;
+  std::vector<RunTimeScalar> scalars;
 };
 
 /// An ONNX model that ONNX Runtime runs. `inputs` and `outputs` are those of its graph. A value

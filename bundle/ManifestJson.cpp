@@ -166,14 +166,14 @@ static void from_json(const Input &json, Patch &patch) {
     patch.stream = json.at("stream").get<uint32_t>();
 }
 
-static void to_json(Json &json, const Scalar &scalar) {
+static void to_json(Json &json, const RunTimeScalar &scalar) {
   json = {{"name", scalar.name},
           {"least", scalar.least},
           {"most", scalar.most},
           {"patches", scalar.patches}};
 }
 
-static void from_json(const Input &json, Scalar &scalar) {
+static void from_json(const Input &json, RunTimeScalar &scalar) {
   json.at("name").get_to(scalar.name);
   json.at("least").get_to(scalar.least);
   json.at("most").get_to(scalar.most);

@@ -1,7 +1,8 @@
 add_subdirectory(report)
 
 deploy_library(deploy-compiler
-  SOURCES Assemble.cpp Audit.cpp Compile.cpp Draft.cpp Failures.cpp Passes.cpp State.cpp
+  SOURCES Assemble.cpp Audit.cpp Compile.cpp Draft.cpp Failures.cpp FormerPasses.cpp Passes.cpp
+          State.cpp Summary.cpp
   LINK deploy-backend deploy-check deploy-emulator deploy-evidence deploy-frontend deploy-host
        deploy-report)
 deploy_use_frontend_header(deploy-compiler)
@@ -19,5 +20,7 @@ deploy_unit_test(evidence-page-test SOURCES test/EvidencePageTest.cpp
 deploy_unit_test(failures-test MLIR SOURCES test/FailuresTest.cpp LINK MLIRParser deploy-compiler)
 if(DEPLOY_BUILD_TESTS)
   target_compile_definitions(evidence-page-test PRIVATE DEPLOY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_compile_definitions(failures-test PRIVATE DEPLOY_OPT="$<TARGET_FILE:deploy-opt>")
+  foreach(test evidence-page-test failures-test)
+    target_compile_definitions(${test} PRIVATE DEPLOY_OPT="$<TARGET_FILE:deploy-opt>")
+  endforeach()
 endif()

@@ -325,7 +325,11 @@ static auto compileTo(Stage last, const ModelSource &source, const CompileOption
   try {
     compilation.runTo(last, source);
     return finish(compilation);
-  } catch (const std::logic_error &unexpected) {
+  } catch (const std::runtime_error &) {
+    throw; // Our own errors, an interruption, or the system's.
+  } catch (const std::bad_alloc &) {
+    throw;
+  } catch (const std::exception &unexpected) {
     compilation.failures.raise(unexpected);
   }
 } catch (const InputError &error) {

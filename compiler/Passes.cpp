@@ -5,6 +5,7 @@
 #include "backend/aie2p/Passes.h"
 #include "backend/array/Programs.h"
 #include "compiler/Assemble.h"
+#include "compiler/FormerPasses.h"
 #include "midend/Pipeline.h"
 #include "midend/nn/Passes.h"
 #include "support/Error.h"
@@ -60,6 +61,7 @@ void registerPasses() {
   aie2p::registerAie2pPasses();
   registerPass([] { return backend::createAssignPrograms(); });
   PassRegistration<WriteBundle>();
+  registerFormerPasses();
 }
 
 void addAllPasses(OpPassManager &passes, bool highPrecision) {

@@ -69,4 +69,6 @@ def SequenceTasks : ArrayPass<"array-sequence-tasks"> {
     the room in the queue and the results that it needs. A phase's tasks are set up while the phase
     before it runs. Afterwards each dispatch ends with every channel idle.
   }];
+  let options = [Option<"reloadPrograms", "reload-programs", "bool", "false",
+                        "Begin each dispatch by loading its program, even if the module has only one">];
 }

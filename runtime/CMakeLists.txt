@@ -16,5 +16,7 @@ target_link_libraries(deploy-runtime-shared
 
 add_subdirectory(check)
 add_subdirectory(selftest)
+add_subdirectory(cli)
+add_subdirectory(commands)
 add_subdirectory(xrt)
 add_subdirectory(test)

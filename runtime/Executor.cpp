@@ -133,7 +133,7 @@ void Executor::loadNpuSteps(const Bundle &bundle) {
       if (streamIndices.try_emplace(stream.file, streams.size()).second)
         streams.push_back(bundle.read(stream.file));
   for (const NpuStep *step : steps)
-    for (const Scalar &scalar : step->scalars)
+    for (const RunTimeScalar &scalar : step->scalars)
       for (const Patch &word : scalar.patches)
         if (word.stream && word.offsetBytes / sizeof word.base >=
                                streams[streamIndices.at(step->streams[*word.stream].file)].size() /
@@ -215,7 +215,7 @@ void Executor::runStep(const Step &step, TensorMap &values, RunStatistics &stati
 
 void Executor::runOnNpu(const NpuStep &step, TensorMap &values, RunStatistics &statistics) {
   Stopwatch writing;
-  for (const Scalar &scalar : step.scalars)
+  for (const RunTimeScalar &scalar : step.scalars)
     patch(step, scalar, valueNamed(values, scalar.name));
   for (const Binding &binding : step.inputs)
     write(binding, valueNamed(values, binding.tensor.name));
@@ -233,7 +233,7 @@ void Executor::runOnNpu(const NpuStep &step, TensorMap &values, RunStatistics &s
   statistics.hostUs += reading.microseconds();
 }
 
-void Executor::patch(const NpuStep &step, const Scalar &scalar, const Tensor &tensor) {
+void Executor::patch(const NpuStep &step, const RunTimeScalar &scalar, const Tensor &tensor) {
   const Tensor integers = tensor.convert(ElementType::Int64);
   if (integers.size() != 1)
     throw InputError("{} has {} elements, and must have one", quote(scalar.name), integers.size());

@@ -36,7 +36,8 @@ private:
   void initialize(bundle::BufferId id, const Bytes &contents);
 
   void runOnNpu(const bundle::NpuStep &step, TensorMap &values, RunStatistics &statistics);
-  void patch(const bundle::NpuStep &step, const bundle::Scalar &scalar, const Tensor &tensor);
+  void patch(const bundle::NpuStep &step, const bundle::RunTimeScalar &scalar,
+             const Tensor &tensor);
   double dispatch(const bundle::Stream &stream);
   void write(const bundle::Binding &binding, const Tensor &tensor);
   Tensor read(const bundle::Binding &binding);

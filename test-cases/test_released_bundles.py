@@ -1,13 +1,15 @@
 """A bundle of each released format, as its compiler wrote it, still runs to the same outputs.
 
-Never regenerate an archive: a new format version gets a new one. Each holds `bundle/`, with a CPU
-step, an NPU step, borders and two shapes, and `inputs.npz` with ONNX Runtime's `outputs.npz`.
+Never regenerate an archive: a new format version gets a new one. Each holds `bundle/`, `inputs.npz`
+and the right `outputs.npz`. The first has a CPU step, an NPU step, borders and two shapes, and the
+second a run-time scalar.
 """
 
 import tarfile
 from pathlib import Path
 
 import deploy_compile as dc
+import numpy as np
 import pytest
 from harness import model_from, run
 
@@ -20,7 +22,7 @@ def test_a_released_bundle_runs(archive, tmp_path):
         files.extractall(tmp_path, filter="data")
     arguments = ["--inputs", tmp_path / "inputs.npz", "--expect", tmp_path / "outputs.npz"]
     printed = run("deploy-run", tmp_path / "bundle", *arguments, "--tolerance", 0.02)
-    assert printed.count("PASS") == 2
+    assert printed.count("PASS") == len(np.load(tmp_path / "outputs.npz"))
 
 
 def test_the_current_format_has_an_archive():

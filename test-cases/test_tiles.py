@@ -1,6 +1,7 @@
 """The tile level, end to end: printed IR gives the same bundle, and programs in tiles/ run right."""
 
 import json
+import re
 from pathlib import Path
 
 import deploy_compile as dc
@@ -174,3 +175,17 @@ def test_a_uniform_constant_is_not_expanded(check, depth):
     model = model_from(text)
     check(model, {"x": np.abs(normal(3, depth))})
     assert dc.compile(model).manifest["buffers"]["constants"]["bytes"] < depth * 4099 // 8
+
+
+@once
+@pytest.mark.parametrize(
+    ("dropped", "message"),
+    [
+        (r".*tile.bind result.*", "0 binds where its step has 2"),
+        (r"(?s)  func.func.*?\n  }", "0 functions for 1 steps"),
+    ],
+)
+def test_ir_that_no_longer_matches_its_manifest_is_refused(dropped, message, tmp_path):
+    (tmp_path / "model.mlir").write_text(re.sub(dropped, "", dc.emit(with_state(), "tiles")))
+    flags = [*FROM_TILES, f"--write-bundle=folder={tmp_path / 'model.npu'}"]
+    assert message in run("deploy-opt", tmp_path / "model.mlir", *flags, status=1)

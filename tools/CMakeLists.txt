@@ -1,4 +1,3 @@
-add_subdirectory(cli)
 add_subdirectory(deploy-run)
 if(DEPLOY_BUILD_COMPILER)
   add_subdirectory(deploy-compile)

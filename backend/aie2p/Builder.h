@@ -96,7 +96,6 @@ public:
   void setAccess(AccessOptions options) { access = options; }
   /// Applies to the instructions that follow: see `not_before` of aie2p.inst.
   void setNotBefore(std::optional<int> cycle) { notBefore = cycle; }
-  void setLocation(mlir::Location newLocation) { location = newLocation; }
 
   /// Loads the command's next word into a scalar register of any type, and steps over it.
   mlir::Value argument(llvm::StringRef type = "r");

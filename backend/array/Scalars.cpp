@@ -28,13 +28,14 @@ ScalarValues largestValuesIn(func::FuncOp function) {
   return values;
 }
 
-std::vector<bundle::Scalar> findPatches(func::FuncOp function, ArrayRef<CoreProgram> programs,
-                                        ArrayRef<Dispatch> dispatches,
-                                        ArrayRef<uint8_t> constants) {
-  std::vector<bundle::Scalar> scalars;
+std::vector<bundle::RunTimeScalar> findPatches(func::FuncOp function,
+                                               ArrayRef<CoreProgram> programs,
+                                               ArrayRef<Dispatch> dispatches,
+                                               ArrayRef<uint8_t> constants) {
+  std::vector<bundle::RunTimeScalar> scalars;
   for (auto op : function.getOps<tile::ScalarOp>()) {
     auto most = int64_t(op.getMost());
-    bundle::Scalar &scalar = scalars.emplace_back(op.getName().str(), op.getLeast(), most);
+    bundle::RunTimeScalar &scalar = scalars.emplace_back(op.getName().str(), op.getLeast(), most);
     ScalarValues values = largestValuesIn(function);
     // A task cannot run more often than it does for the largest value.
     values[op.getName()] = most - 1;

@@ -13,9 +13,9 @@ ScalarValues largestValuesIn(mlir::func::FuncOp function);
 
 /// Each such word is a linear function of one scalar. So writing the function again, for a
 /// neighbouring value, shows both where the words are and by how much they change.
-std::vector<bundle::Scalar> findPatches(mlir::func::FuncOp function,
-                                        llvm::ArrayRef<CoreProgram> programs,
-                                        llvm::ArrayRef<Dispatch> dispatches,
-                                        llvm::ArrayRef<uint8_t> constants);
+std::vector<bundle::RunTimeScalar> findPatches(mlir::func::FuncOp function,
+                                               llvm::ArrayRef<CoreProgram> programs,
+                                               llvm::ArrayRef<Dispatch> dispatches,
+                                               llvm::ArrayRef<uint8_t> constants);
 
 } // namespace deploy::backend

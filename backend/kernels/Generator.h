@@ -16,8 +16,6 @@
 
 namespace deploy::backend {
 
-constexpr llvm::StringLiteral kScriptPointer = "p7";
-
 /// The interpreter keeps its state in the rest of the memory below the script.
 constexpr int64_t kSpillBytes = kernel::kScriptAddress - 64;
 

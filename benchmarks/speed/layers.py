@@ -82,6 +82,17 @@ def bf16_convolution(side: int, channels: int, filters: int, window: int, stride
     return Layer(name, graph, Work(out * out * weights.size, dram_bytes), {"w": weights})
 
 
+def blur(height: int, width: int, window: int) -> Layer:
+    image, pad = f"bfloat16[1,3,{height},{width}]", window // 2
+    graph = f"""({image} x) => ({image} y) {{
+        y = Conv<group = 3, pads = [{pad},{pad},{pad},{pad}]>(x, w) }}"""
+    weights = _weights(3, 1, window, window)
+    work = Work(height * width * weights.size, 12 * height * width)
+    return Layer(
+        f"{window}x{window} depthwise blur of {width}x{height}", graph, work, {"w": weights}
+    )
+
+
 def random_layers(count: int, seed: int = 0) -> list[Layer]:
     """Products and convolutions by turns, with sizes spread evenly in their logarithms."""
     random = np.random.default_rng(seed)

@@ -58,7 +58,7 @@ sys.exit(status)
 """
 
 
-def _run(command: Sequence[str | Path]) -> tuple[float, float]:
+def time_command(command: Sequence[str | Path]) -> tuple[float, float]:
     """Returns the command's wall time in seconds, and its peak memory in MB."""
     process = subprocess.run(
         [sys.executable, "-c", _MEASURER, *command], stdout=subprocess.PIPE, text=True, check=False
@@ -83,19 +83,19 @@ def measure(
     """A result that differs from ONNX Runtime's, or under jitter, stops the benchmarks."""
     bundle, report = folder / "model.npu", folder / "report.json"
     command: list[str | Path] = ["deploy-compile", model, "-o", bundle, "--quiet", *flags]
-    compile_s, compile_mb = _run(command)
+    compile_s, compile_mb = time_command(command)
     running: list[str | Path] = ["--device", "emulator"]
     if inputs is not None:
         np.savez(folder / "inputs.npz", **inputs)
         running += ["--inputs", folder / "inputs.npz"]
-    _run([*command, "--check", *running])
+    time_command([*command, "--check", *running])
     steady, jittery = folder / "steady.npz", folder / "jittery.npz"
-    _run(["deploy-run", bundle, *running, "--json", report, "--outputs", steady])
-    _run(["deploy-run", bundle, *running, "--jitter=1", "--outputs", jittery])
+    time_command(["deploy-run", bundle, *running, "--json", report, "--outputs", steady])
+    time_command(["deploy-run", bundle, *running, "--jitter=1", "--outputs", jittery])
     if _contents(steady) != _contents(jittery):
         raise SystemExit(f"{model} gives other bits under jitter")
 
-    _run(["deploy-run", bundle, *running, "--costs=slow", "--json", folder / "slow.json"])
+    time_command(["deploy-run", bundle, *running, "--costs=slow", "--json", folder / "slow.json"])
     slow = json.loads((folder / "slow.json").read_text())["time_us"]
 
     manifest = json.loads((bundle / "manifest.json").read_text())

@@ -69,3 +69,6 @@ CATALOG = {
     ),
     "smollm2": Entry("SmolLM2-135M", "decoder", "prompt", "HuggingFaceTB/SmolLM2-135M", size=128),
 }
+
+# docs/performance.md gives the times of these, so docs/models.md does not.
+BENCHMARKED = ["minilm", "bert-base", "resnet50", "resnet50-int8", "vit-b16"]

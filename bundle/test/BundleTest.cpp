@@ -42,6 +42,38 @@ void expectRefusal(const char *pointer, const nlohmann::json &value, const char 
       << pointer;
 }
 
+TEST(ManifestTest, ScalarsMakeItFormatTwoAndTheirPatchesStayInBounds) {
+  Manifest manifest = parseManifest(formatOne());
+  Variant &variant = manifest.variants.front();
+  auto isNpu = [](const Step &step) { return std::holds_alternative<NpuStep>(step); };
+  auto &scalars = std::get<NpuStep>(*std::ranges::find_if(variant.steps, isNpu)).scalars;
+  scalars = {{variant.inputs.front().name, 1, 8, {{0, 16, 5, 7}, {std::nullopt, 0, 1, 2}}}};
+  std::string json = toJson(manifest);
+  EXPECT_EQ(nlohmann::json::parse(json)["format_version"], 2);
+  EXPECT_EQ(toJson(parseManifest(json)), json);
+  uint64_t end = manifest.buffer(BufferId::Constants).bytes;
+  for (const Patch &bad : {Patch{99, 0}, Patch{0, 2}, Patch{std::nullopt, end}}) {
+    scalars.front().patches = {bad};
+    EXPECT_THAT([&] { validate(manifest); }, ThrowsMessage<InputError>(HasSubstr("is no word of")));
+  }
+}
+
+TEST_F(BundleTest, GoesFromDiskToMemoryAndBackWithItsDigestsChecked) {
+  write({1, 2, 3});
+  Files files = Bundle(folder).files();
+  Bundle::fromFiles(files).save(parent.path() / "copy.npu");
+  EXPECT_EQ(Bundle(parent.path() / "copy.npu").files(), files);
+
+  files["weights.bin"] = {4};
+  EXPECT_THAT([&] { Bundle::fromFiles(files).read("weights.bin"); },
+              ThrowsMessage<InputError>(HasSubstr("SHA-256")));
+  files.erase("weights.bin");
+  EXPECT_THAT([&] { Bundle::fromFiles(files).save(folder); },
+              ThrowsMessage<InputError>(HasSubstr("is missing")));
+  EXPECT_THAT(Bundle(folder).read("weights.bin"), ElementsAre(1, 2, 3));
+  EXPECT_THAT([] { Bundle::fromFiles({}); }, ThrowsMessage<InputError>(HasSubstr("not a bundle")));
+}
+
 TEST(ManifestTest, KeepsEveryKeyOfFormatOne) {
   nlohmann::json original = nlohmann::json::parse(formatOne()).flatten();
   nlohmann::json rewritten = nlohmann::json::parse(toJson(parseManifest(formatOne()))).flatten();

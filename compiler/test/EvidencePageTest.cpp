@@ -116,6 +116,16 @@ Survey surveyModels() {
     survey.uses.merge(audit(bundle::Bundle(folder.path() / "model.npu")));
     survey.listings += emitStage(source, "tiles", options);
   }
+  for (const auto &program :
+       std::filesystem::directory_iterator(DEPLOY_SOURCE_DIR "/test-cases/tiles")) {
+    const std::filesystem::path bundle = folder.path() / "program.npu";
+    const std::string command =
+        std::format("'{}' '{}' --to-tiles --tile-assign-programs --to-phases --to-steps "
+                    "'--write-bundle=folder={}' -o /dev/null",
+                    DEPLOY_OPT, program.path().string(), bundle.string());
+    EXPECT_EQ(std::system(command.c_str()), 0) << command;
+    survey.uses.merge(audit(bundle::Bundle(bundle)));
+  }
   return survey;
 }
 

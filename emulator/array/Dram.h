@@ -28,7 +28,6 @@ public:
   }
   void detach() { buffers = {}; }
 
-  size_t bufferCount() const { return buffers.size(); }
   std::span<uint8_t> buffer(size_t index) const { return buffers[index]; }
 
   uint64_t addressOf(Place place) const {

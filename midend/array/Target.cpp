@@ -41,4 +41,6 @@ void Target::attachTo(ModuleOp module) const {
       settings.set(StringRef(field.name), builder.getF64FloatAttr(costs.*field.member));
   if (!settings.empty())
     module->setAttr(kTargetAttribute, settings.getDictionary(module.getContext()));
+  else
+    module->removeAttr(kTargetAttribute);
 }

@@ -20,7 +20,6 @@ constexpr int64_t kMatmulRowGranule = 2;
 /// In blocks: k of a product of either type, and of a panel, is a multiple of this. The FIFOs that
 /// move bfp16 come back into step with memory every eight blocks.
 constexpr int64_t kMatmulKGranule = 4;
-constexpr int64_t kMatmulMinK = kMatmulKGranule;
 
 /// Sizes are in blocks. The result is a multiple of 64.
 constexpr int64_t panelBytes(int64_t rows, int64_t k) { return rows * k * kBfp16BlockBytes; }

@@ -14,7 +14,7 @@ namespace {
 using kernel::kBlockSide;
 using kernel::Storage;
 
-struct Constant {
+struct ConstantView {
   const Layout &layout;
   const Indexing &indexing;
   ArrayRef<int64_t> sizes;
@@ -24,7 +24,7 @@ struct Constant {
 constexpr int64_t kOutside = INT64_MIN / 4;
 
 /// For each position of an axis, what it adds to the index of the constant's element.
-std::vector<int64_t> offsetsAlong(const Axis &axis, const Constant &constant,
+std::vector<int64_t> offsetsAlong(const Axis &axis, const ConstantView &constant,
                                   ArrayRef<int64_t> tile, ArrayRef<int64_t> origin) {
   std::vector<int64_t> offsets = {0};
   for (int64_t dim : axis.dims) {
@@ -41,7 +41,7 @@ std::vector<int64_t> offsetsAlong(const Axis &axis, const Constant &constant,
 }
 
 /// The indices of a tile's elements, in row-major order of its axes; negative outside the constant.
-std::vector<int64_t> indicesOf(const Constant &constant, ArrayRef<int64_t> tile,
+std::vector<int64_t> indicesOf(const ConstantView &constant, ArrayRef<int64_t> tile,
                                ArrayRef<int64_t> origin) {
   std::vector<int64_t> indices = {constant.indexing.offset};
   for (auto [index, stride] : zip_equal(origin, constant.indexing.strides))
@@ -57,7 +57,7 @@ std::vector<int64_t> indicesOf(const Constant &constant, ArrayRef<int64_t> tile,
   return indices;
 }
 
-std::vector<uint8_t> encodePanel(const Constant &constant, const nn::ConstantData &data,
+std::vector<uint8_t> encodePanel(const ConstantView &constant, const nn::ConstantData &data,
                                  ArrayRef<int64_t> tile, ArrayRef<int64_t> origin) {
   // The last panel along k is only as deep as the product will take it to be.
   Shape extent(tile);
@@ -84,7 +84,7 @@ uint32_t bitsOf(const nn::ConstantData &data, int64_t index, Storage storage) {
 
 void encodeConstantTile(MutableArrayRef<uint8_t> bytes, const TiledNest &nest, const Action &load,
                         ArrayRef<int64_t> origin) {
-  Constant constant{nest.flow.layoutOf(load), load.indexing, nest.flow.sizes};
+  ConstantView constant{nest.flow.layoutOf(load), load.indexing, nest.flow.sizes};
   nn::ConstantData data = *nn::ConstantData::of(load.tensor);
   ArrayRef<int64_t> tile = nest.tiling.tile;
   if (constant.layout.isPanel())

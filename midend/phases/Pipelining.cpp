@@ -9,10 +9,10 @@ using namespace llvm;
 namespace deploy::tile {
 namespace {
 
-using Commands = std::vector<Command>;
+using Commands = std::vector<CoreCommand>;
 
 /// A place in the program's execution.
-struct Cursor {
+struct Position {
   int item = 0;
   /// By dimension; 0 outside its loop.
   Shape step;
@@ -25,11 +25,11 @@ struct BufferState {
   std::array<bool, kMaxCopies> isTaken = {}, isWritten = {};
 };
 
-struct Channel {
+struct PortState {
   /// The action and the buffer's copy of each transfer that was started and not yet awaited.
   std::deque<std::pair<int, int64_t>> queue;
   /// At the next load to start.
-  Cursor cursor;
+  Position cursor;
   /// How many loads were started that the program has not reached.
   int64_t ahead = 0;
 };
@@ -46,7 +46,7 @@ void roll(Commands &commands, size_t begin, size_t end, int64_t times) {
     times *= 2;
   }
   commands.erase(commands.begin() + begin + 1, commands.begin() + end);
-  commands[begin] = {Command::Kind::Repeat, 0, times, std::move(body)};
+  commands[begin] = {CoreCommand::Kind::Repeat, 0, times, std::move(body)};
 }
 
 Commands rotated(Commands body, size_t first) {
@@ -86,12 +86,13 @@ Commands tidy(Commands commands) {
   // Fewer commands than this save less room than a Repeat costs time.
   constexpr size_t kFewestSaved = 4;
   for (size_t at = 0; at < commands.size(); ++at)
-    if (commands[at].kind == Command::Kind::Repeat)
+    if (commands[at].kind == CoreCommand::Kind::Repeat)
       at = extendRepeat(commands, at);
   Commands result;
   bool wroteOut = false;
-  for (Command &command : commands) {
-    bool hasLoops = any_of(command.body, [](const Command &inner) { return !inner.body.empty(); });
+  for (CoreCommand &command : commands) {
+    bool hasLoops =
+        any_of(command.body, [](const CoreCommand &inner) { return !inner.body.empty(); });
     if (command.body.empty() || (command.number > 1 && hasLoops) ||
         (command.number - 1) * command.body.size() >= kFewestSaved) {
       command.body = tidy(std::move(command.body));
@@ -115,7 +116,7 @@ public:
   Commands schedule(int begin, int end);
 
 private:
-  Channel &channelOf(Port port) { return channels[static_cast<int>(port)]; }
+  PortState &channelOf(Port port) { return channels[static_cast<int>(port)]; }
   bool isDue(const Item &item, ArrayRef<int64_t> at) const {
     return all_of(toDims(item.onlyInLast), [&](int64_t d) { return at[d] + 1 == nest.steps[d]; });
   }
@@ -157,7 +158,7 @@ private:
   std::vector<kernel::Call> &calls;
   std::map<Shape, std::pair<size_t, size_t>> knownCalls;
   SmallVector<BufferState> buffers;
-  std::array<Channel, 3> channels;
+  std::array<PortState, 3> channels;
   Shape step;
   /// No load past this item starts.
   int limit = 0;
@@ -197,11 +198,11 @@ bool Pipeliner::hasRoom(Port port, int action) {
 
 void Pipeliner::start(Port port, int action, int64_t copy) {
   channelOf(port).queue.emplace_back(action, copy);
-  commands.push_back({Command::Kind::Start, action, copy});
+  commands.push_back({CoreCommand::Kind::Start, action, copy});
 }
 
 void Pipeliner::awaitOldest(Port port) {
-  commands.push_back({Command::Kind::Wait, channelOf(port).queue.front().first});
+  commands.push_back({CoreCommand::Kind::Wait, channelOf(port).queue.front().first});
   channelOf(port).queue.pop_front();
 }
 
@@ -213,7 +214,7 @@ void Pipeliner::await(int action, int64_t copy) {
 
 void Pipeliner::startLoads() {
   for (Port port : {Port::Row, Port::Column}) {
-    for (Channel &channel = channelOf(port); channel.cursor.item < limit; seekLoad(port)) {
+    for (PortState &channel = channelOf(port); channel.cursor.item < limit; seekLoad(port)) {
       int action = nest.program[channel.cursor.item].subject;
       int index = flow.actions[action].buffers[0];
       BufferState &buffer = buffers[index];
@@ -254,7 +255,7 @@ void Pipeliner::runCall(int index) {
     known->second.second = calls.size();
   }
   for (size_t call : seq(known->second.first, known->second.second))
-    commands.push_back({Command::Kind::Run, index, int64_t(call)});
+    commands.push_back({CoreCommand::Kind::Run, index, int64_t(call)});
 }
 
 void Pipeliner::runAction(int index) {
@@ -302,7 +303,7 @@ void Pipeliner::runItems(int begin, int end) {
 
 /// Whether a port's cursor is in this very run of a loop, and moves on with its steps.
 bool Pipeliner::followsLoop(int loop, Port port) {
-  const Cursor &cursor = channelOf(port).cursor;
+  const Position &cursor = channelOf(port).cursor;
   if (cursor.item < loop || cursor.item > nest.program[loop].partner ||
       !loadsInEachStep(loop, port))
     return false;
@@ -322,7 +323,7 @@ Shape Pipeliner::stateIn(int loop) {
   }
   int dim = nest.program[loop].subject;
   for (Port port : {Port::Row, Port::Column, Port::Output}) {
-    const Channel &channel = channelOf(port);
+    const PortState &channel = channelOf(port);
     state.append({channel.ahead, std::ssize(channel.queue), channel.cursor.item});
     for (auto [action, copy] : channel.queue)
       state.append({action, copy});

@@ -6,16 +6,16 @@
 namespace deploy::tile {
 
 /// A command of a script, before it is given to a row of cores.
-struct Command {
+struct CoreCommand {
   enum class Kind : uint8_t { Start, Wait, Run, Repeat };
   Kind kind = Kind::Run;
   /// The action. Not for a Repeat.
   int action = 0;
   /// Start: which copy of the buffer. Run: an index into CoreSchedule::calls. Repeat: how often.
   int64_t number = 0;
-  std::vector<Command> body;
+  std::vector<CoreCommand> body;
 
-  bool operator==(const Command &) const = default;
+  bool operator==(const CoreCommand &) const = default;
 };
 
 /// Each load starts as soon as its buffer has a free copy and its channel has room, which is all
@@ -30,7 +30,7 @@ struct CoreSchedule {
 
   std::vector<kernel::Call> calls;
   /// For each of the nest's stretches. Of one with a run-time count, these are for one step.
-  std::vector<std::vector<Command>> commands;
+  std::vector<std::vector<CoreCommand>> commands;
 };
 
 } // namespace deploy::tile

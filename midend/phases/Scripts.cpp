@@ -45,7 +45,7 @@ private:
   void dropWords(Port port, int64_t words);
   void clearSpareRoom();
   void defineDescriptors();
-  void emit(ArrayRef<Command> commands);
+  void emit(ArrayRef<CoreCommand> commands);
   void emitWait(Port port, int64_t runs);
   void repeat(int64_t times, function_ref<void()> body, ScalarOp count = nullptr);
   /// A core takes each slice of a load, and sends only its own result.
@@ -115,15 +115,15 @@ void ScriptBuilder::emitWait(Port port, int64_t runs) {
     array::WaitOp::create(b, port, runs);
 }
 
-void ScriptBuilder::emit(ArrayRef<Command> commands) {
-  for (const Command &command : commands) {
+void ScriptBuilder::emit(ArrayRef<CoreCommand> commands) {
+  for (const CoreCommand &command : commands) {
     const Action &action = flow.actions[command.action];
-    if (command.kind == Command::Kind::Repeat) {
+    if (command.kind == CoreCommand::Kind::Repeat) {
       repeat(command.number, [&] { emit(command.body); });
-    } else if (command.kind == Command::Kind::Run) {
+    } else if (command.kind == CoreCommand::Kind::Run) {
       RunOp::create(b, cast<CallOp>(action.op).getKernelAttr().getAttr(),
                     schedule.calls[command.number]);
-    } else if (command.kind == Command::Kind::Wait) {
+    } else if (command.kind == CoreCommand::Kind::Wait) {
       emitWait(nest.portOf(action), slicesOf(action));
     } else {
       // The slices of the rows below land in the buffer too, and this row's overwrites them.

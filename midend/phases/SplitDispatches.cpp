@@ -61,6 +61,7 @@ void split(func::FuncOp function, KernelModels &kernels, int64_t rollCallAddress
       target.costs.toCycles(target.longestDispatchUs - target.costs.launchMicroseconds);
   Timeline planned{target.costs}, slow{xdna::kSlowCosts};
   llvm::MapVector<Value, Lifetime> lifetimes = lifetimesIn(function);
+  lifetimes.remove_if([](const auto &entry) { return !isa<ShardsType>(entry.first.getType()); });
   double dispatchCycles = 0;
   uint64_t program = 0;
   for (auto [index, op] : enumerate(nestsIn(function))) {
@@ -69,8 +70,7 @@ void split(func::FuncOp function, KernelModels &kernels, int64_t rollCallAddress
     double cycles = planned.cyclesOf(nest, !target.isConservative);
     // Another program's dispatch may come between two of ours, and overwrite the memory tiles.
     bool holdsShards = any_of(lifetimes, [now = int64_t(index)](const auto &entry) {
-      const auto &[tensor, lifetime] = entry;
-      return isa<ShardsType>(tensor.getType()) && lifetime.first < now && now <= lifetime.last;
+      return entry.second.first < now && now <= entry.second.last;
     });
     bool begins = index == 0 || (dispatchCycles + cycles > longestCycles && !holdsShards);
     dispatchCycles = (begins ? 0 : dispatchCycles) + cycles;

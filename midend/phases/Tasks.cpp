@@ -40,7 +40,7 @@ struct Order {
   auto operator<=>(const Order &) const = default;
 };
 
-struct Task {
+struct PendingTask {
   Order order;
   ChannelAttr channel;
   ArrayAttr chain;
@@ -91,7 +91,7 @@ private:
   NestOp previous;
   BuffersOp buffers;
   std::array<int64_t, xdna::kMaxBuffers> ends = {};
-  std::vector<Task> tasks;
+  std::vector<PendingTask> tasks;
   LogicalResult status = success();
 };
 
@@ -132,10 +132,10 @@ DescriptorAttr TaskBuilder::describe(const Move &move, const Transfer &transfer,
 
 void TaskBuilder::add(xdna::TileId tile, xdna::Channel channel, const Transfer &transfer,
                       Order order, bool isUnobserved) {
-  Task task{.order = order,
-            .channel = ChannelAttr::get(b.getContext(), tile, channel),
-            .runs = transfer.period * transfer.repeats,
-            .isUnobserved = isUnobserved};
+  PendingTask task{.order = order,
+                   .channel = ChannelAttr::get(b.getContext(), tile, channel),
+                   .runs = transfer.period * transfer.repeats,
+                   .isUnobserved = isUnobserved};
   SmallVector<Attribute, 4> chain;
   for (const Move &move : transfer.chain) {
     chain.push_back(describe(move, transfer, tile.kind()));
@@ -299,8 +299,9 @@ LogicalResult TaskBuilder::run() {
     return failure();
   for (auto [buffer, end] : enumerate(ends))
     buffers.include(static_cast<Buffer>(buffer), end);
-  stable_sort(tasks, [](const Task &lhs, const Task &rhs) { return lhs.order < rhs.order; });
-  for (const Task &task : tasks)
+  stable_sort(tasks,
+              [](const PendingTask &lhs, const PendingTask &rhs) { return lhs.order < rhs.order; });
+  for (const PendingTask &task : tasks)
     TaskOp::create(b, task.channel, task.runs, task.chain, task.count, task.isDependent,
                    task.isUnobserved);
   return success();

@@ -258,29 +258,36 @@ void Sequencer::add(PhaseOp phase, bool loadsProgram) {
     task.erase();
 }
 
+LogicalResult checkTasks(func::FuncOp function) {
+  if (!function.getOps<tile::NestOp>().empty() || !function.getOps<LayerOp>().empty())
+    return function.emitOpError("needs --tile-issue-tasks first");
+  for (PhaseOp phase : function.getOps<PhaseOp>()) {
+    for (TaskOp task : phase.getOps<TaskOp>()) {
+      ChannelAttr channel = task.getChannel();
+      int64_t links = std::ssize(task.getChain());
+      if (links == 0 ||
+          links > fabric::descriptorPool(channel.tile().kind(), channel.channel()).count)
+        return task.emitOpError(
+            "has a chain that is empty, or longer than its channel has descriptors");
+    }
+  }
+  return success();
+}
+
 struct SequenceTasksPass : array::impl::SequenceTasksBase<SequenceTasksPass> {
+  using Base::Base;
+
   void runOnOperation() override {
+    if (failed(checkTasks(getOperation())))
+      return signalPassFailure();
     SmallVector<PhaseOp> phases = to_vector(getOperation().getOps<PhaseOp>());
     bool isConservative = Target::of(getOperation()).isConservative;
     // With several programs, a dispatch may find any of them in the cores.
     auto programs = getOperation()->getParentOfType<ModuleOp>().getOps<ProgramOp>();
-    bool reloadPrograms = llvm::hasNItemsOrMore(programs, 2);
-    if (!tile::nestsIn(getOperation()).empty() || !getOperation().getOps<LayerOp>().empty()) {
-      getOperation().emitOpError("needs --tile-issue-tasks first");
-      return signalPassFailure();
-    }
-    for (PhaseOp phase : phases)
-      for (TaskOp task : phase.getOps<TaskOp>())
-        if (ChannelAttr channel = task.getChannel();
-            task.getChain().empty() ||
-            std::ssize(task.getChain()) >
-                fabric::descriptorPool(channel.tile().kind(), channel.channel()).count) {
-          task.emitOpError("has a chain that is empty, or longer than its channel has descriptors");
-          return signalPassFailure();
-        }
+    bool reloads = reloadPrograms || llvm::hasNItemsOrMore(programs, 2);
     Sequencer sequencer(isConservative);
     for (auto [index, phase] : enumerate(phases)) {
-      sequencer.add(phase, phase.getBoots() && (reloadPrograms || !phase.getBeginsDispatch()));
+      sequencer.add(phase, phase.getBoots() && (reloads || !phase.getBeginsDispatch()));
       if (index + 1 == phases.size() || phases[index + 1].getBeginsDispatch()) {
         auto builder = ImplicitLocOpBuilder::atBlockEnd(phase.getLoc(), phase.getBody());
         sequencer.finishPhases(builder);

@@ -138,9 +138,10 @@ SmallVector<Shape, 2> loopOrders(const Dataflow &flow, const Axes &axes) {
   return orders;
 }
 
-class Search {
+class TilingSearch {
 public:
-  Search(const Dataflow &flow, const std::optional<WeightTiling> &weights, TilingFilter accepts)
+  TilingSearch(const Dataflow &flow, const std::optional<WeightTiling> &weights,
+               TilingFilter accepts)
       : flow(flow), axes(flow), weights(weights), accepts(accepts), knobs(knobsOf(flow, axes)) {}
 
   /// A rough search tries only even numbers of rows, and powers of two of columns.
@@ -160,7 +161,7 @@ private:
 };
 
 /// Also chooses the buffering and the residency.
-double Search::costOf(Tiling &tiling, double toBeat) const {
+double TilingSearch::costOf(Tiling &tiling, double toBeat) const {
   // Commands are slow to count, and cannot make a winner of a tiling that is this far behind.
   constexpr double kWithinReach = 1.1;
   double worthCounting = std::min(toBeat, kWithinReach * bestCost);
@@ -193,7 +194,7 @@ double Search::costOf(Tiling &tiling, double toBeat) const {
 }
 
 /// Moves one or two sizes to their neighbours, for as long as that gains anything.
-void Search::descend(Tiling tiling) {
+void TilingSearch::descend(Tiling tiling) {
   if (leastCycles(flow, tiling) >= bestCost)
     return;
   std::optional<WeightTiling> own = WeightTiling::of(flow, tiling);
@@ -269,7 +270,7 @@ void Search::descend(Tiling tiling) {
     visit(Shape(knobs.size(), 0));
 }
 
-std::optional<Tiling> Search::run(int64_t scriptBytes, bool isRough) {
+std::optional<Tiling> TilingSearch::run(int64_t scriptBytes, bool isRough) {
   Tiling tiling{.tile = Shape(flow.sizes.size(), 1), .scriptBytes = scriptBytes};
   for (int64_t dim : toDims(flow.whole))
     tiling.tile[dim] = flow.sizes[dim];
@@ -335,11 +336,11 @@ std::optional<WeightTiling> WeightTiling::of(const Dataflow &flow, const Tiling 
 
 std::optional<Tiling> findTiling(const Dataflow &flow, int64_t scriptBytes,
                                  const std::optional<WeightTiling> &weights, TilingFilter accepts) {
-  return Search(flow, weights, accepts).run(scriptBytes, /*isRough=*/false);
+  return TilingSearch(flow, weights, accepts).run(scriptBytes, /*isRough=*/false);
 }
 
 std::optional<Tiling> findRoughTiling(const Dataflow &flow) {
-  return Search(flow, std::nullopt, nullptr).run(kUsualScriptBytes, /*isRough=*/true);
+  return TilingSearch(flow, std::nullopt, nullptr).run(kUsualScriptBytes, /*isRough=*/true);
 }
 
 } // namespace deploy::tile

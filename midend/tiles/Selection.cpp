@@ -31,10 +31,10 @@ Layout transposed(Layout layout) {
   return layout;
 }
 
-class Selector {
+class NestBuilder {
 public:
-  Selector(ImplicitLocOpBuilder builder, LayerOp layer, const IRMapping &tensors,
-           KernelTable &kernels)
+  NestBuilder(ImplicitLocOpBuilder builder, LayerOp layer, const IRMapping &tensors,
+              KernelTable &kernels)
       : b(builder), detached(layer.getLoc(), layer.getContext()), layer(layer),
         roles(*assignRoles(layer)), dims(analyseDims(layer)), tensors(tensors), kernels(kernels) {}
 
@@ -75,7 +75,7 @@ private:
 };
 
 /// The form in which maps read and write a value.
-Layout Selector::valueLayout(DimSet varies, Storage storage) const {
+Layout NestBuilder::valueLayout(DimSet varies, Storage storage) const {
   if (roles.kind != Roles::Kind::Rows)
     return {storage, Encoding::Blocks, {roles.m, roles.n}};
   Layout layout{storage, Encoding::Rows};
@@ -88,20 +88,20 @@ Layout Selector::valueLayout(DimSet varies, Storage storage) const {
   return layout;
 }
 
-Value Selector::load(array::LoadOp source, const Layout &layout) {
+Value NestBuilder::load(array::LoadOp source, const Layout &layout) {
   Value buffer = AllocOp::create(b, layout);
   LoadOp::create(b, tensors.lookupOrDefault(source.getSource()), buffer, mapOf(source));
   return buffer;
 }
 
-Value Selector::bufferOf(Value value) {
+Value NestBuilder::bufferOf(Value value) {
   if (!buffers.contains(value))
     buffers[value] = loadOperand(value.getDefiningOp<array::LoadOp>());
   return buffers.at(value);
 }
 
 /// A constant is narrow only where its rounding cannot matter more than the result's own.
-Storage Selector::constantStorage(array::LoadOp source) {
+Storage NestBuilder::constantStorage(array::LoadOp source) {
   DimSet varies = accessDims(source);
   bool alongLanes = roles.kind == Roles::Kind::Rows
                         ? !roles.rowDims.empty() && contains(varies, roles.rowDims.back())
@@ -112,7 +112,7 @@ Storage Selector::constantStorage(array::LoadOp source) {
 }
 
 /// An operand of a map.
-Value Selector::loadOperand(array::LoadOp source) {
+Value NestBuilder::loadOperand(array::LoadOp source) {
   array::TensorOp tensor = tensorOf(source);
   Layout layout =
       valueLayout(accessDims(source), tensor ? tensor.getStorage() : constantStorage(source));
@@ -125,7 +125,7 @@ Value Selector::loadOperand(array::LoadOp source) {
   return runsAcross ? transpose(load(source, transposed(layout))) : load(source, layout);
 }
 
-Value Selector::transpose(Value buffer) {
+Value NestBuilder::transpose(Value buffer) {
   Layout layout = transposed(layoutOf(buffer));
   Value result = AllocOp::create(b, layout);
   call(kernel::TransposeOp::create(detached, kUnnamed, 8 * elementBytes(layout.storage)), buffer,
@@ -135,7 +135,7 @@ Value Selector::transpose(Value buffer) {
 
 /// An operand of a product as it arrives from DRAM, with what lies past the end of k zeroed, and
 /// whether its axes are [k][rows].
-std::pair<Value, bool> Selector::loadRawFactor(array::LoadOp source, const Axis &rows) {
+std::pair<Value, bool> NestBuilder::loadRawFactor(array::LoadOp source, const Axis &rows) {
   Layout layout{tensorOf(source).getStorage(), Encoding::Blocks, {rows, roles.k}};
   bool isTransposed = is_contained(rows.dims, roles.innerDim(source));
   Value buffer = load(source, isTransposed ? transposed(layout) : layout);
@@ -144,7 +144,7 @@ std::pair<Value, bool> Selector::loadRawFactor(array::LoadOp source, const Axis 
 }
 
 /// The multiplier takes A as blocks of [m][k], and B as blocks of [k][n].
-Value Selector::loadIntegerFactor(array::LoadOp source, const Axis &rows) {
+Value NestBuilder::loadIntegerFactor(array::LoadOp source, const Axis &rows) {
   bool wantsTransposed = source == roles.b;
   Storage narrow = storageOf(getElementTypeOrSelf(source.getSource()), false);
   if (!tensorOf(source)) {
@@ -162,7 +162,7 @@ Value Selector::loadIntegerFactor(array::LoadOp source, const Axis &rows) {
 }
 
 /// The panels whose sum is the operand.
-SmallVector<Value, 2> Selector::loadFloatFactor(array::LoadOp source, const Axis &rows) {
+SmallVector<Value, 2> NestBuilder::loadFloatFactor(array::LoadOp source, const Axis &rows) {
   auto [raw, isTransposed] =
       tensorOf(source) ? loadRawFactor(source, rows) : std::pair<Value, bool>();
   SmallVector<Value, 2> panels;
@@ -179,7 +179,7 @@ SmallVector<Value, 2> Selector::loadFloatFactor(array::LoadOp source, const Axis
   return panels;
 }
 
-void Selector::addProduct(ContractOp contract) {
+void NestBuilder::addProduct(ContractOp contract) {
   bool isFloat = contract.getType().isF32();
   auto factor = [&](array::LoadOp source, const Axis &rows) {
     return isFloat ? loadFloatFactor(source, rows)
@@ -196,7 +196,7 @@ void Selector::addProduct(ContractOp contract) {
           .setAccumulates(true);
 }
 
-std::array<int64_t, 3> Selector::chooseWalk(const Cut &cut) const {
+std::array<int64_t, 3> NestBuilder::chooseWalk(const Cut &cut) const {
   std::array<int64_t, 3> walk = {-1, -1, -1};
   auto next = walk.rbegin();
   for (int64_t dim : reverse(roles.rowDims))
@@ -207,7 +207,7 @@ std::array<int64_t, 3> Selector::chooseWalk(const Cut &cut) const {
   return walk;
 }
 
-Value Selector::addMap(const Cut &cut, const Layout &result) {
+Value NestBuilder::addMap(const Cut &cut, const Layout &result) {
   bool overRows = roles.kind == Roles::Kind::Rows;
   std::array<int64_t, 3> walk = chooseWalk(cut);
   SmallVector<Value> inputs;
@@ -245,7 +245,7 @@ Value Selector::addMap(const Cut &cut, const Layout &result) {
 }
 
 /// What a kernel has left as it is to be stored leaves from there.
-void Selector::addResult(const Cut &cut) {
+void NestBuilder::addResult(const Cut &cut) {
   array::StoreOp store = layer.getStore();
   array::TensorOp tensor = tensorOf(store);
   Value buffer = cut.ops.empty() ? bufferOf(cut.root) : nullptr;
@@ -280,7 +280,7 @@ WorkAttr describe(LayerOp layer, const DenseMap<Value, DimSet> &dims) {
                        macs, operations, layer.getPrecise());
 }
 
-NestOp Selector::run() {
+NestOp NestBuilder::run() {
   auto nest = NestOp::create(b, layer.getSizes());
   if (roles.streamed != 0)
     nest.setReduces(ArrayRef(toDims(roles.streamed)));
@@ -333,7 +333,7 @@ TensorOp convertTensor(OpBuilder &builder, array::TensorOp tensor) {
 
 NestOp selectKernels(OpBuilder &builder, LayerOp layer, const IRMapping &tensors,
                      KernelTable &kernels) {
-  return Selector({layer.getLoc(), builder}, layer, tensors, kernels).run();
+  return NestBuilder({layer.getLoc(), builder}, layer, tensors, kernels).run();
 }
 
 } // namespace deploy::tile

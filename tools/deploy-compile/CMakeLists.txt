@@ -1,4 +1,4 @@
 deploy_program(deploy-compile MLIR
-  SOURCES Main.cpp Summary.cpp
+  SOURCES Main.cpp
   LINK deploy-accuracy deploy-cli)
 add_dependencies(programs deploy-compile)

@@ -1,14 +1,14 @@
 // deploy-compile: compiles an ONNX model to a bundle for the NPU.
 
 #include "compiler/Audit.h"
+#include "compiler/Summary.h"
 #include "compiler/accuracy/Accuracy.h"
 #include "compiler/report/Report.h"
 #include "emulator/evidence/Report.h"
+#include "runtime/cli/CommandLine.h"
+#include "runtime/cli/StatusLine.h"
 #include "support/Error.h"
 #include "support/Text.h"
-#include "tools/cli/CommandLine.h"
-#include "tools/cli/StatusLine.h"
-#include "tools/deploy-compile/Summary.h"
 
 #include "llvm/ADT/StringExtras.h"
 

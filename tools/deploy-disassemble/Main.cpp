@@ -2,7 +2,7 @@
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/Text.h"
-#include "tools/deploy-disassemble/CorePrograms.h"
+#include "xdna/formats/CorePrograms.h"
 #include "xdna/formats/Xclbin.h"
 #include "xdna/isa/Assembly.h"
 

@@ -1,9 +1,9 @@
 // deploy-run: runs a bundle, a test folder or a raw design on an NPU or the emulator.
 #include "runtime/Drivers.h"
+#include "runtime/cli/CommandLine.h"
+#include "runtime/commands/Report.h"
 #include "runtime/selftest/Report.h"
 #include "support/Text.h"
-#include "tools/cli/CommandLine.h"
-#include "tools/deploy-run/Report.h"
 
 #include <charconv>
 #include <iostream>

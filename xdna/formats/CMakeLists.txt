@@ -1,7 +1,7 @@
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 deploy_library(deploy-xdna-formats
-  SOURCES Cdo.cpp InstructionStream.cpp Pdi.cpp StreamPrinter.cpp Xclbin.cpp
+  SOURCES Cdo.cpp CorePrograms.cpp InstructionStream.cpp Pdi.cpp StreamPrinter.cpp Xclbin.cpp
   LINK deploy-xdna-array OpenSSL::Crypto)
 
 deploy_unit_test(formats-test

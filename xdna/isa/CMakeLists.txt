@@ -14,3 +14,7 @@ deploy_library(deploy-isa
 deploy_unit_test(isa-test
   SOURCES test/AssemblyTest.cpp test/PublishedTest.cpp test/TableTest.cpp test/TimingTest.cpp
   LINK deploy-isa)
+
+deploy_unit_test(isa-public-binaries-test
+  SOURCES test/PublicBinariesTest.cpp
+  LINK deploy-isa deploy-support deploy-xdna-formats)

@@ -47,6 +47,8 @@ LogicalResult TensorOp::verify() {
 }
 
 LogicalResult BindOp::verify() {
+  if (!getTensor().getDefiningOp<TensorOp>())
+    return emitOpError("expected a tile.tensor");
   return verifyView(*this, getTensor().getType().getElements(), getOffset(), getShape(),
                     getStrides());
 }
@@ -54,6 +56,9 @@ LogicalResult BindOp::verify() {
 LogicalResult ScalarOp::verify() {
   if (getLeast() >= getMost() || getMost() > INT32_MAX)
     return emitOpError("expected a range of at least two values, from 0 to below 2^31");
+  for (auto other : (*this)->getBlock()->getOps<ScalarOp>())
+    if (other != *this && other.getName() == getName())
+      return emitOpError("has the name of another");
   return success();
 }
 
@@ -170,6 +175,11 @@ static LogicalResult verifyCopy(Op op) {
   int64_t elements = 0;
   if (auto constant = dyn_cast<RankedTensorType>(type)) {
     elements = constant.getNumElements();
+    auto resource = dyn_cast<DenseResourceElementsAttr>(
+        op.getTensor().template getDefiningOp<arith::ConstantOp>().getValue());
+    if (resource &&
+        std::ssize(resource.getData()) * 8 != elements * constant.getElementTypeBitWidth())
+      return op.emitOpError("expected the constant's data, which only --emit tiles prints");
     if (constant.getElementType().isF32() != isFloat(layout.storage))
       return op.emitOpError("expected floats in both the constant and the buffer, or in neither");
   } else {

@@ -1,5 +1,6 @@
 // Judges a nest as a whole, and says which passes it still needs.
 
+#include "midend/array/Fabric.h"
 #include "midend/kernel/Script.h"
 #include "midend/tiles/ir/TileOps.h"
 
@@ -93,6 +94,10 @@ LogicalResult NestOp::verify() {
       reduced |= dimBit(dim);
     }
   }
+  constexpr int64_t kLeastRingBytes = fabric::kRingSlots * xdna::kWordBytes;
+  if (StagingAttr staging = getStagingAttr();
+      staging && std::min(staging.getRowBytes(), staging.getColumnBytes()) < kLeastRingBytes)
+    return emitOpError() << "expected rings of at least " << kLeastRingBytes << " bytes";
   return getTiling() ? verifyTiling(*this, reduced) : success();
 }
 

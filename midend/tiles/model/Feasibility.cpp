@@ -84,8 +84,8 @@ bool canBeReplayed(const TiledNest &nest) {
       return false;
   }
   StagingNeeds needs(nest);
-  return carries && nest.replayed == nest.repeatingDims() && needs.fits() &&
-         needs.columnBytes % (fabric::kRingSlots * kWordBytes) == 0;
+  return carries && nest.stretches().size() == 1 && nest.replayed == nest.repeatingDims() &&
+         needs.fits() && needs.columnBytes % (fabric::kRingSlots * kWordBytes) == 0;
 }
 
 } // namespace deploy::tile

@@ -37,9 +37,9 @@ std::optional<Sweep> join(const Move &first, const Move &second) {
   return both;
 }
 
-class Folder {
+class LoopFolder {
 public:
-  explicit Folder(const TaskLimits &limits) : limits(limits) {}
+  explicit LoopFolder(const TaskLimits &limits) : limits(limits) {}
 
   /// `depth` is the number of loops around the traffic.
   Traffic fold(Traffic traffic, size_t depth) const {
@@ -64,7 +64,7 @@ private:
   const TaskLimits &limits;
 };
 
-void Folder::append(Traffic &traffic, Transfer next) const {
+void LoopFolder::append(Traffic &traffic, Transfer next) const {
   Transfer *last = traffic.empty() ? nullptr : &traffic.back();
   if (last && isPlain(*last) && isPlain(next))
     if (std::optional<Sweep> both = join(last->chain[0], next.chain[0]);
@@ -78,7 +78,7 @@ void Folder::append(Traffic &traffic, Transfer next) const {
 }
 
 /// A loop around one task becomes its repeats, a dimension, or a longer period.
-bool Folder::foldIntoTask(Transfer &loop, size_t depth) const {
+bool LoopFolder::foldIntoTask(Transfer &loop, size_t depth) const {
   if (loop.body.size() != 1 || loop.body[0].isLoop())
     return false;
   Transfer &task = loop.body[0];
@@ -103,7 +103,7 @@ bool Folder::foldIntoTask(Transfer &loop, size_t depth) const {
 }
 
 /// Appends every move of one pass over the traffic, unless they are too many.
-bool Folder::unroll(const Traffic &traffic, size_t depth, SmallVectorImpl<Move> &chain) const {
+bool LoopFolder::unroll(const Traffic &traffic, size_t depth, SmallVectorImpl<Move> &chain) const {
   for (const Transfer &transfer : traffic) {
     for (int64_t run : seq(transfer.count * transfer.period * transfer.repeats)) {
       size_t first = chain.size();
@@ -122,7 +122,7 @@ bool Folder::unroll(const Traffic &traffic, size_t depth, SmallVectorImpl<Move> 
 }
 
 /// A loop around a few moves becomes the period of their chain.
-void Folder::unrollIntoChain(Transfer &loop, size_t depth) const {
+void LoopFolder::unrollIntoChain(Transfer &loop, size_t depth) const {
   Transfer task{.scalar = loop.scalar};
   if (!unroll(loop.body, depth + 1, task.chain) ||
       (!loop.scalar && std::ssize(task.chain) > loop.count * countDescriptors(loop.body, limits)))
@@ -174,7 +174,7 @@ void visitTasks(const Traffic &traffic, Shape &counters, const TaskLimits &limit
 } // namespace
 
 Traffic fold(Traffic traffic, const TaskLimits &limits) {
-  return Folder(limits).fold(std::move(traffic), 0);
+  return LoopFolder(limits).fold(std::move(traffic), 0);
 }
 
 int64_t countDescriptors(const Traffic &folded, const TaskLimits &limits) {

@@ -53,8 +53,6 @@ public:
 
   /// How often an action is done, at most.
   int64_t runsOf(int action) const { return sites[action].runs; }
-  /// The dimensions of the loops around it.
-  DimSet loopsOf(int action) const { return sites[action].loops; }
   /// The first and the last item for which a buffer must keep its contents. Nothing if it must do
   /// so across a loop's edge, or for the DMA.
   std::optional<std::pair<int, int>> spanOf(int buffer) const;

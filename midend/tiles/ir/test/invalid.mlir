@@ -759,3 +759,42 @@ func.func @f() {
   }
   return
 }
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{has the name of another}}
+  %m = tile.scalar "n" from 0 to 3
+  %n = tile.scalar "n" from 0 to 7
+  return
+}
+
+// -----
+
+#staging = #tile.staging<rowRing = 0, rowBytes = 0, columnRing = 0, columnBytes = 0, outputSlots = 0,
+                         outputSlotBytes = 0, parity = false>
+func.func @f() {
+  // expected-error @+1 {{expected rings of at least 64 bytes}}
+  tile.nest sizes [8] attributes {staging = #staging} {}
+  return
+}
+
+// -----
+
+func.func @f() {
+  %w = arith.constant dense_resource<__elided__> : tensor<256xf32>
+  tile.nest sizes [256] {
+    %a = tile.alloc [d0 by 32] : !tile.core<bf16, rows>
+    // expected-error @+1 {{expected the constant's data}}
+    tile.load %w (d0) -> (d0) into %a : tensor<256xf32>, !tile.core<bf16, rows>
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: !tile.dram<8 x f32>) {
+  // expected-error @+1 {{expected a tile.tensor}}
+  tile.bind %x offset 0 shape [8] strides [1] : !tile.dram<8 x f32>
+  return
+}

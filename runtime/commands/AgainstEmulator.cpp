@@ -1,8 +1,8 @@
 // deploy-run BUNDLE --against emulator: the first place where silicon and emulator part.
 #include "runtime/Drivers.h"
 #include "runtime/Executor.h"
+#include "runtime/commands/Commands.h"
 #include "support/Text.h"
-#include "tools/deploy-run/Commands.h"
 
 #include <algorithm>
 #include <iostream>

@@ -1,5 +1,5 @@
 // Recovers what a configuration puts into the program memory of each core.
-#include "tools/deploy-disassemble/CorePrograms.h"
+#include "xdna/formats/CorePrograms.h"
 
 #include <cstring>
 

@@ -1,6 +1,6 @@
 // deploy-run --doctor: checks each thing that the NPU needs, and gives the fix for what is wrong.
 #include "runtime/Drivers.h"
-#include "tools/deploy-run/Commands.h"
+#include "runtime/commands/Commands.h"
 
 #include <grp.h>
 #include <iostream>

@@ -2,9 +2,9 @@
 #include "runtime/Drivers.h"
 #include "runtime/Stopwatch.h"
 #include "runtime/check/Check.h"
+#include "runtime/cli/StatusLine.h"
+#include "runtime/commands/Report.h"
 #include "support/File.h"
-#include "tools/cli/StatusLine.h"
-#include "tools/deploy-run/Report.h"
 #include "xdna/formats/Xclbin.h"
 
 #include <algorithm>

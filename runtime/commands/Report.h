@@ -1,7 +1,7 @@
 // What every form of deploy-run reports: the device, and the file that --json asks for.
 #pragma once
 
-#include "tools/deploy-run/Commands.h"
+#include "runtime/commands/Commands.h"
 
 namespace deploy::run {
 

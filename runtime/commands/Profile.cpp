@@ -1,9 +1,9 @@
 // deploy-run BUNDLE --profile
 #include "bundle/Bundle.h"
 #include "emulator/Emulator.h"
+#include "runtime/commands/Commands.h"
 #include "support/File.h"
 #include "support/Text.h"
-#include "tools/deploy-run/Commands.h"
 #include "xdna/array/CostsFile.h"
 
 #include <nlohmann/json.hpp>

@@ -1,5 +1,5 @@
 // The device line and the JSON report. docs/commands.md lists the keys, which never change.
-#include "tools/deploy-run/Report.h"
+#include "runtime/commands/Report.h"
 
 #include "support/File.h"
 

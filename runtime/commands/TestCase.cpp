@@ -1,5 +1,5 @@
 // Finds the files of a test folder.
-#include "tools/deploy-run/TestCase.h"
+#include "runtime/commands/TestCase.h"
 
 #include "support/Error.h"
 

@@ -1,6 +1,6 @@
 // What deploy-compile prints after a compile: what runs where and why, and what it takes.
 
-#include "tools/deploy-compile/Summary.h"
+#include "compiler/Summary.h"
 
 #include "support/Text.h"
 

@@ -1,5 +1,5 @@
 // What the two commands share: how they read flags, and how they end.
-#include "tools/cli/CommandLine.h"
+#include "runtime/cli/CommandLine.h"
 
 #include "support/Suggest.h"
 

@@ -2,10 +2,10 @@
 #include "runtime/check/Check.h"
 #include "runtime/check/Reference.h"
 #include "runtime/check/TensorFiles.h"
+#include "runtime/commands/Report.h"
+#include "runtime/commands/TestCase.h"
 #include "support/File.h"
 #include "support/Text.h"
-#include "tools/deploy-run/Report.h"
-#include "tools/deploy-run/TestCase.h"
 
 #include <algorithm>
 #include <cstring>

@@ -4,9 +4,9 @@
 #include "runtime/check/Check.h"
 #include "runtime/check/SampleInputs.h"
 #include "runtime/check/TensorFiles.h"
+#include "runtime/cli/StatusLine.h"
+#include "runtime/commands/Report.h"
 #include "support/Text.h"
-#include "tools/cli/StatusLine.h"
-#include "tools/deploy-run/Report.h"
 
 #include <algorithm>
 #include <iostream>

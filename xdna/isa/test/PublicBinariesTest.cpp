@@ -1,6 +1,6 @@
 // Checks the instruction table against the core programs that other compilers made.
 #include "support/File.h"
-#include "tools/deploy-disassemble/CorePrograms.h"
+#include "xdna/formats/CorePrograms.h"
 #include "xdna/formats/Xclbin.h"
 #include "xdna/isa/Assembly.h"
 #include "xdna/isa/Encoding.h"

@@ -1,5 +1,5 @@
 // One line on a terminal that says what a command is doing.
-#include "tools/cli/StatusLine.h"
+#include "runtime/cli/StatusLine.h"
 
 #include <algorithm>
 #include <cstdlib>
