@@ -36,9 +36,17 @@ constexpr Progress kReading = {"reading the model", 0}, kWriting = {"writing the
 // Options
 //===----------------------------------------------------------------------===//
 
-static std::map<std::string, frontend::Tensor>
-readSamples(const frontend::Model &model, std::span<const std::filesystem::path> files) {
-  std::map<std::string, frontend::Tensor> samples;
+namespace {
+/// The arrays of `--freeze`.
+struct Samples {
+  std::map<std::string, frontend::Tensor> tensors;
+  std::string match; ///< Of the arrays to the inputs, unless their names are the same.
+};
+} // namespace
+
+static Samples readSamples(const frontend::Model &model,
+                           std::span<const std::filesystem::path> files) {
+  Samples samples;
   if (files.empty())
     return samples;
   std::vector<bundle::TensorInfo> inputs;
@@ -49,14 +57,15 @@ readSamples(const frontend::Model &model, std::span<const std::filesystem::path>
       return samples;
     inputs.push_back({input.name(), *type});
   }
-  runtime::TensorMap arrays = runtime::matchTensors(runtime::readTensorFiles(files), inputs,
-                                                    "input", runtime::Matching::Lenient);
+  std::vector<runtime::NamedTensor> named = runtime::readTensorFiles(files);
+  runtime::TensorMap arrays = matchTensors(named, inputs, "input", runtime::Matching::Lenient);
+  samples.match = describeMatch(named, inputs, "input", runtime::Matching::Lenient);
   for (const bundle::TensorInfo &input : inputs) {
     auto tensor = std::make_shared<runtime::Tensor>(arrays.at(input.name).convert(input.type));
     llvm::ArrayRef bytes(reinterpret_cast<const char *>(tensor->bytes().data()),
                          tensor->bytes().size());
-    samples[input.name] = {static_cast<frontend::DataType>(input.type), tensor->shape(), bytes,
-                           tensor};
+    samples.tensors[input.name] = {static_cast<frontend::DataType>(input.type), tensor->shape(),
+                                   bytes, tensor};
   }
   return samples;
 }
@@ -165,11 +174,11 @@ void Compilation::import(const ModelSource &source) {
     model.proto.mutable_graph()->add_output()->set_name(name);
   begin(kStages[0].second);
   scope = timing.nest("import");
-  frontend::ImportedModel imported =
-      frontend::importModel(model,
-                            {options.dims, options.shapes, readSamples(model, options.freeze),
-                             options.cpu, options.npuOnly},
-                            context);
+  Samples samples = readSamples(model, options.freeze);
+  frontend::ImportedModel imported = frontend::importModel(
+      model,
+      {options.dims, options.shapes, std::move(samples.tensors), options.cpu, options.npuOnly},
+      context);
   module = std::move(imported.module);
   draft = {{.name = source.path.stem().string(),
             .options = describe(options),
@@ -182,6 +191,8 @@ void Compilation::import(const ModelSource &source) {
     inputs.push_back(input.name());
   draft.manifest.options["graph_inputs"] = inputs;
   draft.manifest.options["frozen"] = imported.frozen;
+  if (!imported.frozen.empty() && !samples.match.empty())
+    draft.manifest.options["frozen_match"] = std::vector{samples.match};
 }
 
 /// Tells the passes what the options and the manifest say about each function.

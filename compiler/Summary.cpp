@@ -2,6 +2,7 @@
 
 #include "compiler/Summary.h"
 
+#include "runtime/check/ManifestOptions.h"
 #include "support/Text.h"
 
 #include <algorithm>
@@ -121,6 +122,8 @@ void printSummary(std::ostream &out, const CompileResult &result,
   out << "Wrote " << printable(bundle.string()) << "\n";
   out << std::format("  nodes: {} on the NPU, {} on the CPU, {} folded\n", count(NodeDevice::Npu),
                      count(NodeDevice::Cpu), count(NodeDevice::Folded));
+  for (const std::string &note : runtime::optionOf(manifest, "frozen_match"))
+    out << "  --freeze: " << note << "\n";
   printCpuNodes(out, manifest.placement);
   if (count(NodeDevice::Npu) == 0) {
     out << "  nothing runs on the NPU\n";

@@ -53,6 +53,56 @@ def test_npz(bundle, save):
     expect_right_answer(bundle, "mes entrées.npz")
 
 
+@pytest.fixture(scope="module")
+def difference(tmp_path_factory):
+    path = tmp_path_factory.mktemp("difference") / "difference.onnx"
+    text = "(float[4] left_x, float[4] right_x) => (float[4] y) { y = Sub(left_x, right_x) }"
+    onnx.save(model_from(text), path)
+    return path, dc.compile(path, output=path.with_suffix(".npu")).path
+
+
+@pytest.mark.parametrize(
+    ("names", "result", "note"),
+    [
+        (["right_x", "left_x"], 2, None),
+        (["Right_X", "Left_X"], 2, 'spelling: "Left_X" as "left_x", "Right_X" as "right_x"'),
+        (["right-x", "left_x"], 2, 'spelling: "right-x" as "right_x"'),
+        (["p", "q"], -2, 'position: "p" as "left_x", "q" as "right_x"'),
+        (["LeftX", "q"], -2, 'position: "LeftX" as "left_x", "q" as "right_x"'),
+    ],
+)
+def test_an_array_under_another_name_is_printed(difference, names, result, note):
+    model, bundle = difference
+    np.savez("in.npz", **{names[0]: np.full(4, 1.0), names[1]: np.full(4, 3.0)})
+    for output in (
+        run("deploy-run", bundle, "--inputs", "in.npz", "--outputs", "out.npz"),
+        run("deploy-compile", model, "-o", "checked.npu", "--check", "--inputs", "in.npz"),
+    ):
+        assert f"inputs matched by {note}" in output if note else "matched by" not in output
+    assert np.load("out.npz")["y"].tolist() == [result] * 4
+
+
+def test_a_name_in_the_wrong_place_forbids_a_match_by_position(difference):
+    np.savez("in.npz", RightX=np.ones(4), other=np.ones(4))
+    output = run("deploy-run", difference[1], "--inputs", "in.npz", status=2)
+    assert 'no array for the input "left_x"' in output
+
+
+def test_names_that_differ_only_in_case_need_their_own_spelling():
+    bundle = dc.compile(model_from("(float[4] x, float[4] X) => (float[4] y) { y = Sub(x, X) }"))
+    np.savez("in.npz", X=np.full(4, 1.0), x=np.full(4, 3.0))
+    run("deploy-run", bundle.path, "--inputs", "in.npz", "--outputs", "out.npz")
+    assert np.load("out.npz")["y"].tolist() == [2] * 4
+
+
+def test_frozen_arrays_under_other_names_are_printed():
+    text = "(float[2,2] x, int64[1] shape) => (float[4] y) { r = Reshape(x, shape)  y = Neg(r) }"
+    onnx.save(model_from(text), "model.onnx")
+    np.savez("in.npz", np.ones((2, 2)), np.array([4]))
+    output = run("deploy-compile", "model.onnx", "--freeze", "in.npz")
+    assert 'by position: "arr_0" as "x", "arr_1" as "shape"' in output
+
+
 def test_npy_and_pb(bundle):
     np.save("a.npy", A)
     onnx.save_tensor(onnx.numpy_helper.from_array(A), "first.pb")

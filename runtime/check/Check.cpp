@@ -165,6 +165,8 @@ SampleSet readSamples(const bundle::Manifest &manifest, Reference &reference,
       wanted.push_back({name});
   }
   TensorMap inputs = matchTensors(arrays, wanted, "input");
+  if (std::string note = describeMatch(arrays, wanted, "input"); !note.empty())
+    description += std::format(" ({})", note);
   for (const bundle::Binding &state : variant.state)
     inputs.erase(state.tensor.name);
   return givenSamples(manifest, reference, std::move(inputs), std::move(description));

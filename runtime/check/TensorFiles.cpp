@@ -1,4 +1,4 @@
-// Tells the kinds of tensor file apart, reads and writes .npz, and matches arrays to a model.
+// Tells the kinds of tensor file apart, and reads and writes .npz.
 #include "runtime/check/TensorFiles.h"
 
 #include "runtime/check/Npy.h"
@@ -6,7 +6,7 @@
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/FileKind.h"
-#include "support/Suggest.h"
+#include "support/Text.h"
 
 #include <zip.h>
 
@@ -17,7 +17,6 @@ namespace deploy::runtime {
 namespace {
 
 namespace fs = std::filesystem;
-using bundle::TensorInfo;
 
 constexpr std::string_view kNpySuffix = ".npy";
 constexpr std::string_view kUseSavez = "save the arrays with numpy.savez";
@@ -124,27 +123,6 @@ std::vector<NamedTensor> parseNpz(std::span<const uint8_t> bytes) {
   }
 }
 
-std::string listNames(const auto &items) {
-  return items.empty() ? "none"
-                       : joinWithCommas(items, [](const auto &item) { return quote(item.name); });
-}
-
-/// For the first array that seems to have a mistyped name.
-std::string suggestName(std::span<const NamedTensor> arrays, std::span<const TensorInfo> wanted) {
-  for (const NamedTensor &array : arrays)
-    if (auto name = nearestName(array.name, wanted, &TensorInfo::name);
-        name && std::ranges::count(arrays, *name, &NamedTensor::name) == 0)
-      return std::format("; did you mean {} by {}?", quote(*name), quote(array.name));
-  return "";
-}
-
-/// Spare arrays, such as weights after the inputs, leave no doubt if they could not be wanted.
-bool spareArrayFits(std::span<const NamedTensor> arrays, std::span<const TensorInfo> wanted) {
-  return std::ranges::any_of(arrays.subspan(wanted.size()), [&](const NamedTensor &spare) {
-    return std::ranges::count(wanted, spare.tensor.shape(), &TensorInfo::shape) != 0;
-  });
-}
-
 } // namespace
 
 std::vector<NamedTensor> parseTensorFile(const std::string &name, std::span<const uint8_t> bytes) {
@@ -195,37 +173,6 @@ void writeNpz(const fs::path &path, std::span<const NamedTensor> tensors) try {
   std::ignore = archive.release();
 } catch (const InputError &error) {
   throw InputError("cannot write {}: {}", path.string(), error.what());
-}
-
-TensorMap matchTensors(std::span<const NamedTensor> arrays, std::span<const TensorInfo> wanted,
-                       std::string_view role, Matching matching) {
-  auto refuse = [&](const std::string &cause) {
-    return InputError("{}. The arrays are {}; the model's {}s are {}{}", cause, listNames(arrays),
-                      role, listNames(wanted), suggestName(arrays, wanted));
-  };
-  bool strict = matching == Matching::Strict;
-  TensorMap matched;
-  const TensorInfo *missing = nullptr;
-  for (const TensorInfo &info : wanted) {
-    auto array = std::ranges::find(arrays, info.name, &NamedTensor::name);
-    if (array == arrays.end())
-      missing = missing ? missing : &info;
-    else if (strict && std::ranges::count(arrays, info.name, &NamedTensor::name) > 1)
-      throw refuse(std::format("two arrays are named {}", quote(info.name)));
-    else
-      matched[info.name] = array->tensor;
-  }
-  if (!missing)
-    return matched;
-
-  if ((strict && !matched.empty()) || arrays.size() < wanted.size())
-    throw refuse(std::format("there is no array for the {} {}", role, quote(missing->name)));
-  if (strict && spareArrayFits(arrays, wanted))
-    throw refuse(
-        std::format("no array is named after an {}, and more than one could be meant", role));
-  for (size_t index = 0; index < wanted.size(); ++index)
-    matched[wanted[index].name] = arrays[index].tensor;
-  return matched;
 }
 
 } // namespace deploy::runtime

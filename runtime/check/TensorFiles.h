@@ -31,10 +31,16 @@ enum class Matching : uint8_t {
   Lenient,
 };
 
-/// Gives each of `wanted` its array. Types are not converted, and shapes serve only to tell whether
-/// spare arrays make a match by position doubtful. `role` is "input" or "output", for messages.
+/// Gives each of `wanted` its array. Names may differ in case and punctuation. Types are not
+/// converted, and shapes serve only to tell whether spare arrays make a match by position doubtful.
+/// `role` is "input" or "output", for messages.
 TensorMap matchTensors(std::span<const NamedTensor> arrays,
                        std::span<const bundle::TensorInfo> wanted, std::string_view role,
                        Matching matching = Matching::Strict);
+
+/// Tells the user which arrays `matchTensors` takes under another name. Empty if there are none.
+std::string describeMatch(std::span<const NamedTensor> arrays,
+                          std::span<const bundle::TensorInfo> wanted, std::string_view role,
+                          Matching matching = Matching::Strict);
 
 } // namespace deploy::runtime

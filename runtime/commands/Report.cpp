@@ -11,6 +11,15 @@ namespace deploy::run {
 
 void printDevice(std::string_view name) { std::cout << "device: " << name << "\n"; }
 
+runtime::TensorMap readTensors(std::span<const std::filesystem::path> files,
+                               std::span<const bundle::TensorInfo> wanted, std::string_view role,
+                               runtime::Matching matching) {
+  std::vector<runtime::NamedTensor> arrays = runtime::readTensorFiles(files);
+  if (std::string note = describeMatch(arrays, wanted, role, matching); !note.empty())
+    std::cout << note << "\n";
+  return matchTensors(arrays, wanted, role, matching);
+}
+
 void writeJson(const Options &options, std::string_view device,
                const runtime::RunStatistics &statistics,
                std::span<const runtime::Comparison> comparisons,

@@ -1,6 +1,7 @@
-// What every form of deploy-run reports: the device, and the file that --json asks for.
+// What every form of deploy-run reports: the device, the arrays it takes, and the --json file.
 #pragma once
 
+#include "runtime/check/TensorFiles.h"
 #include "runtime/commands/Commands.h"
 
 namespace deploy::run {
@@ -13,6 +14,11 @@ struct SteadyTime {
 };
 
 void printDevice(std::string_view name);
+
+/// Reads and matches arrays, and prints those that it takes under another name, even if --quiet.
+runtime::TensorMap readTensors(std::span<const std::filesystem::path> files,
+                               std::span<const bundle::TensorInfo> wanted, std::string_view role,
+                               runtime::Matching matching = runtime::Matching::Strict);
 
 /// Does nothing without --json.
 void writeJson(const Options &options, std::string_view device,

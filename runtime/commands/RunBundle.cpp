@@ -17,7 +17,7 @@ using namespace runtime;
 
 static TensorMap gatherInputs(const Options &options, const Session &session) {
   if (!options.inputs.empty())
-    return matchTensors(readTensorFiles(options.inputs), session.inputs(), "input");
+    return readTensors(options.inputs, session.inputs(), "input");
   if (session.inputs().empty())
     return {};
   if (!options.expected.empty())
@@ -75,7 +75,7 @@ ExitStatus runBundle(const Options &options) {
   TensorMap inputs = gatherInputs(options, session);
   TensorMap expected;
   if (!options.expected.empty())
-    expected = matchTensors(readTensorFiles(options.expected), session.outputs(), "output");
+    expected = readTensors(options.expected, session.outputs(), "output");
 
   RunResult result = cli::whileShowing("running on " + device.name(), !options.quiet,
                                        [&] { return session.run(inputs); });

@@ -79,10 +79,8 @@ class TestRun {
 public:
   TestRun(const TestCase &test, const fs::path &bundle, const Device &device)
       : test(test), session(bundle, device) {
-    graphValues = matchTensors(readTensorFiles(test.inputs), graphInputs(session), "input",
-                               Matching::Lenient);
-    expected =
-        matchTensors(readTensorFiles(test.outputs), session.outputs(), "output", Matching::Lenient);
+    graphValues = readTensors(test.inputs, graphInputs(session), "input", Matching::Lenient);
+    expected = readTensors(test.outputs, session.outputs(), "output", Matching::Lenient);
     if (test.isDeeploy) {
       restoreShapes(graphValues, session.inputs());
       restoreShapes(expected, session.outputs());
