@@ -1,6 +1,7 @@
 """The cache of compiled bundles: what hits, what must not, and what it may remove."""
 
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -129,6 +130,18 @@ def test_a_damaged_entry_is_made_again(file):
     bundle = dc.compile(adder(2))
     assert not bundle.from_cache and added(bundle) == 2
     assert dc.compile(adder(2)).from_cache
+
+
+def test_an_entry_whose_manifest_is_valid_but_changed_is_made_again():
+    model = model_from("(float[8,64] x) => (float[8,64] y) { y = Neg(x) }")
+    original = dc.compile(model).manifest
+    path = entries()[0] / "manifest.json"
+    changed, count = re.subn(r'("strides": *\[\s*)64', r"\g<1>32", path.read_text(), count=1)
+    assert count == 1
+    path.write_text(changed)
+    bundle = dc.compile(model)
+    assert not bundle.from_cache and bundle.manifest == original
+    assert dc.compile(model).from_cache
 
 
 def test_a_cache_that_cannot_be_written_only_warns():

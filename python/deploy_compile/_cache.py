@@ -24,6 +24,8 @@ _DEFAULT_LIMIT_MB = 4096
 _ENTRY = re.compile(r"[0-9a-f]{64}\.(npu|json)")
 _UNFINISHED = re.compile(r"\.deploy-\w+")
 _ABANDONED_AFTER_SECONDS = 24 * 3600
+# A manifest holds the digests of a bundle's other files. In an entry, this file holds its own.
+_SEAL = "manifest.sha256"
 
 
 def cache_folder() -> Path:
@@ -63,8 +65,10 @@ class Entry:
         if self._path is None:
             return False
         try:
+            if (self._path / _SEAL).read_bytes() != _seal_of(self._path):
+                return False
             _compiler.copy_bundle(self._path, output)
-        except InputError:
+        except (InputError, OSError):
             return False
         with contextlib.suppress(OSError):
             os.utime(self._path)
@@ -78,6 +82,9 @@ class Entry:
                 _compiler.copy_bundle(bundle, path)
             except InputError as error:
                 _warn_unusable(error)
+            # Another process may be replacing the entry, and then seals it itself.
+            with contextlib.suppress(OSError):
+                (path / _SEAL).write_bytes(_seal_of(bundle))
             _shrink(_limit_bytes())
 
     def load_choice(self) -> tuple[list[str], str] | None:
@@ -161,6 +168,10 @@ def _compiler_identity() -> list[object]:
 
     files = [Path(_compiler.__file__), *sorted(_native.library_folder().glob("libdeploy-runtime*"))]
     return [_native.version, *map(_stamp, files)]
+
+
+def _seal_of(bundle: Path) -> bytes:
+    return hashlib.sha256((bundle / "manifest.json").read_bytes()).hexdigest().encode()
 
 
 def _stamp(file: Path) -> tuple[int, ...]:
