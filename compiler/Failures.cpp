@@ -59,7 +59,7 @@ std::string Failures::writeReproducer() const {
   file.close();
   if (file.has_error()) {
     file.clear_error();
-    (void)llvm::sys::fs::remove(path);
+    std::ignore = llvm::sys::fs::remove(path);
     return kWithoutFile;
   }
   return std::format("{0}, which holds the model's graph and weights.\n"

@@ -8,6 +8,8 @@
 #include "support/File.h"
 #include "xdna/formats/Xclbin.h"
 
+#include "llvm/Support/Program.h"
+
 #include <gmock/gmock.h>
 
 #include <format>
@@ -119,11 +121,13 @@ Survey surveyModels() {
   for (const auto &program :
        std::filesystem::directory_iterator(DEPLOY_SOURCE_DIR "/test-cases/tiles")) {
     const std::filesystem::path bundle = folder.path() / "program.npu";
-    const std::string command =
-        std::format("'{}' '{}' --to-tiles --tile-assign-programs --to-phases --to-steps "
-                    "'--write-bundle=folder={}' -o /dev/null",
-                    DEPLOY_OPT, program.path().string(), bundle.string());
-    EXPECT_EQ(std::system(command.c_str()), 0) << command;
+    const std::string write = "--write-bundle=folder=" + bundle.string();
+    EXPECT_EQ(
+        llvm::sys::ExecuteAndWait(DEPLOY_OPT, {DEPLOY_OPT, program.path().native(), "--to-tiles",
+                                               "--tile-assign-programs", "--to-phases",
+                                               "--to-steps", write, "-o=/dev/null"}),
+        0)
+        << program;
     survey.uses.merge(audit(bundle::Bundle(bundle)));
   }
   return survey;

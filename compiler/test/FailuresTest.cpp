@@ -5,8 +5,10 @@
 #include "compiler/Passes.h"
 #include "midend/array/Refusal.h"
 #include "support/Error.h"
+#include "support/File.h"
 
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/Program.h"
 
 #include <gmock/gmock.h>
 
@@ -52,10 +54,12 @@ TEST(Failures, AnyOtherIsInternalAndItsReproducerFailsAlike) {
   }
   EXPECT_THAT(message, HasSubstr(R"(internal error: node "sum": 'arith.addf' op is not an op)"));
   std::string path = message.substr(message.rfind(' ') + 1);
-  std::string command = std::format("'{}' --run-reproducer '{}' 2>&1", DEPLOY_OPT, path);
-  std::unique_ptr<FILE, int (*)(FILE *)> pipe(popen(command.c_str(), "r"), pclose);
-  std::string printed(1000, ' ');
-  printed.resize(std::fread(printed.data(), 1, printed.size(), pipe.get()));
+  TemporaryFolder folder;
+  const std::string log = folder.path() / "errors";
+  EXPECT_EQ(llvm::sys::ExecuteAndWait(DEPLOY_OPT, {DEPLOY_OPT, "--run-reproducer", path},
+                                      /*Env=*/std::nullopt, {std::nullopt, std::nullopt, log}),
+            1);
+  std::string printed(asText(readFile(log)));
   std::filesystem::remove(path);
   EXPECT_THAT(printed, HasSubstr("'arith.addf' op is not an op"));
 }
