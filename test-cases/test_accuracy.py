@@ -42,6 +42,43 @@ def to_bf16(array):
 
 
 @once
+@pytest.mark.parametrize("how", ["--check", "--precision=auto"])
+@pytest.mark.parametrize("noise", ["RandomNormalLike", "RandomUniformLike"])
+def test_random_nodes_are_not_taken_for_a_loss_of_accuracy(how, noise):
+    text = f"""(float[8,64] x) => (float[8,64] y) {{
+        p = MatMul(x, w)  n = {noise}(p)  s = Add(x, n)  y = MatMul(s, w) }}"""
+    onnx.save(model_from(text, w=normal(64, 64)), "model.onnx")
+    printed = compile_model(how, status=2)
+    assert '"y" cannot be checked, since the model draws random numbers' in printed
+    assert "--precision auto" not in printed
+
+
+@once
+def test_noise_hides_no_failure_of_another_output_and_can_be_turned_off():
+    text = """(float[8,64] x, float scale) => (float[8,64] y, float[8,64] z) {
+        z = Sub(x, offset)  n = RandomNormalLike(z)  s = Mul(n, scale)  y = Add(x, s) }"""
+    onnx.save(model_from(text, offset=np.float32(1000)), "model.onnx")
+    np.savez("near.npz", x=1000 + normal(8, 64), scale=np.float32(1000))
+    assert re.search(r"z .*FAIL", compile_model("--check", "--inputs=near.npz", status=1))
+    np.savez("quiet.npz", x=normal(8, 64), scale=np.float32(0))
+    assert "PASS" in compile_model("--check", "--inputs=quiet.npz")
+
+
+@once
+def test_of_many_outputs_only_the_failing_ones_are_listed():
+    outputs = ", ".join(f"float[8,64] y{index}" for index in range(10))
+    nodes = " ".join(f"y{index} = Mul(x, x)" for index in range(1, 10))
+    text = f"(float[8,64] x) => ({outputs}) {{ y0 = Sub(x, offset) {nodes} }}"
+    onnx.save(model_from(text, offset=np.float32(1000)), "model.onnx")
+    np.savez("near.npz", x=1000 + normal(8, 64))
+    *_, summary, failure = compile_model(
+        "-q", "--check", "--inputs=near.npz", status=1
+    ).splitlines()
+    assert summary.startswith("  9 of 10 outputs PASS")
+    assert failure.startswith("  y0 ") and "FAIL" in failure
+
+
+@once
 def test_the_check_takes_the_users_inputs_and_tolerances():
     text = "(float[8,64] x) => (float[8,64] y) { y = Sub(x, offset) }"
     onnx.save(model_from(text, offset=np.float32(1000)), "model.onnx")

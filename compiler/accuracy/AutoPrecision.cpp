@@ -8,6 +8,7 @@
 // core program. So the fastest of the choices that pass is taken.
 
 #include "compiler/accuracy/Accuracy.h"
+#include "compiler/accuracy/Noise.h"
 #include "compiler/accuracy/Original.h"
 #include "compiler/accuracy/Trace.h"
 #include "support/File.h"
@@ -110,6 +111,9 @@ Trial Search::attempt(const Layers &raised, const ProgressSpan &stage) {
     std::vector<runtime::RunResult> runs = runSamples(session, set);
     trial.outputs.push_back(runs.front().outputs);
     trial.check.runs.push_back(judgeSamples(trial.manifest, set, runs, checking.tolerance));
+    if (raised.empty())
+      refuseNoise(source, options, trial.manifest, set, trial.check.runs.back(),
+                  checking.tolerance);
   }
   return trial;
 }

@@ -1,4 +1,5 @@
 deploy_library(deploy-accuracy
-  SOURCES AutoPrecision.cpp Check.cpp Original.cpp RecordedOptions.cpp StoredValues.cpp Trace.cpp
+  SOURCES AutoPrecision.cpp Check.cpp Noise.cpp Original.cpp RecordedOptions.cpp StoredValues.cpp
+          Trace.cpp
   LINK deploy-compiler)
 deploy_use_frontend_header(deploy-accuracy)

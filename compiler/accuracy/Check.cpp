@@ -1,6 +1,7 @@
 // The check of a bundle: by output, and then by layer.
 
 #include "compiler/accuracy/Accuracy.h"
+#include "compiler/accuracy/Noise.h"
 #include "compiler/accuracy/Original.h"
 #include "compiler/accuracy/Trace.h"
 
@@ -30,6 +31,8 @@ runtime::CheckResult check(const ModelSource &source, const std::filesystem::pat
     std::vector<runtime::RunResult> runs = runSamples(*session, set);
     bool hasPassed = result.passed();
     result.runs.push_back(judgeSamples(manifest, set, runs, options.tolerance));
+    if (hasPassed)
+      refuseNoise(source, compiledWith, manifest, set, result.runs.back(), options.tolerance);
     if (!traced || (hasPassed && !result.passed()))
       std::tie(traced, tracedOutputs) = std::pair(&set, runs.front().outputs);
   }

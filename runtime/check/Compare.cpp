@@ -121,7 +121,7 @@ bool allPassed(std::span<const Comparison> comparisons) {
 
 std::string formatShare(double share) { return (std::ostringstream() << Share{share}).str(); }
 
-void printComparisons(std::ostream &out, std::span<const Comparison> comparisons) {
+static void printRows(std::ostream &out, std::span<const Comparison> comparisons) {
   size_t width = 0;
   for (const Comparison &comparison : comparisons)
     width = std::max(width, printable(comparison.name).size());
@@ -129,6 +129,24 @@ void printComparisons(std::ostream &out, std::span<const Comparison> comparisons
     out << std::format("  {:{}}  relative L2 {:<8}  largest error {:<9.3g}  cosine {:.6f}  {}\n",
                        printable(c.name), std::max<size_t>(width, 1), formatShare(c.relativeL2),
                        c.largestError, c.cosine, c.passed() ? "PASS" : "FAIL: " + c.failure);
+}
+
+void printComparisons(std::ostream &out, std::span<const Comparison> comparisons) {
+  constexpr size_t kMaxListed = 8;
+  if (comparisons.size() > kMaxListed) {
+    std::vector<Comparison> passing, failing;
+    std::ranges::partition_copy(comparisons, std::back_inserter(passing),
+                                std::back_inserter(failing), &Comparison::passed);
+    if (!passing.empty()) {
+      const Comparison &worst = *std::ranges::max_element(passing, {}, &Comparison::relativeL2);
+      out << std::format("  {} of {} outputs PASS; the largest relative L2 of those is {}, in {}\n",
+                         passing.size(), comparisons.size(), formatShare(worst.relativeL2),
+                         quote(worst.name));
+    }
+    printRows(out, failing);
+  } else {
+    printRows(out, comparisons);
+  }
 }
 
 } // namespace deploy::runtime
