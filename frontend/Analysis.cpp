@@ -111,18 +111,6 @@ static void checkOutputSizes(const Node &node) {
       checkedElementCount(*shape, "the result of " + node.describe());
 }
 
-/// With an `output_shape`, the standard counts MaxUnpool's indices in the shape that it would have
-/// inferred, and ONNX Runtime in the given one. Only the latter undoes a MaxPool.
-static void checkUnpooling(const Node &node) {
-  if (!node.is("MaxUnpool") || node.inputs.size() < 3 || !node.inputs[1] || !node.inputs[2])
-    return;
-  const GraphValue &indices = *node.inputs[1];
-  if (!indices.producer)
-    throw InputError("{} has an output_shape, and indices that no node computes. The standard and "
-                     "ONNX Runtime disagree on what those mean",
-                     node.describe());
-}
-
 /// The nodes that replace a call of one of the model's functions, or an If that is decided.
 std::optional<Expansion> Analysis::inlined(const Node &node) const {
   auto function = functions.find({node.proto.domain(), node.op(), node.proto.overload()});
@@ -229,7 +217,6 @@ void Analysis::add(onnx::NodeProto proto, const Scope &scope) {
   if (schema ? !inferTypes(node, *schema, model) : !node.rule)
     inferTypesOnCpu(node, model);
   checkOutputSizes(node);
-  checkUnpooling(node);
   if (folder.fold(node))
     return;
 
