@@ -80,10 +80,20 @@ toArguments(const std::map<std::string, std::vector<int64_t>> &lists, llvm::Stri
   return arguments;
 }
 
+/// In the order of Precision.
+constexpr std::array kPrecisionNames = {"default", "high", "fast"};
+
+std::optional<Precision> precisionNamed(std::string_view name) {
+  const auto *found = llvm::find(kPrecisionNames, name);
+  if (found == kPrecisionNames.end())
+    return std::nullopt;
+  return static_cast<Precision>(found - kPrecisionNames.begin());
+}
+
 static std::map<std::string, bundle::OptionValue> describe(const CompileOptions &options) {
   return {{"dims", toArguments(options.dims, ",")},
           {"shapes", toArguments(options.shapes, "x")},
-          {"precision", options.precision == Precision::High ? "high" : "default"},
+          {"precision", kPrecisionNames.at(static_cast<size_t>(options.precision))},
           {"precise", options.precise},
           {"cpu", options.cpu},
           {"state", describeState(options.state)},
@@ -122,7 +132,8 @@ private:
   void lowerTo(Stage stage);
 
   const CompileOptions &options;
-  bool isHigh = options.precision == Precision::High;
+  LayerOptions layerOptions = {.precise = options.precision == Precision::High,
+                               .keepsBits = options.precision != Precision::Fast};
   array::Target target{xdna::loadCosts(options.costs), options.conservative,
                        options.longestDispatchUs.value_or(array::kLongestDispatchUs)};
   Progress progress;
@@ -232,7 +243,7 @@ void Compilation::addPassesTo(Stage stage, mlir::OpPassManager &passes) {
   case Stage::Nn:
     return nn::addSimplification(passes.nest<mlir::func::FuncOp>());
   case Stage::Layers:
-    return addPassesToLayers(passes, isHigh);
+    return addPassesToLayers(passes, layerOptions);
   case Stage::Tiles:
     return addPassesToTiles(passes);
   case Stage::Asm:
@@ -266,7 +277,7 @@ void Compilation::lowerTo(Stage stage) {
 void Compilation::runTo(Stage last, const ModelSource &source) {
   import(source);
   markFunctions();
-  failures.keep(*module, isHigh);
+  failures.keep(*module, layerOptions);
   for (int stage : llvm::seq(static_cast<int>(last)))
     lowerTo(static_cast<Stage>(stage + 1));
 }

@@ -9,7 +9,11 @@
 
 namespace deploy {
 
-enum class Precision : uint8_t { Default, High };
+/// docs/accuracy.md says what each keeps.
+enum class Precision : uint8_t { Default, High, Fast };
+
+/// Takes the word that --precision and the manifest have for one.
+std::optional<Precision> precisionNamed(std::string_view name);
 
 struct Progress {
   /// What the compiler is doing, in a few words.

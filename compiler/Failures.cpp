@@ -17,9 +17,9 @@ Failures::Failures(mlir::MLIRContext &context)
   context.printOpOnDiagnostic(false);
 }
 
-void Failures::keep(mlir::ModuleOp module, bool highPrecision) {
+void Failures::keep(mlir::ModuleOp module, LayerOptions options) {
   start = module.clone();
-  isHighPrecision = highPrecision;
+  layerOptions = options;
 }
 
 void Failures::record(mlir::Diagnostic &diagnostic) {
@@ -42,7 +42,7 @@ std::string Failures::writeReproducer() const {
       llvm::sys::fs::createTemporaryFile("deploy-compile-reproducer", "mlir", descriptor, path))
     return kWithoutFile;
   mlir::OpPassManager passes(mlir::ModuleOp::getOperationName());
-  addAllPasses(passes, isHighPrecision);
+  addAllPasses(passes, layerOptions);
   std::string pipeline;
   llvm::raw_string_ostream text(pipeline);
   passes.printAsTextualPipeline(text);

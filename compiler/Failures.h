@@ -1,6 +1,8 @@
 // Turns the errors of passes into exceptions that say whose fault they are.
 #pragma once
 
+#include "midend/Pipeline.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Diagnostics.h"
 
@@ -12,7 +14,7 @@ public:
   explicit Failures(mlir::MLIRContext &context);
 
   /// Keeps a copy of a module at the stage `imported`, for a reproducer. It shares the weights.
-  void keep(mlir::ModuleOp module, bool highPrecision);
+  void keep(mlir::ModuleOp module, LayerOptions options);
 
   /// Throws InputError if each error was a refusal (midend/array/Refusal.h). Otherwise it writes a
   /// reproducer to the folder for temporary files, and throws InternalError.
@@ -28,7 +30,7 @@ private:
   std::string errors;
   bool isInternal = false;
   mlir::OwningOpRef<mlir::ModuleOp> start;
-  bool isHighPrecision = false;
+  LayerOptions layerOptions;
 };
 
 } // namespace deploy

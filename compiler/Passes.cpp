@@ -64,9 +64,9 @@ void registerPasses() {
   registerFormerPasses();
 }
 
-void addAllPasses(OpPassManager &passes, bool highPrecision) {
+void addAllPasses(OpPassManager &passes, LayerOptions options) {
   nn::addSimplification(passes.nest<func::FuncOp>());
-  addPassesToLayers(passes, highPrecision);
+  addPassesToLayers(passes, options);
   addPassesToTiles(passes);
   passes.addPass(backend::createAssignPrograms());
   addPassesToPhases(passes);

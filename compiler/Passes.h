@@ -1,7 +1,7 @@
 // All the compiler's dialects and passes, for a tool that runs them on IR.
 #pragma once
 
-#include "mlir/Pass/PassManager.h"
+#include "midend/Pipeline.h"
 
 namespace deploy {
 
@@ -10,6 +10,6 @@ void registerDialects(mlir::DialectRegistry &registry);
 void registerPasses();
 
 /// Every pass from the stage `imported` on. The last makes the binaries, and writes them nowhere.
-void addAllPasses(mlir::OpPassManager &passes, bool highPrecision);
+void addAllPasses(mlir::OpPassManager &passes, LayerOptions options);
 
 } // namespace deploy

@@ -43,6 +43,16 @@ def SplitOperands : ArrayPass<"array-split-operands"> {
   }];
 }
 
+def KeepBits : ArrayPass<"array-keep-bits"> {
+  let summary = "Widens the tensors whose rounding to bf16 would change an answer";
+  let description = [{
+    Needs fused layers. Afterwards these are wide: the operands of a comparison, and the tensors
+    that they were moved from; an input or a constant on its way to an f32 result, if it is only
+    moved or selected; a state that is computed from itself; and what an angle is computed from, in
+    layers that become exact. A layer that compares is precise, unless it has a product.
+  }];
+}
+
 def AssignStorage : ArrayPass<"array-assign-storage", "::mlir::ModuleOp"> {
   let summary = "Widens the tensors that cannot or should not be stored in bf16 or 8 bits";
   let description = [{

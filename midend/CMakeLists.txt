@@ -12,9 +12,9 @@ deploy_library(deploy-midend MLIR
   SOURCES
     Pipeline.cpp
     layers/AssignStorage.cpp layers/Cuts.cpp layers/FormLayers.cpp layers/FuseLayers.cpp
-    layers/GroupPixels.cpp layers/Layouts.cpp layers/MergeProducts.cpp layers/Nest.cpp
-    layers/Pieces.cpp layers/PixelGroups.cpp layers/Roles.cpp layers/SplitOperands.cpp
-    layers/View.cpp
+    layers/GroupPixels.cpp layers/KeepBits.cpp layers/Layouts.cpp layers/MergeProducts.cpp
+    layers/Nest.cpp layers/Pieces.cpp layers/PixelGroups.cpp layers/Roles.cpp
+    layers/SplitOperands.cpp layers/View.cpp
     tiles/AllocateCores.cpp tiles/AllocateDram.cpp tiles/BuildLoops.cpp tiles/ChooseTilings.cpp
     tiles/DeriveDependences.cpp tiles/DeriveWaits.cpp tiles/MultiBuffer.cpp tiles/Selection.cpp
     tiles/SelectKernels.cpp

@@ -15,15 +15,17 @@ namespace deploy {
 
 using func::FuncOp;
 
-void addPassesToLayers(OpPassManager &passes, bool highPrecision) {
+void addPassesToLayers(OpPassManager &passes, LayerOptions options) {
   OpPassManager &functions = passes.nest<FuncOp>();
   functions.addPass(nn::createDecompose());
   functions.addPass(createCanonicalizerPass());
   functions.addPass(array::createMergeProducts());
   functions.addPass(nn::createFoldConstants());
-  functions.addPass(array::createFormLayers({.precise = highPrecision}));
+  functions.addPass(array::createFormLayers({.precise = options.precise}));
   functions.addPass(array::createFuseLayers());
   functions.addPass(array::createSplitOperands());
+  if (options.keepsBits)
+    functions.addPass(array::createKeepBits());
   passes.addPass(array::createAssignStorage());
   passes.addPass(array::createGroupPixels());
 }
@@ -66,7 +68,7 @@ void registerMidendPasses() {
   array::registerArrayPasses();
   tile::registerTilePasses();
   PassPipelineRegistration<>("to-layers", "From nn to layers",
-                             [](OpPassManager &passes) { addPassesToLayers(passes, false); });
+                             [](OpPassManager &passes) { addPassesToLayers(passes, {}); });
   PassPipelineRegistration<>("to-tiles", "From layers to tiles", addPassesToTiles);
   PassPipelineRegistration<>("to-phases", "From tiles with programs to phases", addPassesToPhases);
   PassPipelineRegistration<>("to-steps", "From phases to steps", addPassesToSteps);

@@ -5,8 +5,15 @@
 
 namespace deploy {
 
+struct LayerOptions {
+  /// Whether every layer is precise.
+  bool precise = false;
+  /// Whether tensors are widened where rounding them would change an answer.
+  bool keepsBits = true;
+};
+
 /// From `nn`, which may still hold nn.softmax, nn.layer_norm and nn.attention.
-void addPassesToLayers(mlir::OpPassManager &passes, bool highPrecision);
+void addPassesToLayers(mlir::OpPassManager &passes, LayerOptions options);
 void addPassesToTiles(mlir::OpPassManager &passes);
 /// Between this and the one before, the backend assigns the core programs.
 void addPassesToPhases(mlir::OpPassManager &passes);

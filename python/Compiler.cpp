@@ -44,8 +44,8 @@ CompileOptions toOptions(py::handle options) {
   read(options, "costs", result.costs);
   read(options, "conservative", result.conservative);
   read(options, "timing", result.timing);
-  if (options.attr("high_precision").cast<bool>())
-    result.precision = Precision::High;
+  result.precision =
+      precisionNamed(options.attr("precision").cast<std::string>()).value_or(Precision::Default);
   return result;
 }
 

@@ -117,7 +117,7 @@ def test_each_file_in_a_folder_is_a_sample():
 @once
 @pytest.mark.parametrize("by_name", [True, False])
 def test_the_reference_gets_the_inputs_that_are_frozen(by_name):
-    text = "(int64[2] shape, float[n,6] x) => (y) { t = Neg(x)  y = Reshape(t, shape) }"
+    text = "(int64[2] shape, float[n,6] x) => (y) { t = Add(x, x)  y = Reshape(t, shape) }"
     onnx.save(model_from(text), "model.onnx")
     for file, shape in [("frozen.npz", [8, 3]), ("other.npz", [3, 8])]:
         arrays = {"shape": np.array(shape), "x": normal(4, 6)}

@@ -49,7 +49,7 @@ OPS = {
     "Softplus": Op(lambda x: np.logaddexp(x, 0), 1, 14),
     "Softsign": Op(lambda x: x / (1 + abs(x)), 1, 14, largest_operand=2**108),
     "Swish": Op(lambda x: x / (1 + np.exp(-x)), 2, 14),
-    "Tan": Op(np.tan, 2, 12, floor=2**-7, largest_operand=2**15, largest_result=2**7),
+    "Tan": Op(np.tan, 1, 15, floor=2**-7, largest_operand=2**17, largest_result=2**7),
 }
 
 

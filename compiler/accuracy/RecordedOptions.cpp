@@ -30,8 +30,8 @@ CompileOptions recordedOptions(const bundle::Manifest &manifest) {
   CompileOptions options;
   options.dims = parseSizes(optionOf(manifest, "dims"), ',');
   options.shapes = parseSizes(optionOf(manifest, "shapes"), 'x');
-  if (optionOf<std::string>(manifest, "precision") == "high")
-    options.precision = Precision::High;
+  options.precision =
+      precisionNamed(optionOf<std::string>(manifest, "precision")).value_or(Precision::Default);
   options.precise = optionOf(manifest, "precise");
   options.cpu = optionOf(manifest, "cpu");
   options.state = runtime::statePairsOf(manifest);

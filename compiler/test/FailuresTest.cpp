@@ -40,9 +40,9 @@ TEST(Failures, AnyOtherIsInternalAndItsReproducerFailsAlike) {
   mlir::MLIRContext context(registry);
   Failures failures(context);
   auto module = mlir::parseSourceString<mlir::ModuleOp>(kBroken, &context);
-  failures.keep(*module, /*highPrecision=*/false);
+  failures.keep(*module, {});
   mlir::PassManager passes(&context);
-  addAllPasses(passes, /*highPrecision=*/false);
+  addAllPasses(passes, {});
   ASSERT_TRUE(mlir::failed(passes.run(*module)));
 
   std::string message;

@@ -372,7 +372,7 @@ constexpr float kSin[] = {-0.16665785F, 0.00831310451F, -0.000185012817F};
 
 Value Functions::sine(Value x, bool isCosine) {
   // Beyond this the reduction is no longer good to the result's precision.
-  constexpr float kLargest = 0x1p15F;
+  constexpr float kLargest = 0x1p17F;
   constexpr float kPi = std::numbers::pi_v<float>;
   constexpr auto kPiRest = static_cast<float>(std::numbers::pi - kPi);
 
@@ -391,7 +391,7 @@ Value Functions::sine(Value x, bool isCosine) {
     r = m.multiply(n, part, kWide, {.addend = r, .subtract = true});
     rest -= floatConstant(part).value_or(rest);
   }
-  r = m.multiply(n, m.constant(kPiRest), kBf16, {.addend = r, .subtract = true});
+  r = m.multiply(n, m.constant(kPiRest), precision, {.addend = r, .subtract = true});
 
   Value result = wide().oddPolynomial(r, kSin, 2);
   Value sign = m.widen(m.lowHalf(m.bits(shifted)), true, 31);

@@ -228,7 +228,7 @@ Value NestBuilder::addMap(const Cut &cut, const Layout &result) {
                                    reduce ? std::optional(convert(reduce.getKind())) : std::nullopt,
                                    isHigh);
   // A single number costs no time, and may be the scale by which a whole tensor is quantised.
-  map.setExact(cut.dims == 0 && result.storage == Storage::F32);
+  map.setExact(layer.getExact() || (cut.dims == 0 && result.storage == Storage::F32));
   IRMapping values;
   values.map(cut.inputs, map.getBody().getArguments());
   auto body = OpBuilder::atBlockEnd(&map.getBody());

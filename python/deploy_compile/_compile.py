@@ -70,7 +70,8 @@ def compile(
         shapes: Whole shapes, by the name of the input.
         freeze: Arrays by name, or tensor files. They fix sizes, and the inputs that decide shapes.
         precision: "high" keeps about twice the 8 bits, at a lower rate. "auto" raises only the
-            layers that the check needs to pass, and implies `check`.
+            layers that the check needs to pass, and implies `check`. "fast" also rounds values
+            that are compared, passed through, accumulated or taken as angles.
         precise: Nodes or op types that get high precision in any case.
         cpu: Nodes or op types to run on the CPU.
         state: For an input, the output that feeds it in the next run. Both stay on the device.
@@ -176,7 +177,7 @@ def emit(
     dims: Dims | None = None,
     shapes: Shapes | None = None,
     freeze: Inputs | None = None,
-    precision: Literal["default", "high"] = "default",
+    precision: Literal["fast", "default", "high"] = "default",
     precise: Nodes = (),
     cpu: Nodes = (),
     state: Mapping[str, str] | None = None,
@@ -191,8 +192,8 @@ def emit(
 
     The other arguments are those of `compile`.
     """
-    if precision not in ("default", "high"):
-        raise InputError(f"emit takes the precision 'default' or 'high', not {precision!r}")
+    if precision not in ("fast", "default", "high"):
+        raise InputError(f"emit takes the precision 'fast', 'default' or 'high', not {precision!r}")
     with using_compiler(), as_files(to_samples(freeze)) as files, showing(progress) as show:
         from . import _compiler
 

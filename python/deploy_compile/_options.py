@@ -49,7 +49,7 @@ class Options:
     dims: dict[str, list[int]]
     shapes: dict[str, list[int]]
     freeze: tuple[Path, ...]
-    high_precision: bool
+    precision: str
     precise: list[str]
     cpu: list[str]
     state: dict[str, str]
@@ -128,15 +128,15 @@ def to_options(
     conservative: bool,
     timing: bool,
 ) -> Options:
-    if precision not in ("default", "high", "auto"):
-        raise InputError(f"precision is 'default', 'high' or 'auto', not {precision!r}")
+    if precision not in ("fast", "default", "high", "auto"):
+        raise InputError(f"precision is 'fast', 'default', 'high' or 'auto', not {precision!r}")
     if _limit("longest_dispatch_us", longest_dispatch_us) == 0:
         raise InputError("longest_dispatch_us must be above 0")
     return Options(
         dims={name: _sizes("dims", name, value) for name, value in _items("dims", dims)},
         shapes={name: _sizes("shapes", name, value) for name, value in _items("shapes", shapes)},
         freeze=freeze,
-        high_precision=precision == "high",
+        precision="default" if precision == "auto" else precision,
         precise=_names("precise", precise),
         cpu=_names("cpu", cpu),
         state={name: _name("state", output) for name, output in _items("state", state)},

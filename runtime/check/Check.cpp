@@ -165,11 +165,11 @@ SampleSet readSamples(const bundle::Manifest &manifest, Reference &reference,
       wanted.push_back({name});
   }
   TensorMap inputs = matchTensors(arrays, wanted, "input");
-  if (std::string note = describeMatch(arrays, wanted, "input"); !note.empty())
-    description += std::format(" ({})", note);
   for (const bundle::Binding &state : variant.state)
     inputs.erase(state.tensor.name);
-  return givenSamples(manifest, reference, std::move(inputs), std::move(description));
+  SampleSet set = givenSamples(manifest, reference, std::move(inputs), std::move(description));
+  set.match = describeMatch(arrays, wanted, "input");
+  return set;
 }
 
 /// A set for each tensor file, in the order of their names.
@@ -263,7 +263,7 @@ OutputErrors judgeSamples(const bundle::Manifest &manifest, const SampleSet &set
           compareOutputs(manifest.variants[set.variant].outputs,
                          stack(results, &RunResult::outputs),
                          stack<Sample>(set.samples, &Sample::expected), tolerance),
-          set.isInformative};
+          set.isInformative, set.match};
 }
 
 } // namespace deploy::runtime

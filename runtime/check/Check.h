@@ -38,6 +38,7 @@ struct SampleSet {
   size_t variant = 0;
   std::vector<Sample> samples;
   bool isInformative = true;
+  std::string match; ///< What `describeMatch` says of the files that it came from.
 };
 
 /// One set for each given sample, or else one for each variant. Throws InputError.

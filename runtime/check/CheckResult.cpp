@@ -85,6 +85,8 @@ void printCheck(std::ostream &out, const CheckResult &result) {
   if (result.layers)
     printLayers(out, *result.layers, result.passed());
   for (const OutputErrors &run : result.runs) {
+    if (!run.match.empty())
+      out << run.match << "\n";
     out << describeRun(run.statistics) << "\nagainst ONNX Runtime, on " << run.inputs << ":\n";
     printComparisons(out, run.outputs);
     if (!run.isInformative)

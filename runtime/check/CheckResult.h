@@ -13,6 +13,7 @@ struct OutputErrors {
   std::vector<Comparison> outputs;
   /// False if on generated inputs an output of the reference has NaN or is all zeros.
   bool isInformative = true;
+  std::string match; ///< Which arrays were taken under another name, if any.
 };
 
 /// The error of a value that a layer leaves in memory. Each Comparison is named after that value.

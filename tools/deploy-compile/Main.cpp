@@ -65,15 +65,15 @@ void parseSizes(std::string_view flag, std::string_view example, const char *sep
 }
 
 void parsePrecision(llvm::StringRef argument, Command &command) {
-  if (argument == "default" || argument == "high" || argument == "auto") {
-    command.compile.precision = argument == "high" ? Precision::High : Precision::Default;
+  if (std::optional<Precision> named = precisionNamed(argument); named || argument == "auto") {
+    command.compile.precision = named.value_or(Precision::Default);
     command.choosesPrecision = argument == "auto";
   } else if (argument.consume_back("=high")) {
     command.compile.precise.push_back(argument.str());
   } else {
-    throw InputError(
-        "--precision takes default, high, auto, or NODE=high for a node or an op type, not {}",
-        quote(argument));
+    throw InputError("--precision takes fast, default, high, auto, or NODE=high for a node or an "
+                     "op type, not {}",
+                     quote(argument));
   }
 }
 
@@ -94,9 +94,10 @@ void addCompileOptions(CLI::App &app, Command &command) {
   addRepeated("--freeze", "FILE",
               "Take sizes, and the inputs that decide shapes, from tensor files",
               [&](const std::string &file) { options.freeze.emplace_back(file); });
-  addRepeated("--precision", "default|high|auto|NODE=high",
+  addRepeated("--precision", "fast|default|high|auto|NODE=high",
               "high keeps about twice the 8 bits, at a lower rate; NODE may be an op type. "
-              "auto raises only the layers that the check needs to pass",
+              "auto raises only the layers that the check needs to pass. fast also rounds values "
+              "that are compared, passed through, accumulated or taken as angles",
               [&](const std::string &text) { parsePrecision(text, command); });
   addRepeated("--cpu", "NODE|OP", "Run a node, or all nodes of an op type, on the CPU",
               [&](const std::string &name) { options.cpu.push_back(name); });

@@ -83,7 +83,7 @@ CLI::Option *addTestOptions(CLI::App &app, Options &options) {
          "As for deploy-compile")
       ->group(group)
       ->needs(test)
-      ->option_text("default|high");
+      ->option_text("fast|default|high");
   return test;
 }
 
