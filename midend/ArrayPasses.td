@@ -49,7 +49,8 @@ def KeepBits : ArrayPass<"array-keep-bits"> {
     Needs fused layers. Afterwards these are wide: the operands of a comparison, and the tensors
     that they were moved from; an input or a constant on its way to an f32 result, if it is only
     moved or selected; a state that is computed from itself; and what an angle is computed from, in
-    layers that become exact. A layer that compares is precise, unless it has a product.
+    layers that become exact. A layer that compares is precise, unless it has a product. A mean
+    that is subtracted becomes a quotient.
   }];
 }
 

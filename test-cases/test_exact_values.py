@@ -78,6 +78,26 @@ def test_each_row_of_scores_has_its_maximum(device, precision, top):
     assert (y == 1).all()
 
 
+NORMALISATIONS = {
+    "layer": ([4, 768], "y = LayerNormalization<epsilon = 1e-12>(x, ones)"),
+    "instance": ([1, 2, 300, 300], "y = InstanceNormalization(x, scale, bias)"),
+    "odd": ([3, 2, 7, 11], "y = InstanceNormalization<epsilon = 1e-12>(x, scale, bias)"),
+    "written out": ([5, 100], "m = ReduceMean(x, last)  y = Sub(x, m)"),
+}
+
+
+@precisions
+@pytest.mark.parametrize("name", NORMALISATIONS)
+def test_a_flat_row_less_its_mean_is_zero(device, precision, name):
+    shape, nodes = NORMALISATIONS[name]
+    ones = np.ones(768, np.float32)
+    text = f"(float{shape} x) => (float[] y) {{ {nodes} }}"
+    model = model_from(text, ones=ones, scale=ones[:2], bias=0 * ones[:2], last=[-1])
+    session = dc.Session(dc.compile(model, precision=precision, npu_only=True), device)
+    for value in [1, 200, -3.5, 2**-10]:
+        assert not session.run(None, {"x": np.full(shape, value, np.float32)})[0].any()
+
+
 ANGLES = {
     "product": "a = Mul(position, frequency)",
     "outer product": "a = MatMul(position, frequency)",

@@ -192,6 +192,33 @@ void keepAccumulated(func::FuncOp function) {
   }
 }
 
+/// Whether a value is a sum over a dimension, from its own layer or from another.
+bool isSum(Value value) {
+  if (auto reduce = value.getDefiningOp<ReduceOp>())
+    return reduce.getKind() == Reduction::Sum;
+  auto load = value.getDefiningOp<LoadOp>();
+  return load && tensorOf(load) && any_of(tensorOf(load)->getUsers(), [](Operation *user) {
+           auto store = dyn_cast<StoreOp>(user);
+           return store && store.getValue().getDefiningOp<ReduceOp>() && isSum(store.getValue());
+         });
+}
+
+/// A flat row less its mean must be zero, since a normalisation blows up whatever is left. 1/n is
+/// rounded, so only a quotient gives the row's value back.
+void keepMean(arith::MulFOp mean) {
+  APFloat factor(0.0F);
+  if (!matchPattern(mean.getRhs(), m_ConstantFloat(&factor)) || factor.getExactInverse(nullptr) ||
+      !isSum(mean.getLhs()) || none_of(mean->getUsers(), llvm::IsaPred<arith::SubFOp>))
+    return;
+  float count = std::round(1 / factor.convertToFloat());
+  if (count < 1 || 1 / count != factor.convertToFloat())
+    return;
+  IRRewriter rewriter(mean);
+  Value divisor =
+      arith::ConstantOp::create(rewriter, mean.getLoc(), rewriter.getF32FloatAttr(count));
+  rewriter.replaceOpWithNewOp<arith::DivFOp>(mean, mean.getLhs(), divisor);
+}
+
 struct KeepBitsPass : array::impl::KeepBitsBase<KeepBitsPass> {
   void runOnOperation() override {
     keepCompared(getOperation());
@@ -201,6 +228,7 @@ struct KeepBitsPass : array::impl::KeepBitsBase<KeepBitsPass> {
         if (isa<math::SinOp, math::CosOp>(op))
           keepAngles(&op);
     keepAccumulated(getOperation());
+    getOperation().walk(keepMean);
   }
 };
 

@@ -227,8 +227,12 @@ Value NestBuilder::addMap(const Cut &cut, const Layout &result) {
   auto map = kernel::MapOp::create(detached, kUnnamed, operands, result.storage, kind,
                                    reduce ? std::optional(convert(reduce.getKind())) : std::nullopt,
                                    isHigh);
-  // A single number costs no time, and may be the scale by which a whole tensor is quantised.
-  map.setExact(layer.getExact() || (cut.dims == 0 && result.storage == Storage::F32));
+  // A single number costs no time, and may be the scale by which a whole tensor is quantised. A
+  // quotient for each row costs little, and may be the mean that is taken off the row.
+  bool isRowQuotient = overRows && !cut.isFinal && cut.root.getDefiningOp<arith::DivFOp>() &&
+                       cut.dims != accessDims(layer.getStore());
+  map.setExact(layer.getExact() ||
+               ((cut.dims == 0 || isRowQuotient) && result.storage == Storage::F32));
   IRMapping values;
   values.map(cut.inputs, map.getBody().getArguments());
   auto body = OpBuilder::atBlockEnd(&map.getBody());

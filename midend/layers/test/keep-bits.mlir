@@ -114,3 +114,21 @@ func.func @angle() {
   }
   return
 }
+
+// CHECK-LABEL: @mean
+// CHECK: %[[SUM:.+]] = array.reduce sum
+// CHECK: %[[COUNT:.+]] = arith.constant 9.600000e+01
+// CHECK: arith.divf %[[SUM]], %[[COUNT]]
+func.func @mean() {
+  %in = array.tensor inputs : memref<384xf32>
+  %out = array.tensor outputs : memref<384xf32>
+  array.layer sizes [4, 96] {
+    %share = arith.constant 0.010416667 : f32
+    %x = array.load %in offset 0 strides [96, 1] : memref<384xf32> -> f32
+    %sum = array.reduce sum %x over [1] : f32
+    %mean = arith.mulf %sum, %share : f32
+    %centred = arith.subf %x, %mean : f32
+    array.store %centred, %out offset 0 strides [96, 1] : f32, memref<384xf32>
+  }
+  return
+}
