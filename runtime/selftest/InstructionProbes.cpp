@@ -28,7 +28,7 @@ constexpr auto kEmitted = std::to_array<std::string_view>({
     R"((lda|st)(\.2d)? word, \[p.*|v(lda|ldb|st)(\.[23]d)? (x|bm), \[p.*)",
     R"(v(lda|st)(\.[23]d)?\.(conv\.\w+\.\w+|ups\.4x|srs\.4x) cm,.*|v(ldb|st)(\.[23]d)?\.(un)?pack x,.*)",
     R"(v(add|sub|sel|lt|max_lt|min_ge|bcst)\.(8|16|32|bf16) .*|vb(and|or) .*|vextract\.32 .*#i.*)",
-    R"(vshuffle (x|bm4),.*|vmov (cm|v512),.*|vclr .*|v(ups|srs)\.2x (cm, x|x, cm),.*)",
+    R"(vshuffle (x|bm4),.*|vmov (cm|v512),.*|v(mov\.d|clr) .*|v(ups|srs)\.2x (cm, x|x, cm),.*)",
     R"(vconv\.(bf16\.fp32 x|fp32\.bf16 cm|bfp16ebs8\.fp32 ex),.*)",
     R"(v(add|sub)(\.f)? dm, dm, dm, r|v(mul|negmul|mac|msc|addmac)(\.f)? (dm, )+(x, x|y, y|ex, ex), r)",
 });
