@@ -55,6 +55,8 @@ struct Binding {
   uint64_t offsetBytes = 0;
   ElementType storage = ElementType::BFloat16;
   std::vector<int64_t> strides; ///< In elements of `storage`, one a dimension, none negative.
+  /// For an input that reaches the matrix multiplier, where a NaN would become a number.
+  bool refusesNan = false;
 };
 
 /// A run of stream operations that does the work of some ONNX nodes, for faults and profiles.

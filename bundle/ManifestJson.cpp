@@ -114,6 +114,8 @@ static void to_json(Json &json, const Binding &binding) {
   json["offset"] = binding.offsetBytes;
   json["storage"] = typeName(binding.storage);
   json["strides"] = binding.strides;
+  if (binding.refusesNan)
+    json["refuses_nan"] = true;
 }
 
 static void from_json(const Input &json, Binding &binding) {
@@ -122,6 +124,7 @@ static void from_json(const Input &json, Binding &binding) {
   json.at("offset").get_to(binding.offsetBytes);
   binding.storage = readType(json.at("storage"));
   json.at("strides").get_to(binding.strides);
+  readOptional(json, "refuses_nan", binding.refusesNan);
 }
 
 static void to_json(Json &json, const Layer &layer) {

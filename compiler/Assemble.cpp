@@ -17,7 +17,7 @@ static void place(std::vector<bundle::Binding> &bindings, std::vector<bundle::Bi
     throw InputError("a function has {} binds where its step has {} values", places.size(),
                      bindings.size());
   for (auto [binding, placed] : llvm::zip_equal(bindings, places))
-    placed.tensor = binding.tensor;
+    std::tie(placed.tensor, placed.refusesNan) = std::tie(binding.tensor, binding.refusesNan);
   bindings = std::move(places);
 }
 

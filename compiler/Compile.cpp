@@ -6,10 +6,13 @@
 #include "compiler/Assemble.h"
 #include "compiler/Failures.h"
 #include "compiler/Passes.h"
+#include "compiler/Samples.h"
+#include "frontend/Ancestors.h"
 #include "frontend/Import.h"
 #include "frontend/rules/Rule.h"
 #include "midend/Passes.h"
 #include "midend/Pipeline.h"
+#include "midend/nn/NanFlow.h"
 #include "midend/nn/Passes.h"
 #include "runtime/check/TensorFiles.h"
 #include "support/Text.h"
@@ -38,15 +41,17 @@ constexpr Progress kReading = {"reading the model", 0}, kWriting = {"writing the
 
 namespace {
 /// The arrays of `--freeze`.
-struct Samples {
+struct FrozenArrays {
+  runtime::TensorMap arrays;
+  /// The same, for the frontend.
   std::map<std::string, frontend::Tensor> tensors;
   std::string match; ///< Of the arrays to the inputs, unless their names are the same.
 };
 } // namespace
 
-static Samples readSamples(const frontend::Model &model,
-                           std::span<const std::filesystem::path> files) {
-  Samples samples;
+static FrozenArrays readFrozenArrays(const frontend::Model &model,
+                                     std::span<const std::filesystem::path> files) {
+  FrozenArrays samples;
   if (files.empty())
     return samples;
   std::vector<bundle::TensorInfo> inputs;
@@ -62,6 +67,7 @@ static Samples readSamples(const frontend::Model &model,
   samples.match = describeMatch(named, inputs, "input", runtime::Matching::Lenient);
   for (const bundle::TensorInfo &input : inputs) {
     auto tensor = std::make_shared<runtime::Tensor>(arrays.at(input.name).convert(input.type));
+    samples.arrays[input.name] = *tensor;
     llvm::ArrayRef bytes(reinterpret_cast<const char *>(tensor->bytes().data()),
                          tensor->bytes().size());
     samples.tensors[input.name] = {static_cast<frontend::DataType>(input.type), tensor->shape(),
@@ -126,8 +132,8 @@ private:
   void begin(Progress reached);
   bool isCancelled() const { return options.progress && !options.progress(progress); }
   void check(mlir::LogicalResult result) const;
-  void import(const ModelSource &source);
-  void markFunctions();
+  void import(const ModelSource &source, Stage last);
+  void markFunctions(const frontend::Model &model);
   void addPassesTo(Stage stage, mlir::OpPassManager &passes);
   void lowerTo(Stage stage);
 
@@ -174,7 +180,7 @@ void Compilation::check(mlir::LogicalResult result) const {
 }
 
 /// The model is freed on return, but for the weights that the module refers to.
-void Compilation::import(const ModelSource &source) {
+void Compilation::import(const ModelSource &source, Stage last) {
   begin(kReading);
   mlir::TimingScope scope = timing.nest("load");
   frontend::Model model =
@@ -185,7 +191,7 @@ void Compilation::import(const ModelSource &source) {
     model.proto.mutable_graph()->add_output()->set_name(name);
   begin(kStages[0].second);
   scope = timing.nest("import");
-  Samples samples = readSamples(model, options.freeze);
+  FrozenArrays samples = readFrozenArrays(model, options.freeze);
   frontend::ImportedModel imported = frontend::importModel(
       model,
       {options.dims, options.shapes, std::move(samples.tensors), options.cpu, options.npuOnly},
@@ -204,12 +210,24 @@ void Compilation::import(const ModelSource &source) {
   draft.manifest.options["frozen"] = imported.frozen;
   if (!imported.frozen.empty() && !samples.match.empty())
     draft.manifest.options["frozen_match"] = std::vector{samples.match};
+  markFunctions(model);
+  if (last < Stage::Layers || !layerOptions.keepsBits)
+    return;
+  scope = timing.nest("samples");
+  std::erase_if(samples.arrays, [&](const auto &array) {
+    return !llvm::is_contained(imported.frozen, array.first);
+  });
+  attachSamples(*module, {model, draft, samples.arrays, options.samples});
 }
 
-/// Tells the passes what the options and the manifest say about each function.
-void Compilation::markFunctions() {
+/// Tells the passes what the options and the manifest say about each function, and the host which
+/// inputs must not hold NaN.
+void Compilation::markFunctions(const frontend::Model &model) {
   mlir::Builder builder(&context);
-  llvm::SmallVector<llvm::StringRef> precise;
+  std::vector<std::string> rounded;
+  if (options.precision == Precision::Default)
+    rounded = frontend::nodesBeforeRounding(model);
+  llvm::SmallVector<llvm::StringRef> precise(rounded.begin(), rounded.end());
   for (const std::string &choice : options.precise)
     for (size_t index : frontend::selectNodes(draft.manifest.placement, "--precision", choice))
       precise.push_back(draft.manifest.placement[index].name);
@@ -217,11 +235,13 @@ void Compilation::markFunctions() {
 
   auto next = module->getOps<mlir::func::FuncOp>().begin();
   for (auto [number, variant] : llvm::enumerate(draft.manifest.variants)) {
-    for (const bundle::Step &step : variant.steps) {
-      const auto *npu = std::get_if<bundle::NpuStep>(&step);
+    for (bundle::Step &step : variant.steps) {
+      auto *npu = std::get_if<bundle::NpuStep>(&step);
       if (!npu)
         continue;
       mlir::func::FuncOp function = *next++;
+      for (auto [input, argument] : llvm::zip_equal(npu->inputs, function.getArguments()))
+        input.refusesNan = layerOptions.keepsBits && nn::nanReachesProduct(argument);
       if (number > 0)
         function->setAttr(array::kVariantAttribute, builder.getI64IntegerAttr(int64_t(number)));
       if (!precise.empty())
@@ -272,11 +292,12 @@ void Compilation::lowerTo(Stage stage) {
   passes.enableTiming(scope);
   addPassesTo(stage, passes);
   check(passes.run(*module));
+  if (!failures.warnings().empty())
+    draft.manifest.options["warnings"] = failures.warnings();
 }
 
 void Compilation::runTo(Stage last, const ModelSource &source) {
-  import(source);
-  markFunctions();
+  import(source, last);
   failures.keep(*module, layerOptions);
   for (int stage : llvm::seq(static_cast<int>(last)))
     lowerTo(static_cast<Stage>(stage + 1));

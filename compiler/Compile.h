@@ -9,7 +9,7 @@
 
 namespace deploy {
 
-/// docs/accuracy.md says what each keeps.
+/// docs/precision.md says what each keeps.
 enum class Precision : uint8_t { Default, High, Fast };
 
 /// Takes the word that --precision and the manifest have for one.
@@ -54,6 +54,9 @@ struct CompileOptions {
   std::string costs = "typical";
   /// Gives up speed for the best-attested ways to use the hardware.
   bool conservative = false;
+  /// Real inputs, by which the default precision finds the roundings that matter: the tensor files
+  /// of one sample, and folders in which each such file is a sample. Without them it makes some.
+  std::vector<std::filesystem::path> samples;
 };
 
 struct ModelSource {

@@ -23,14 +23,16 @@ void Failures::keep(mlir::ModuleOp module, LayerOptions options) {
 }
 
 void Failures::record(mlir::Diagnostic &diagnostic) {
+  std::string text = printable(diagnostic.str());
+  if (auto node = diagnostic.getLocation()->findInstanceOf<mlir::NameLoc>())
+    text = "node " + quote(node.getName().strref()) + ": " + text;
+  if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning &&
+      !llvm::is_contained(warned, text))
+    warned.push_back(text);
   if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error)
     return;
   isInternal |= !array::isRefusal(diagnostic);
-  if (!errors.empty())
-    errors += '\n';
-  if (auto node = diagnostic.getLocation()->findInstanceOf<mlir::NameLoc>())
-    errors += "node " + quote(node.getName().strref()) + ": ";
-  errors += printable(diagnostic.str());
+  errors += (errors.empty() ? "" : "\n") + text;
 }
 
 /// Returns what to attach to a report.

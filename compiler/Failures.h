@@ -22,12 +22,16 @@ public:
   /// The same for an exception that no part of the compiler is meant to throw.
   [[noreturn]] void raise(const std::exception &unexpected);
 
+  /// What the passes have warned the user of.
+  const std::vector<std::string> &warnings() const { return warned; }
+
 private:
   void record(mlir::Diagnostic &diagnostic);
   std::string writeReproducer() const;
 
   mlir::ScopedDiagnosticHandler handler;
   std::string errors;
+  std::vector<std::string> warned;
   bool isInternal = false;
   mlir::OwningOpRef<mlir::ModuleOp> start;
   LayerOptions layerOptions;

@@ -16,7 +16,7 @@ tokenizer = Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM2-135M", "t
 cache = [value for value in onnx.load(model).graph.input if value.name.startswith("past.")]
 capacity = cache[0].type.tensor_type.shape.dim[2].dim_value
 state = {value.name: value.name.replace("past.", "present.") for value in cache}
-session = dc.Session(dc.compile(model, state=state, precision="high"))
+session = dc.Session(dc.compile(model, state=state))
 
 tokens = tokenizer.encode(prompt).ids
 for position in range(min(len(tokens) + int(count) - 1, capacity)):

@@ -48,10 +48,26 @@ def KeepBits : ArrayPass<"array-keep-bits"> {
   let description = [{
     Needs fused layers. Afterwards these are wide: the operands of a comparison, and the tensors
     that they were moved from; an input or a constant on its way to an f32 result, if it is only
-    moved or selected; a state that is computed from itself; and what an angle is computed from, in
-    layers that become exact. A layer that compares is precise, unless it has a product. A mean
-    that is subtracted becomes a quotient.
+    moved or selected; an input that is an operand of a difference; a state that is computed from
+    itself; and what an angle is computed from, in layers that become exact. So do the two products
+    before a logarithm, if they are small. A layer that compares is precise, unless it has a
+    product. A mean that is subtracted becomes a quotient.
   }];
+}
+
+def ChoosePrecision : ArrayPass<"array-choose-precision", "::mlir::ModuleOp"> {
+  let summary = "Widens the tensors and splits the operands whose rounding does most harm for its cost";
+  let description = [{
+    Runs each function on the host with its `array.samples`, which it takes off, to measure what
+    each rounding adds to the error of the results (precision/Harm.h). Then it applies remedies, the
+    best for their time first, until the error that is left meets the target and the next is not
+    worth its time. A product that is wrong even in two parts leaves the matrix multiplier. It warns
+    of a model that stays beyond the bound. A function with products of integers is left as it is.
+  }];
+  let options = [
+    Option<"target", "target", "double", "0.011", "The relative error that may be left">,
+    Option<"bound", "bound", "double", "0.015", "The relative error to warn of">];
+  let dependentDialects = ["::deploy::tile::TileDialect"];
 }
 
 def AssignStorage : ArrayPass<"array-assign-storage", "::mlir::ModuleOp"> {

@@ -8,13 +8,20 @@ deploy_tablegen(deploy-array-passes-generated ArrayPasses.td
 deploy_tablegen(deploy-tile-passes-generated TilePasses.td
   "TilePasses.h.inc -gen-pass-decls -name Tile")
 
+# These run whole models.
+set(host_runs
+  precision/Derivatives.cpp precision/Harm.cpp precision/HostBody.cpp precision/HostProduct.cpp
+  precision/Multiply.cpp precision/Tape.cpp)
+set_source_files_properties(${host_runs} PROPERTIES COMPILE_OPTIONS -O3)
+
 deploy_library(deploy-midend MLIR
   SOURCES
     Pipeline.cpp
-    layers/AssignStorage.cpp layers/Cuts.cpp layers/FormLayers.cpp layers/FuseLayers.cpp
-    layers/GroupPixels.cpp layers/KeepBits.cpp layers/Layouts.cpp layers/MergeProducts.cpp
-    layers/Nest.cpp layers/Pieces.cpp layers/PixelGroups.cpp layers/Roles.cpp
-    layers/SplitOperands.cpp layers/View.cpp
+    layers/AssignStorage.cpp layers/Cuts.cpp layers/Fit.cpp layers/FormLayers.cpp
+    layers/FuseLayers.cpp layers/GroupPixels.cpp layers/Layouts.cpp layers/MergeProducts.cpp
+    layers/Nest.cpp layers/Pieces.cpp layers/PixelGroups.cpp layers/Roles.cpp layers/View.cpp
+    precision/ChoosePrecision.cpp precision/Exact.cpp precision/KeepBits.cpp
+    precision/ProgramFit.cpp precision/Remedies.cpp precision/SplitOperands.cpp ${host_runs}
     tiles/AllocateCores.cpp tiles/AllocateDram.cpp tiles/BuildLoops.cpp tiles/ChooseTilings.cpp
     tiles/DeriveDependences.cpp tiles/DeriveWaits.cpp tiles/MultiBuffer.cpp tiles/Selection.cpp
     tiles/SelectKernels.cpp

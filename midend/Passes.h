@@ -16,7 +16,8 @@ namespace deploy::array {
 constexpr llvm::StringLiteral kPreciseAttribute = "array.precise";
 
 /// A unit attribute for a function's result that is only looked at. It is bound wherever it lies,
-/// in the storage that it would have anyway, and the layers after it read it from there.
+/// in the storage that it would have anyway, and the layers after it read it from there. Its bind
+/// has the attribute too.
 constexpr llvm::StringLiteral kProbeAttribute = "array.probe";
 
 /// A unit attribute for a function's f32 result that the model declares as a 16-bit float. Such a
@@ -26,6 +27,10 @@ constexpr llvm::StringLiteral kNarrowResultAttribute = "array.narrow";
 /// An integer attribute for an argument and a result: the result is the next run's argument. The
 /// functions of a module share the state of each number, which must have one type in all of them.
 constexpr llvm::StringLiteral kStateAttribute = "array.state";
+
+/// An attribute for a function: a list of samples, the most telling first. Each is a list with the
+/// elements of every argument, as f32.
+constexpr llvm::StringLiteral kSamplesAttribute = "array.samples";
 
 /// An integer attribute for a function: which of the model's shapes it belongs to. The default is
 /// 0.

@@ -26,6 +26,8 @@ void addPassesToLayers(OpPassManager &passes, LayerOptions options) {
   functions.addPass(array::createSplitOperands());
   if (options.keepsBits)
     functions.addPass(array::createKeepBits());
+  if (options.keepsBits)
+    passes.addPass(array::createChoosePrecision());
   passes.addPass(array::createAssignStorage());
   passes.addPass(array::createGroupPixels());
 }

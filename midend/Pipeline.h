@@ -8,7 +8,7 @@ namespace deploy {
 struct LayerOptions {
   /// Whether every layer is precise.
   bool precise = false;
-  /// Whether tensors are widened where rounding them would change an answer.
+  /// Whether tensors and operands get more bits where the results need them.
   bool keepsBits = true;
 };
 

@@ -36,6 +36,7 @@ CompileOptions toOptions(py::handle options) {
   read(options, "dims", result.dims);
   read(options, "shapes", result.shapes);
   read(options, "freeze", result.freeze);
+  read(options, "samples", result.samples);
   read(options, "precise", result.precise);
   read(options, "cpu", result.cpu);
   read(options, "state", result.state);
@@ -108,11 +109,13 @@ py::tuple choose(py::handle model, py::handle given, py::handle trial, py::handl
 }
 
 py::tuple checkModel(py::handle model, const fs::path &folder, std::vector<fs::path> freeze,
-                     py::handle trial, bool layers, py::handle progress) {
+                     std::vector<fs::path> samples, py::handle trial, bool layers,
+                     py::handle progress) {
   runtime::CheckOptions checking = toCheckOptions(trial);
   checking.layers = layers;
   CompileOptions recorded = recordedOptions(bundle::Bundle(folder).manifest());
   recorded.freeze = std::move(freeze);
+  recorded.samples = std::move(samples);
   runtime::CheckResult result =
       runJob(model, std::move(recorded), progress, [&](const auto &source, const auto &options) {
         runtime::CheckResult found = check(source, folder, options, checking);

@@ -8,6 +8,7 @@
 #include "support/Suggest.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <functional>
 
@@ -46,6 +47,16 @@ const Tensor &valueNamed(const TensorMap &values, const std::string &name) {
   if (value == values.end())
     throw InputError("the bundle is damaged: no step gave the value {}", quote(name));
   return value->second;
+}
+
+bool holdsNan(const Tensor &tensor) {
+  constexpr int32_t kMagnitude = 0x7FFFFFFF, kInfinity = 0x7F800000;
+  const Tensor floats = tensor.convert(ElementType::Float32);
+  // With no early exit, this becomes vector code.
+  int32_t largest = 0;
+  for (float value : floats.values<float>())
+    largest = std::max(largest, std::bit_cast<int32_t>(value) & kMagnitude);
+  return largest > kInfinity;
 }
 
 std::string describeLayer(const Layer &layer) {
@@ -272,6 +283,9 @@ void Executor::write(const Binding &binding, const Tensor &tensor) {
   if (tensor.shape() != info.shape)
     throw InputError("{} has the shape {} in this run, and was compiled as {}", quote(info.name),
                      formatShape(tensor.shape()), formatShape(info.shape));
+  if (binding.refusesNan && holdsNan(tensor))
+    throw InputError("{} holds NaN, which the NPU's matrix products would turn into numbers",
+                     quote(info.name));
   DeviceBuffer &target = buffer(binding.buffer);
   size_t extent = extentBytes(binding);
   // The device may have written between the elements, and a stale cache line would undo that.

@@ -21,6 +21,11 @@ def compile_model(*arguments, status=0):
     return run("deploy-compile", "model.onnx", *arguments, status=status)
 
 
+def compile_fast(*arguments, status=0):
+    """The default precision would mend the errors that these tests are to find."""
+    return compile_model("--precision=fast", *arguments, status=status)
+
+
 def run_bundle(inputs):
     return dc.Session("model.npu").run(None, inputs)
 
@@ -59,9 +64,9 @@ def test_noise_hides_no_failure_of_another_output_and_can_be_turned_off():
         z = Sub(x, offset)  n = RandomNormalLike(z)  s = Mul(n, scale)  y = Add(x, s) }"""
     onnx.save(model_from(text, offset=np.float32(1000)), "model.onnx")
     np.savez("near.npz", x=1000 + normal(8, 64), scale=np.float32(1000))
-    assert re.search(r"z .*FAIL", compile_model("--check", "--inputs=near.npz", status=1))
+    assert re.search(r"z .*FAIL", compile_fast("--check", "--inputs=near.npz", status=1))
     np.savez("quiet.npz", x=normal(8, 64), scale=np.float32(0))
-    assert "PASS" in compile_model("--check", "--inputs=quiet.npz")
+    assert "PASS" in compile_fast("--check", "--inputs=quiet.npz")
 
 
 @once
@@ -71,9 +76,7 @@ def test_of_many_outputs_only_the_failing_ones_are_listed():
     text = f"(float[8,64] x) => ({outputs}) {{ y0 = Sub(x, offset) {nodes} }}"
     onnx.save(model_from(text, offset=np.float32(1000)), "model.onnx")
     np.savez("near.npz", x=1000 + normal(8, 64))
-    *_, summary, failure = compile_model(
-        "-q", "--check", "--inputs=near.npz", status=1
-    ).splitlines()
+    *_, summary, failure = compile_fast("-q", "--check", "--inputs=near.npz", status=1).splitlines()
     assert summary.startswith("  9 of 10 outputs PASS")
     assert failure.startswith("  y0 ") and "FAIL" in failure
 
@@ -86,12 +89,13 @@ def test_the_check_takes_the_users_inputs_and_tolerances():
     # Near 1000, bf16 has steps of 4.
     np.savez("near.npz", x=1000 + normal(8, 64))
     given = ["--check", "--inputs", "near.npz"]
-    assert "the given inputs" in compile_model(*given, status=1)
-    assert "at its own scale" in compile_model(*given, "--tolerance=1.1", status=1)
+    printed = compile_fast(*given, status=1)
+    assert "the given inputs" in printed and "It passes with --precision high" in printed
+    assert "at its own scale" in compile_fast(*given, "--tolerance=1.1", status=1)
     loose = [*given, "--tolerance=2", "--channel-tolerance=2"]
-    assert "allows an error of 200%" in compile_model(*loose, "--max-error=2")
-    assert "largest error is above 1" in compile_model(*loose, "--max-error=1", status=1)
-    assert "needs --check" in compile_model("--inputs", "near.npz", status=2)
+    assert "allows an error of 200%" in compile_fast(*loose, "--max-error=2")
+    assert "largest error is above 1" in compile_fast(*loose, "--max-error=1", status=1)
+    assert "needs --check" in compile_fast("--seed", "1", status=2)
     assert "without --expect" in run("deploy-run", "model.npu", "--tolerance=0.1")
 
 
@@ -101,17 +105,17 @@ def test_each_file_in_a_folder_is_a_sample():
     onnx.save(model_from(text, offset=np.float32(1000)), "model.onnx")
     Path("samples").mkdir()
     given = ["--dim=rows=4,8", "--inputs=samples"]
-    assert "holds no .npz" in compile_model("--check", *given, status=2)
+    assert "holds no .npz" in compile_fast("--check", *given, status=2)
     np.save("samples/far.npy", normal(4, 64))
     np.savez("samples/near.npz", x=1000 + normal(8, 64))
     Path("samples/README").write_text("Two samples")
-    printed = compile_model("--layers", *given, status=1)
+    printed = compile_fast("--layers", *given, status=1)
     verdicts = re.findall(r"Runtime, on samples/(\S+):\n.* (PASS|FAIL)", printed)
     assert verdicts == [("far.npy", "PASS"), ("near.npz", "FAIL")]
     assert "by layer, on samples/near.npz" in printed
-    assert "raised 1 of 1" in compile_model("--precision=auto", *given)
+    assert "raised 1 of 1" in compile_fast("--precision=auto", *given)
     np.save("samples/wrong.npy", normal(5, 64))
-    assert "the sample samples/wrong.npy" in compile_model("--check", *given, status=2)
+    assert "the sample samples/wrong.npy" in compile_fast("--check", *given, status=2)
 
 
 @once
@@ -170,7 +174,7 @@ def test_an_output_whose_scores_are_lost_fails_despite_its_cosine():
     onnx.save(model_from(text, offset=offset), "model.onnx")
     boxes = np.random.default_rng(0).uniform(0, 1, (100, 6)) * [640, 640, 640, 640, 0.2, 0.2]
     np.savez("in.npz", x=(boxes + offset).astype(np.float32))
-    printed = compile_model("--check", "--inputs=in.npz", status=1)
+    printed = compile_fast("--check", "--inputs=in.npz", status=1)
     assert "cosine 0.99999" in printed and "index 4 of axis 1 is all zeros" in printed
 
 
@@ -199,7 +203,7 @@ def test_layers_name_the_first_that_breaks_the_tolerance():
     onnx.save(CANCELLING, "model.onnx")
     x = normal(32, 64)
     np.savez("in.npz", x=x)
-    printed = compile_model("--check", "--layers", "--inputs=in.npz", status=1)
+    printed = compile_fast("--check", "--layers", "--inputs=in.npz", status=1)
     layers = layers_in(printed)
     assert [name for name, (*_, fails) in layers.items() if fails] == ["centre", "third", "fourth"]
     assert 'the first layer that breaks the tolerance is "centre"' in printed
@@ -222,7 +226,7 @@ def test_layers_show_what_is_stored_and_not_a_wider_copy():
     x = to_bf16(normal(16, 64))
     np.savez("in.npz", x=x)
     rounding = relative_l2(to_bf16(x / 3), x / 3)
-    layers = layers_in(compile_model("--layers", "--inputs=in.npz"))
+    layers = layers_in(compile_fast("--layers", "--inputs=in.npz"))
     assert layers["scale"][:2] == pytest.approx((rounding, rounding), rel=0.01)
 
 
@@ -293,6 +297,7 @@ def test_layers_of_a_quantised_model_with_several_shapes():
     onnx.save(model_from(text, w=w, zero=np.uint8(128), none=np.int8(0), **scales), "model.onnx")
     printed = compile_model("--layers", "--dim=batch=8,24")
     layers = layers_in(printed)
+    assert float(re.search(r"ONNX Runtime itself moves by (\S+)%", printed)[1]) > 0.2
     # Rounding to bf16 tips some steps, and a product that is fed the reference's tips only ties.
     assert "no layer breaks" in printed and layers["first"][1] > 0.002
     assert all(layers[name][0] < layers[name][1] / 5 for name in ["first", "dequantise"])
@@ -351,7 +356,7 @@ def test_only_the_outputs_decide_the_verdict():
     }"""
     onnx.save(model_from(text, offset=np.float32(1000), w=normal(64, 64)), "model.onnx")
     np.savez("near.npz", x=1000 + normal(8, 64))
-    printed = compile_model("--layers", "--inputs=near.npz")
+    printed = compile_fast("--layers", "--inputs=near.npz")
     assert 'tolerance is "centre"' in printed and "later layers lessen that error" in printed
 
 
@@ -447,11 +452,11 @@ def test_auto_raises_only_a_detectors_box_arithmetic():
     def worst_pixels():
         return np.abs(run_bundle(inputs)[0] - reference(model, inputs)[0]).max()
 
-    compile_model()
+    compile_fast()
     assert worst_pixels() > 2
     # Only the emulator's times are the same in every run.
     flags = ["--inputs=in.npz", "--max-error=0.5", "--device=emulator"]
-    printed = compile_model("--precision=auto", *flags)
+    printed = compile_fast("--precision=auto", *flags)
     assert worst_pixels() <= 0.5 and "PASS" in printed
     raised = json.loads(Path("model.npu/manifest.json").read_text())["options"]["precise"]
     assert raised and set(raised) <= {"corner1", "corner2", "sum", "centre", "extent", "size"}
@@ -462,10 +467,10 @@ def test_auto_raises_only_a_detectors_box_arithmetic():
 @once
 def test_auto_raises_no_layer_that_is_not_needed():
     onnx.save(CANCELLING, "model.onnx")
-    printed = compile_model("--precision=auto")
+    printed = compile_fast("--precision=auto")
     raised = json.loads(Path("model.npu/manifest.json").read_text())["options"]["precise"]
     assert "PASS" in printed and raised and set(raised) <= {"second", "shift", "centre"}
-    assert "no layer needs to be raised" in compile_model(
+    assert "no layer needs to be raised" in compile_fast(
         "--precision=auto", *(f"--precision={node}=high" for node in raised)
     )
 
@@ -482,8 +487,8 @@ def test_an_error_that_only_the_state_holds_is_found_and_fixed():
     }"""
     weights = {"w": normal(32, 32, scale=0.2), "u": normal(64, 32, scale=0.2)}
     onnx.save(model_from(text, **weights, large=np.float32(300)), "model.onnx")
-    assert "2 runs in a row" in compile_model("--check", "--state=past=present", status=1)
-    assert "PASS" in compile_model("--precision=auto", "--state=past=present")
+    assert "runs in a row" in compile_fast("--check", "--state=past=present", status=1)
+    assert "PASS" in compile_fast("--precision=auto", "--state=past=present")
 
 
 @once
@@ -491,6 +496,8 @@ def test_auto_says_when_no_choice_would_do():
     onnx.save(CANCELLING, "model.onnx")
     printed = compile_model("--precision=auto", "--tolerance=1e-7", status=1)
     assert "fail even with all of them raised" in printed
+    printed = compile_model("--check", "--tolerance=1e-7", status=1)
+    assert "not pass with --precision high either" in printed and "auto" not in printed
 
 
 @once

@@ -107,20 +107,21 @@ def test_a_model_that_changes_meanwhile_is_not_kept():
 
 
 def test_the_choice_of_precision_is_kept_for_its_samples():
-    def choose(centre):
+    def choose(x):
         stages = set()
         bundle = dc.compile(
-            adder(-1000),
+            adder(0.5),
             precision="auto",
-            inputs={"x": centre + normal(1, 64)},
+            inputs={"x": x},
+            tolerance=1e-4,
             progress=lambda stage, _: stages.add(stage),
         )
         return bundle.manifest["options"]["precise"], stages
 
-    (nodes, stages), (same_nodes, fewer_stages) = choose(1000), choose(1000)
+    (nodes, stages), (same_nodes, fewer_stages) = choose(normal(1, 64)), choose(normal(1, 64))
     assert nodes == same_nodes == ["add"]
     assert fewer_stages == {"running ONNX Runtime", "running the bundle"} < stages
-    assert choose(0)[0] == []
+    assert choose(np.round(normal(1, 64)))[0] == []
 
 
 @pytest.mark.parametrize("file", ["constants.bin", "manifest.json"])

@@ -200,7 +200,7 @@ def test_each_shape_is_checked():
 
 
 def test_a_failure_names_its_layer_and_the_limits_can_be_set():
-    bundle = dc.compile(LOSSY)
+    bundle = dc.compile(LOSSY, precision="fast")
     result = dc.check(bundle, inputs=NEAR)
     assert not result and not result.outputs["y"].passed
     assert result.first_failing_layer.name == "shift"
@@ -210,14 +210,15 @@ def test_a_failure_names_its_layer_and_the_limits_can_be_set():
 
 def test_compile_raises_if_its_check_fails():
     with pytest.raises(dc.CheckError, match="FAIL") as caught:
-        dc.compile(LOSSY, check=True, inputs=NEAR)
+        dc.compile(LOSSY, precision="fast", check=True, inputs=NEAR)
     assert not caught.value.result.passed and ops_on(caught.value.bundle, "npu") == {"Sub"}
 
 
-def test_auto_precision_mends_that():
-    bundle = dc.compile(LOSSY, precision="auto", inputs=NEAR)
+def test_auto_precision_meets_a_tighter_tolerance():
+    model = model_from("(float[8,64] x) => (y) { [product] y = MatMul(x, w) }", w=normal(64, 64))
+    bundle = dc.compile(model, precision="auto", inputs={"x": normal(8, 64)}, tolerance=1e-3)
     assert bundle.check_result.passed and "raised 1 of 1" in bundle.precision_choice
-    assert bundle.manifest["options"]["precise"] == ["shift"]
+    assert bundle.manifest["options"]["precise"] == ["product"]
 
 
 # Notebooks and editors

@@ -5,6 +5,7 @@ from pathlib import Path
 import harness
 import numpy as np
 import pytest
+from random_graphs import harsh
 from random_graphs.compare import Settings, find_difference
 from random_graphs.generator import generate
 from random_graphs.graph import Graph, round_to_bf16
@@ -28,6 +29,12 @@ def test_small_graph(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_large_graph(seed):
     require_passing(generate(seed, large=True), Settings.for_seed(seed))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_harsh_network(seed):
+    if failure := harsh.report(seed):
+        pytest.fail(failure, pytrace=False)
 
 
 @pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)

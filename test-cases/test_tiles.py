@@ -157,8 +157,8 @@ def test_a_node_on_the_cpu_changes_no_tiling_in_another_branch():
     beside = f"""(float[1,16,64,64] image, float[32,128] x)
         => (float[1,16,64,64] z, float[32,128] y)
         {{ {convolution}  a = MatMul(x, m)  b = CumSum(a, axis)  y = MatMul(b, m) }}"""
-    ((wanted,),) = tilings(model_from(alone, **weights))
-    first, second = tilings(model_from(beside, **weights))
+    ((wanted,),) = tilings(model_from(alone, **weights), precision="fast")
+    first, second = tilings(model_from(beside, **weights), precision="fast")
     assert wanted in first + second
 
 

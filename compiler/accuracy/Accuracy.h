@@ -14,8 +14,12 @@ runtime::CheckResult check(const ModelSource &source, const std::filesystem::pat
                            const CompileOptions &compiledWith,
                            const runtime::CheckOptions &options);
 
-/// The options that made a bundle, but for `freeze`, whose files it does not record, and for those
-/// that change no result. Throws InputError.
+/// Whether the same check passes for a bundle that has high precision. Throws as `check` does.
+bool passesWithHighPrecision(const ModelSource &source, const CompileOptions &compiledWith,
+                             const runtime::CheckOptions &options);
+
+/// The options that made a bundle, but for `freeze` and `samples`, whose files it does not record,
+/// and for those that change no result. Throws InputError.
 CompileOptions recordedOptions(const bundle::Manifest &manifest);
 
 struct PrecisionChoice {

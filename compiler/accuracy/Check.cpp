@@ -3,7 +3,9 @@
 #include "compiler/accuracy/Accuracy.h"
 #include "compiler/accuracy/Noise.h"
 #include "compiler/accuracy/Original.h"
+#include "compiler/accuracy/Tipping.h"
 #include "compiler/accuracy/Trace.h"
+#include "support/File.h"
 
 namespace deploy {
 
@@ -34,6 +36,8 @@ runtime::CheckResult check(const ModelSource &source, const std::filesystem::pat
     if (hasPassed)
       refuseNoise(source, compiledWith, manifest, set, result.runs.back(), options.tolerance);
     if (!traced || (hasPassed && !result.passed()))
+      result.runs.back().tippedL2 = measureTipping(source, compiledWith, manifest, set);
+    if (!traced || (hasPassed && !result.passed()))
       std::tie(traced, tracedOutputs) = std::pair(&set, runs.front().outputs);
   }
   session.reset();
@@ -42,6 +46,20 @@ runtime::CheckResult check(const ModelSource &source, const std::filesystem::pat
                                 options.tolerance, job.part(outputsShare, 1, "checking each layer"))
                         .errors;
   return result;
+}
+
+bool passesWithHighPrecision(const ModelSource &source, const CompileOptions &compiledWith,
+                             const runtime::CheckOptions &options) try {
+  ProgressSpan job(compiledWith);
+  CompileOptions high = job.part(0, 0.5, "trying high precision").forCompile(compiledWith);
+  high.precision = Precision::High;
+  TemporaryFolder folder;
+  compile(source, folder.path() / "high.npu", high);
+  high.progress = job.part(0.5, 1, "trying high precision").forCompile(compiledWith).progress;
+  return check(source, folder.path() / "high.npu", high, options).passed();
+} catch (const InputError &) {
+  // It is too large, or its only failures are those of random numbers.
+  return false;
 }
 
 } // namespace deploy

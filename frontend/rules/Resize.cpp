@@ -1,5 +1,6 @@
 // Rules for Resize and Upsample. Each axis is resized on its own: nearest neighbours by slices and
-// broadcasts, and interpolation by a product with a constant matrix.
+// broadcasts, and interpolation by a product with a constant matrix or, where that would lose too
+// much, by slices too.
 
 #include "frontend/rules/Gather.h"
 #include "frontend/rules/Rule.h"
@@ -10,7 +11,7 @@ namespace deploy::frontend {
 
 using namespace nn;
 
-// Beyond this many slices, nearest neighbours are picked by a product too.
+// Beyond this many slices, nearest neighbours among the results of products are picked by one too.
 constexpr size_t kMaxNearestSlices = 32;
 constexpr int64_t kMaxMatrixElements = 1 << 24;
 
@@ -142,21 +143,43 @@ static Value applyMatrix(Lowering &n, Value input, const Axis &axis,
                    shape);
 }
 
-static Value resizeAxis(Lowering &n, Value input, const Axis &axis) {
+/// Whether no product lies on some way to a value. It may then hold infinities or NaN on purpose,
+/// as a depth map does, and has all its bits.
+static bool isUntouched(Value value) {
+  llvm::SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    mlir::Operation *op = sources[next].getDefiningOp();
+    if (!op)
+      return true;
+    if (!llvm::isa<ConvOp, MatmulOp, AttentionOp>(op))
+      sources.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+namespace {
+/// What resizes one axis: a row for each element of the result.
+struct Matrix {
+  Axis axis;
+  std::vector<float> weights;
+};
+} // namespace
+
+/// The indices to pick along an axis. Empty if it is interpolated.
+static std::vector<int64_t> nearestIndices(const Lowering &n, const Axis &axis) {
   std::string mode = n.text("mode", "nearest");
   if (axis.to < 1 || axis.to > kMaxMatrixElements)
     n.refuse(std::format("a result of size {}", axis.to));
-  std::vector<int64_t> nearest;
-  if (mode == "nearest") {
-    for (int64_t index : llvm::seq(axis.to))
-      nearest.push_back(nearestIndex(n, axis, index));
-    if (Value result = gather(n, input, axis.index, nearest, kMaxNearestSlices))
-      return result;
-  } else if (mode != "linear" && mode != "cubic") {
+  if (mode != "nearest" && mode != "linear" && mode != "cubic")
     n.invalid("it has the mode " + quote(mode));
-  }
-  if (!elementTypeOf(input).isF32())
-    n.refuse("integers");
+  std::vector<int64_t> nearest;
+  for (int64_t index : llvm::seq(mode == "nearest" ? axis.to : 0))
+    nearest.push_back(nearestIndex(n, axis, index));
+  return nearest;
+}
+
+static Matrix matrixFor(const Lowering &n, const Axis &axis, llvm::ArrayRef<int64_t> nearest) {
   if (axis.from * axis.to > kMaxMatrixElements)
     n.refuse(std::format("the sizes {} and {}", axis.from, axis.to));
   std::vector<float> weights(axis.from * axis.to);
@@ -167,18 +190,92 @@ static Value resizeAxis(Lowering &n, Value input, const Axis &axis) {
     else
       row[nearest[index]] = 1;
   }
-  return applyMatrix(n, input, axis, weights);
+  return {axis, std::move(weights)};
+}
+
+/// With `change(weight)` in place of each weight.
+static Value applyMatrices(Lowering &n, Value input, llvm::ArrayRef<Matrix> matrices,
+                           llvm::function_ref<float(float)> change) {
+  for (const Matrix &matrix : matrices)
+    input = applyMatrix(n, input, matrix.axis, llvm::map_to_vector(matrix.weights, change));
+  return input;
+}
+
+/// A product would multiply an infinity by the zeros too, and so spread it everywhere. So it gets
+/// only the finite values, and two more count the others that reach each result, and sum their
+/// signs.
+static Value applyMatricesApart(Lowering &n, Value input, llvm::ArrayRef<Matrix> matrices) {
+  auto isFinite = [](Scalar x) { return equal(x * 0, 0); };
+  Value finite = n.map({input}, [&](Scalar x) { return select(isFinite(x), x, 0); });
+  Value others = n.map({input}, [&](Scalar x) { return select(isFinite(x), x.constant(0), 1); });
+  Value signs = n.map({input}, [](Scalar x) {
+    return select(equal(x, INFINITY), 1, select(equal(x, -INFINITY), x.constant(-1), 0));
+  });
+  auto signOf = [](float weight) { return weight == 0 ? 0 : std::copysign(1.0F, weight); };
+  return n.map({applyMatrices(n, finite, matrices, std::identity()),
+                applyMatrices(n, others, matrices, [](float weight) { return float(weight != 0); }),
+                applyMatrices(n, signs, matrices, signOf)},
+               [](Scalar sum, Scalar count, Scalar sign) {
+                 Scalar infinity = select(less(sign, 0), sum.constant(-INFINITY), INFINITY);
+                 Scalar other = select(equal(abs(sign) - count, 0), infinity, NAN);
+                 return select(equal(count, 0), sum, other);
+               });
+}
+
+/// Picks the two neighbours of each result, and mixes them. Null if a result has more, or if that
+/// takes many slices.
+static Value mixNeighbours(Lowering &n, Value input, const Matrix &matrix) {
+  const Axis &axis = matrix.axis;
+  std::array<std::vector<int64_t>, 2> indices;
+  std::array<std::vector<float>, 2> shares;
+  for (int64_t index : llvm::seq(axis.to)) {
+    auto row = llvm::ArrayRef(matrix.weights).slice(index * axis.from, axis.from);
+    auto taps =
+        llvm::filter_to_vector(llvm::seq(axis.from), [&](int64_t tap) { return row[tap] != 0; });
+    if (taps.empty() || taps.size() > 2)
+      return nullptr;
+    // A single neighbour is taken twice, since an infinity times a share of zero would be NaN.
+    for (auto [side, tap] : llvm::enumerate(std::array{taps.front(), taps.back()})) {
+      indices[side].push_back(tap);
+      shares[side].push_back(taps.size() == 1 ? row[tap] / 2 : row[tap]);
+    }
+  }
+  std::array<Value, 2> terms;
+  for (size_t side = 0; side < terms.size(); ++side) {
+    Value picked = gather(n, input, axis.index, indices[side], kMaxNearestSlices);
+    if (!picked)
+      return nullptr;
+    terms[side] = n.multiply(
+        picked, n.alongAxis(n.constant({axis.to}, shares[side]), axis.index, rankOf(input)));
+  }
+  return n.add(terms[0], terms[1]);
 }
 
 static Results lowerResize(Lowering &n) {
   Value result = n.input(0);
+  bool untouched = isUntouched(result);
+  std::vector<Matrix> matrices;
   for (const Axis &axis : readAxes(n, shapeOf(result))) {
     // This also refuses an unknown way to place samples where no size changes.
     sourceCoordinate(n, axis, 0);
-    if (axis.scale != 1)
-      result = resizeAxis(n, result, axis);
+    if (axis.scale == 1)
+      continue;
+    std::vector<int64_t> nearest = nearestIndices(n, axis);
+    size_t slices = untouched ? kMaxGatherSlices : kMaxNearestSlices;
+    if (Value picked = nearest.empty() ? Value() : gather(n, result, axis.index, nearest, slices)) {
+      result = picked;
+      continue;
+    }
+    if (!elementTypeOf(result).isF32())
+      n.refuse("integers");
+    Matrix matrix = matrixFor(n, axis, nearest);
+    if (Value mixed = untouched ? mixNeighbours(n, result, matrix) : Value())
+      result = mixed;
+    else
+      matrices.push_back(std::move(matrix));
   }
-  return {result};
+  return {untouched && !matrices.empty() ? applyMatricesApart(n, result, matrices)
+                                         : applyMatrices(n, result, matrices, std::identity())};
 }
 
 std::vector<Rule> resizeRules() {

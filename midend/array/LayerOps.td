@@ -51,7 +51,8 @@ def Array_LayerOp : Array_Op<"layer", [SingleBlock, RecursiveMemoryEffects]> {
     The body gives the result at one point of the nest, in scalar arith and math ops on f32, i32
     and i1. A value varies only along the dimensions that its loads step over and that it has not
     been reduced over. A `precise` layer keeps f32 between its kernels, and splits its factors.
-    An `exact` one computes with all of f32's bits, where a precise one keeps about 16.
+    An `exact` one computes with all of f32's bits, where a precise one keeps about 16. A `fine` one
+    keeps f32 between its kernels, and no more.
 
     ```mlir
     array.layer sizes [128, 512, 384] {
@@ -62,7 +63,8 @@ def Array_LayerOp : Array_Op<"layer", [SingleBlock, RecursiveMemoryEffects]> {
     }
     ```
   }];
-  let arguments = (ins DenseI64ArrayAttr:$sizes, UnitAttr:$precise, UnitAttr:$exact);
+  let arguments = (ins DenseI64ArrayAttr:$sizes, UnitAttr:$precise, UnitAttr:$exact,
+                       UnitAttr:$fine);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins "::llvm::ArrayRef<int64_t>":$sizes, "bool":$precise)>];
@@ -70,7 +72,8 @@ def Array_LayerOp : Array_Op<"layer", [SingleBlock, RecursiveMemoryEffects]> {
     StoreOp getStore();
   }];
   let assemblyFormat = [{
-    `sizes` $sizes (`precise` $precise^)? (`exact` $exact^)? attr-dict-with-keyword $bodyRegion
+    `sizes` $sizes (`precise` $precise^)? (`exact` $exact^)? (`fine` $fine^)?
+    attr-dict-with-keyword $bodyRegion
   }];
   let hasRegionVerifier = 1;
 }

@@ -101,4 +101,15 @@ int64_t estimateMapBytes(ArrayRef<Operation *> ops) {
   return bytes;
 }
 
+int64_t likelyMapBytes(MapOp map) {
+  // Fitted to the maps of five real models.
+  constexpr int64_t kFrameBytes = 200, kInputBytes = 50, kLaneFoldBytes = 120;
+  int64_t bytesPerCycle = map.getHigh() || map.getResultStorage() == Storage::F32 ? 18 : 11;
+  int64_t bytes = kFrameBytes + kInputBytes * map.getBody().getNumArguments() +
+                  (map.getKind() == MapKind::ReduceLanes ? kLaneFoldBytes : 0);
+  for (Operation &op : map.getBody().without_terminator())
+    bytes += bytesPerCycle * cyclesInMap(&op, /*isHigh=*/false);
+  return bytes;
+}
+
 } // namespace deploy::kernel

@@ -19,4 +19,7 @@ int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes);
 /// A generous guess at the program memory that a map of these scalar ops takes, in any precision.
 int64_t estimateMapBytes(llvm::ArrayRef<mlir::Operation *> ops);
 
+/// The program memory that a map is likely to take, within a tenth or so.
+int64_t likelyMapBytes(MapOp map);
+
 } // namespace deploy::kernel

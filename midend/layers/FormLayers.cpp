@@ -106,7 +106,7 @@ private:
   View copyInOrder(Operation *before, Value value, ArrayRef<int64_t> order);
   View imageView(Operation *user, Value image);
   View weightsView(nn::ConvOp conv);
-  void bind(Operation *before, const View &view, bool isResult);
+  BindOp bind(Operation *before, const View &view, bool isResult);
   View placeArgument(BlockArgument argument);
   View placeResult(OpOperand &result);
   IntegerAttr stateOf(OpOperand &result) {
@@ -252,10 +252,10 @@ void Lowering::lowerAssembly(Operation *op) {
       copy(op, operand.get(), part);
 }
 
-void Lowering::bind(Operation *before, const View &view, bool isResult) {
+BindOp Lowering::bind(Operation *before, const View &view, bool isResult) {
   OpBuilder builder(before);
-  BindOp::create(builder, before->getLoc(), view.source, view.offset, view.shape, view.strides,
-                 isResult);
+  return BindOp::create(builder, before->getLoc(), view.source, view.offset, view.shape,
+                        view.strides, isResult);
 }
 
 View Lowering::placeArgument(BlockArgument argument) {
@@ -301,7 +301,10 @@ void Lowering::lower(func::ReturnOp results) {
   for (OpOperand &result : results->getOpOperands()) {
     Value value = result.get();
     IntegerAttr number = stateOf(result);
-    bind(results, number ? states.at(number) : placeResult(result), /*isResult=*/true);
+    BindOp bound =
+        bind(results, number ? states.at(number) : placeResult(result), /*isResult=*/true);
+    if (Attribute probe = function.getResultAttr(result.getOperandNumber(), kProbeAttribute))
+      bound->setAttr(kProbeAttribute, probe);
     auto source = layouts[value].source.getDefiningOp<TensorOp>();
     if (number && source && source.getState())
       layouts.set(value, copyInOrder(results, value, layouts[value].order()));

@@ -1,8 +1,7 @@
 // Merges layers, so that what passes between them stays in the cores.
 
 #include "midend/Passes.h"
-#include "midend/kernel/Body.h"
-#include "midend/layers/Cuts.h"
+#include "midend/layers/Fit.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -16,14 +15,6 @@ using namespace deploy;
 using namespace deploy::array;
 
 namespace {
-
-/// A core has descriptors for this many loads, and a kernel of this many ops still schedules well.
-constexpr size_t kMaxLoads = 6;
-constexpr size_t kMaxOpsInKernel = 48;
-/// All of a layer's maps share one program with the interpreter, and with a product's kernels.
-constexpr int64_t kMaxMapCodeBytes = 10 * 1024;
-/// What a fused layer's smallest tile may take of a core's memory.
-constexpr int64_t kMaxSmallestTileBytes = 48 * 1024;
 
 /// A nest that runs a producer and its consumer together.
 struct JointNest {
@@ -101,36 +92,6 @@ std::optional<JointNest> joinNests(StoreOp store, LoadOp load) {
   for (int64_t dim : broadcast)
     nest.add(read.shape[dim], {}, {dim});
   return nest;
-}
-
-bool fitsCores(LayerOp layer) {
-  std::optional<Roles> roles = assignRoles(layer);
-  size_t loads = range_size(layer.getOps<LoadOp>());
-  if (!roles || loads > kMaxLoads)
-    return false;
-  // A product's results would leave a word at a time.
-  if (!roles->n.dims.empty() && layer.getStore().getStrides()[roles->n.dims.back()] != 1)
-    return false;
-  SmallVector<Cut> cuts = cutBody(layer, *roles);
-  if (any_of(cuts, [](const Cut &cut) {
-        return cut.inputs.size() > kernel::kMaxMapInputs || cut.ops.size() > kMaxOpsInKernel;
-      }))
-    return false;
-  int64_t codeBytes = 0;
-  for (const Cut &cut : cuts)
-    codeBytes += kernel::estimateMapBytes(cut.ops);
-  if (codeBytes > kMaxMapCodeBytes)
-    return false;
-  if (roles->whole == 0)
-    return true;
-
-  int64_t dim = std::countr_zero(roles->whole), size = layer.getSizes()[dim];
-  int64_t elements =
-      dim == roles->rowDims.back() ? alignUp(size, kernel::kMapLanes) : size * kernel::kMapLanes;
-  size_t tiles = loads + count_if(cuts, [](const Cut &cut) {
-                   return cut.isFinal || !cut.root.getDefiningOp<ReduceOp>();
-                 });
-  return int64_t(tiles) * elements * xdna::kWordBytes <= kMaxSmallestTileBytes;
 }
 
 LayerOp layerOf(Operation *access) { return cast<LayerOp>(access->getParentOp()); }

@@ -55,7 +55,7 @@ DenseMap<Value, DimSet> array::analyseDims(LayerOp layer) {
 
 Shape array::signatureOf(LayerOp layer) {
   Shape signature(layer.getSizes());
-  signature.append({layer.getPrecise(), layer.getExact()});
+  signature.append({layer.getPrecise(), layer.getExact(), layer.getFine()});
   DenseMap<Value, int64_t> numbers;
   for (Operation &op : *layer.getBody()) {
     signature.append({int64_t(hash_value(op.getName())), int64_t(reducedDims(&op))});

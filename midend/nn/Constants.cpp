@@ -26,13 +26,19 @@ ConstantData::ConstantData(RankedTensorType type, ArrayRef<char> bytes)
 
 std::optional<ConstantData> ConstantData::of(Value tensor) {
   auto op = tensor.getDefiningOp<arith::ConstantOp>();
-  if (!op || !isa<RankedTensorType>(op.getType()))
+  auto elements = op ? dyn_cast<ElementsAttr>(op.getValue()) : nullptr;
+  return elements ? of(elements) : std::nullopt;
+}
+
+std::optional<ConstantData> ConstantData::of(ElementsAttr elements) {
+  auto type = dyn_cast<RankedTensorType>(elements.getType());
+  if (!type)
     return std::nullopt;
-  if (auto dense = dyn_cast<DenseElementsAttr>(op.getValue()))
-    return ConstantData(typeOf(tensor), dense.getRawData());
-  if (auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue()))
+  if (auto dense = dyn_cast<DenseElementsAttr>(elements))
+    return ConstantData(type, dense.getRawData());
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements))
     if (const AsmResourceBlob *blob = resource.getRawHandle().getBlob())
-      return ConstantData(typeOf(tensor), blob->getData());
+      return ConstantData(type, blob->getData());
   return std::nullopt;
 }
 

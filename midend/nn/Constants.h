@@ -15,6 +15,7 @@ public:
 
   /// The data of a tensor that an `arith.constant` defines; nothing for any other value.
   static std::optional<ConstantData> of(mlir::Value tensor);
+  static std::optional<ConstantData> of(mlir::ElementsAttr elements);
 
   mlir::RankedTensorType type() const { return tensorType; }
 

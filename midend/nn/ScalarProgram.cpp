@@ -10,28 +10,26 @@ using namespace mlir;
 
 namespace deploy::nn {
 
-using Function = std::function<double(double, double, double)>;
-
 static int64_t whole(double x) { return static_cast<int64_t>(x); }
 static double wrap(int64_t x) { return static_cast<int32_t>(x); }
 
 template <typename F>
-static Function unary(F f) {
+static ScalarFunction unary(F f) {
   return [=](double a, double, double) -> double { return f(a); };
 }
 template <typename F>
-static Function binary(F f) {
+static ScalarFunction binary(F f) {
   return [=](double a, double b, double) -> double { return f(a, b); };
 }
 template <typename F>
-static Function integer(F f) {
+static ScalarFunction integer(F f) {
   return [=](double a, double b, double) { return wrap(f(whole(a), whole(b))); };
 }
 
-static const llvm::StringMap<Function> &functionsByName() {
+static const llvm::StringMap<ScalarFunction> &functionsByName() {
   using Libm = double (*)(double);
   using Libm2 = double (*)(double, double);
-  static const llvm::StringMap<Function> functions = {
+  static const llvm::StringMap<ScalarFunction> functions = {
       {"arith.addf", binary(std::plus())},
       {"arith.subf", binary(std::minus())},
       {"arith.mulf", binary(std::multiplies())},
@@ -76,14 +74,14 @@ static const llvm::StringMap<Function> &functionsByName() {
   return functions;
 }
 
-static double numberOf(arith::ConstantOp op) {
+double numberOf(arith::ConstantOp op) {
   if (auto real = dyn_cast<FloatAttr>(op.getValue()))
     return real.getValueAsDouble();
   APInt bits = cast<IntegerAttr>(op.getValue()).getValue();
   return bits.roundToDouble(/*isSigned=*/bits.getBitWidth() > 1);
 }
 
-static Function functionOf(Operation &op) {
+ScalarFunction functionOf(Operation &op) {
   if (auto compare = dyn_cast<arith::CmpFOp>(op))
     return binary([predicate = compare.getPredicate()](double a, double b) {
       return arith::applyCmpPredicate(predicate, APFloat(a), APFloat(b));

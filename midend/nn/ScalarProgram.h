@@ -5,6 +5,13 @@
 
 namespace deploy::nn {
 
+/// Ignores the operands that its op lacks.
+using ScalarFunction = std::function<double(double, double, double)>;
+
+/// Null for an op that is not known here.
+ScalarFunction functionOf(mlir::Operation &op);
+double numberOf(mlir::arith::ConstantOp op);
+
 /// Every scalar is held in a double, which represents each f32, i32 and i1 exactly.
 class ScalarProgram {
 public:
@@ -16,7 +23,7 @@ public:
 
 private:
   struct Step {
-    std::function<double(double, double, double)> compute;
+    ScalarFunction compute;
     std::array<size_t, 3> operands{};
     size_t result = 0;
     bool isFloat = false;

@@ -222,14 +222,19 @@ Value NestBuilder::addMap(const Cut &cut, const Layout &result) {
                                                        : kernel::MapKind::ReduceD1;
   // Integers that the user gets are compared exactly, so their ties must fall the right way.
   array::TensorOp stored = tensorOf(layer.getStore());
-  bool isHigh = layer.getPrecise() ||
+  // The rounding errors of a few terms do not average out.
+  bool isShortSum = reduce && layer.getFine() && roles.whole != 0 &&
+                    layer.getSizes()[std::countr_zero(roles.whole)] < kernel::kMapLanes;
+  bool isHigh = layer.getPrecise() || isShortSum ||
                 (stored.getBuffer() == Buffer::Outputs && !isFloat(stored.getStorage()));
   auto map = kernel::MapOp::create(detached, kUnnamed, operands, result.storage, kind,
                                    reduce ? std::optional(convert(reduce.getKind())) : std::nullopt,
                                    isHigh);
   // A single number costs no time, and may be the scale by which a whole tensor is quantised. A
-  // quotient for each row costs little, and may be the mean that is taken off the row.
-  bool isRowQuotient = overRows && !cut.isFinal && cut.root.getDefiningOp<arith::DivFOp>() &&
+  // row's quotient by a constant costs little, and may be the mean that is taken off the row.
+  auto quotient = cut.root.getDefiningOp<arith::DivFOp>();
+  bool isRowQuotient = overRows && !cut.isFinal && quotient &&
+                       quotient.getRhs().getDefiningOp<arith::ConstantOp>() &&
                        cut.dims != accessDims(layer.getStore());
   map.setExact(layer.getExact() ||
                ((cut.dims == 0 || isRowQuotient) && result.storage == Storage::F32));
@@ -302,7 +307,8 @@ NestOp NestBuilder::run() {
       continue;
     }
     DimSet varies = dims.at(cut.root);
-    Storage storage = storageOf(cut.root.getType(), layer.getPrecise() || varies != all);
+    Storage storage =
+        storageOf(cut.root.getType(), layer.getPrecise() || layer.getFine() || varies != all);
     Value buffer = addMap(cut, valueLayout(varies, storage));
     buffers[cut.root] = buffer;
   }

@@ -48,6 +48,7 @@ class Bundle:
         # What `compile` was given, so that `check` need not be given it again.
         self._source: Source | None = None
         self._freeze: Samples = ()
+        self._samples: Samples = ()
 
     @property
     def manifest(self) -> dict[str, Any]:

@@ -50,7 +50,10 @@ class Entry:
             key = {
                 "compiler": _compiler_identity(),
                 "model": self._describe_model(source),
-                "options": _fields(options) | {"freeze": self._describe_files(options.freeze)},
+                "options": _fields(options) | {"freeze": None, "samples": None},
+                "files": [
+                    self._describe_files(files) for files in (options.freeze, options.samples)
+                ],
                 "costs": options.costs in ("typical", "slow")
                 or self._describe_files((Path(options.costs),)),
                 "trial": trial and self._describe_trial(trial),

@@ -88,7 +88,7 @@ def run_check(
 ) -> CheckResult:
     from . import _compiler
 
-    with showing(progress) as show:
-        found = _compiler.check(source, bundle.path, freeze, trial, bool(layers), show)
+    with as_files(bundle._samples) as samples, showing(progress) as show:
+        found = _compiler.check(source, bundle.path, freeze, samples, trial, bool(layers), show)
     bundle.check_result = parse_result(*found)
     return bundle.check_result

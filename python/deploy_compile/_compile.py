@@ -11,7 +11,7 @@ from ._bundle import Bundle, temporary_bundle
 from ._cache import Entry
 from ._check import run_check
 from ._device import Device
-from ._errors import CheckError, InputError
+from ._errors import CheckError, InputError, warn
 from ._options import (
     Dims,
     Inputs,
@@ -69,9 +69,9 @@ def compile(
         dims: Symbolic sizes by name. Several values for a name build several shapes.
         shapes: Whole shapes, by the name of the input.
         freeze: Arrays by name, or tensor files. They fix sizes, and the inputs that decide shapes.
-        precision: "high" keeps about twice the 8 bits, at a lower rate. "auto" raises only the
-            layers that the check needs to pass, and implies `check`. "fast" also rounds values
-            that are compared, passed through, accumulated or taken as angles.
+        precision: "default" spends bits where the outputs need them. "fast" keeps 8 bits
+            everywhere, and "high" about twice that. "auto" raises layers from the default until
+            the check passes, and implies `check`.
         precise: Nodes or op types that get high precision in any case.
         cpu: Nodes or op types to run on the CPU.
         state: For an input, the output that feeds it in the next run. Both stay on the device.
@@ -81,8 +81,10 @@ def compile(
         conservative: Gives up speed for the best-attested ways to use the NPU.
         check: Compares the bundle with ONNX Runtime, and leaves that in its `check_result`.
         layers: Checks each layer too, and implies `check`.
-        inputs, seed, device, tolerance, channel_tolerance, integer_tolerance, max_error: As for
-            the function `check`.
+        inputs: Real inputs, for the default precision and the check: arrays by name, tensor files,
+            or a folder of them. Without them, inputs are generated.
+        seed, device, tolerance, channel_tolerance, integer_tolerance, max_error: As for the
+            function `check`.
         timing: Prints the time of each pass to the process's standard error. Implies no cache.
         cache: Whether to look in `cache_folder()` first, and to keep a copy there.
         progress: By default a bar shows on a terminal and in a notebook. False shows nothing, True
@@ -101,11 +103,12 @@ def compile(
         "max_error": max_error,
     }
     check = check or layers or precision == "auto"
-    for name, value in {"inputs": inputs, "seed": seed or None, "device": device, **limits}.items():
+    for name, value in {"seed": seed or None, "device": device, **limits}.items():
         if value is not None and not check:
             raise InputError(f"{name} needs check=True or precision='auto'")
 
-    with using_compiler(), as_files(frozen := to_samples(freeze)) as files:
+    frozen, given = to_samples(freeze), to_samples(inputs)
+    with using_compiler(), as_files(frozen) as files, as_files(given) as given_files:
         from . import _compiler
 
         source = to_source(model)
@@ -123,7 +126,8 @@ def compile(
             conservative=conservative,
             timing=timing,
         )
-        samples = files if inputs is None else to_samples(inputs)
+        options = dataclasses.replace(options, samples=given_files)
+        samples = files if inputs is None else given
         trial = to_trial(samples, device, seed, **limits) if check else None
         cache = cache and not timing
         bundle = temporary_bundle() if output is None else Bundle(output)
@@ -133,7 +137,9 @@ def compile(
             options = dataclasses.replace(options, precise=options.precise + nodes)
         bundle.from_cache = _build(source, options, bundle.path, cache, progress)
         bundle._source = dataclasses.replace(source, path=source.path.absolute())
-        bundle._freeze = frozen
+        bundle._freeze, bundle._samples = frozen, given
+        for warning in bundle.manifest["options"].get("warnings", ()):
+            warn(warning, RuntimeWarning)
         if trial and not (result := run_check(bundle, source, files, trial, layers, progress)):
             error = CheckError(f"the bundle's outputs differ from ONNX Runtime's\n{result}")
             error.bundle, error.result = bundle, result

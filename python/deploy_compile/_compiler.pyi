@@ -12,6 +12,7 @@ def check(
     model: Source,
     bundle: Path,
     freeze: tuple[Path, ...],
+    samples: tuple[Path, ...],
     trial: Trial,
     layers: bool,
     show: Callback | None,

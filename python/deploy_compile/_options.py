@@ -58,6 +58,7 @@ class Options:
     costs: str
     conservative: bool
     timing: bool
+    samples: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def as_files(samples: Samples) -> Iterator[tuple[Path, ...]]:
         yield samples
         return
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "freeze.npz")
+        path = Path(folder, "arrays.npz")
         with zipfile.ZipFile(path, "w") as archive:
             for name, tensor in sorted(samples.items()):
                 array = tensor.numpy()

@@ -3,8 +3,8 @@ find_library(ZIP_LIBRARY zip REQUIRED)
 # Tensor files and the comparison, apart from the runtime so that an application needs neither
 # libonnx nor libzip.
 deploy_library(deploy-check
-  SOURCES Check.cpp CheckResult.cpp Compare.cpp MatchTensors.cpp Npy.cpp OnnxTensor.cpp
-          Reference.cpp SampleInputs.cpp TensorFiles.cpp
+  SOURCES Check.cpp CheckResult.cpp Compare.cpp GivenInputs.cpp InputHints.cpp MatchTensors.cpp
+          Npy.cpp OnnxTensor.cpp Reference.cpp SampleInputs.cpp Signals.cpp TensorFiles.cpp
   LINK deploy-runtime)
 target_link_libraries(deploy-check PRIVATE deploy-onnx-support ${ZIP_LIBRARY})
 

@@ -1,21 +1,18 @@
 // Chooses inputs, runs the bundle and the reference on them, and compares the two.
 #include "runtime/check/Check.h"
 
-#include "runtime/Executor.h"
+#include "runtime/check/GivenInputs.h"
 #include "runtime/check/ManifestOptions.h"
 #include "runtime/check/Reference.h"
-#include "runtime/check/TensorFiles.h"
 #include "support/Interrupt.h"
 #include "support/Text.h"
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 namespace deploy::runtime {
 namespace {
 
-namespace fs = std::filesystem;
 using bundle::Variant;
 
 // The relative error of a few numbers is mostly luck, since a sum may cancel. So a small, quick
@@ -24,7 +21,9 @@ constexpr size_t kEnoughElements = 64;
 constexpr size_t kMaxSamples = 16;
 constexpr double kQuickRunUs = 1000;
 
-constexpr const char *kGivenInputs = "the given inputs";
+// A counter in bf16 stops at 256.
+constexpr double kMostRunsInARow = 600;
+constexpr double kAllRunsInARowUs = 10000;
 
 /// Whether the outputs can tell a right result from a wrong one: none has NaN or is all zeros.
 bool isInformative(const TensorMap &outputs) {
@@ -36,21 +35,32 @@ bool isInformative(const TensorMap &outputs) {
   });
 }
 
-Sample makeSample(Reference &reference, const Variant &variant, uint64_t seed) {
-  IndexBounds bounds = reference.indexBounds(variant.inputs);
+/// Whether no value is on its way to infinity.
+bool isModest(const TensorMap &outputs) {
+  constexpr double kHuge = 1e15;
+  return std::ranges::all_of(outputs, [](const auto &output) {
+    const Tensor wide = output.second.convert(ElementType::Float64);
+    return std::ranges::all_of(wide.values<double>(), [](double x) { return std::abs(x) < kHuge; });
+  });
+}
+
+Sample makeSample(Reference &reference, const Variant &variant, SampleStyle style, uint64_t seed) {
+  TensorMap inputs = sampleInputs(variant.inputs, reference.inputHints(), style, seed);
+  return {inputs, reference.run(withInitialState(inputs, variant))};
+}
+
+Sample makePlainSample(Reference &reference, const Variant &variant, uint64_t seed) {
   std::optional<Sample> first;
   std::string refusal;
   for (SampleStyle style : {SampleStyle::Varied, SampleStyle::Cautious}) {
-    Sample sample = {sampleInputs(variant.inputs, bounds, style, seed)};
     try {
-      sample.expected = reference.run(withInitialState(sample.inputs, variant));
+      Sample sample = makeSample(reference, variant, style, seed);
+      if (isInformative(sample.expected))
+        return sample;
+      first = first.value_or(sample);
     } catch (const InputError &error) {
       refusal = error.what();
-      continue;
     }
-    if (isInformative(sample.expected))
-      return sample;
-    first = first.value_or(sample);
   }
   if (!first)
     throw InputError("cannot make valid inputs for this model; give some with --inputs. {}",
@@ -59,14 +69,14 @@ Sample makeSample(Reference &reference, const Variant &variant, uint64_t seed) {
 }
 
 /// By the compiler's estimate, so that every device gets the same samples.
-bool isQuickNpuModel(const Variant &variant) {
+double estimateUsOf(const Variant &variant) {
   double estimateUs = 0;
   for (const bundle::Step &step : variant.steps)
     if (const auto *npuStep = std::get_if<bundle::NpuStep>(&step))
       for (const bundle::Stream &stream : npuStep->streams)
         for (const bundle::Layer &layer : stream.layers)
           estimateUs += layer.estimateUs;
-  return estimateUs > 0 && estimateUs < kQuickRunUs;
+  return estimateUs;
 }
 
 /// Only then can several samples be judged together.
@@ -83,7 +93,10 @@ size_t samplesNeeded(const Variant &variant, const Sample &first) {
   for (const TensorInfo &output : variant.outputs)
     if (size_t size = bundle::elementCount(output.shape); bundle::isFloat(output.type) && size != 0)
       needed = std::max(needed, kEnoughElements / size);
-  return isQuickNpuModel(variant) && variant.state.empty() ? std::min(needed, kMaxSamples) : 1;
+  double estimateUs = estimateUsOf(variant);
+  return estimateUs > 0 && estimateUs < kQuickRunUs && variant.state.empty()
+             ? std::min(needed, kMaxSamples)
+             : 1;
 }
 
 /// Joins the runs' outputs along a new first axis.
@@ -103,112 +116,72 @@ TensorMap stack(std::span<const Run> runs, TensorMap Run::*outputs) {
   return stacked;
 }
 
-/// The host never sees a bundle's state, so only a second run shows whether the first stored it
-/// right. That run takes `inputs`, and is left out if the reference refuses them.
-void addSecondRun(SampleSet &set, const TensorMap &inputs, const bundle::Manifest &manifest,
-                  Reference &reference) {
+/// The host never sees a bundle's state, so only further runs show whether it is stored right, and
+/// only many whether it drifts. They end early if the reference refuses `inputsOf(run)`, or
+/// overflows.
+void addRunsInARow(SampleSet &set, size_t runs, const std::function<TensorMap(size_t)> &inputsOf,
+                   const bundle::Manifest &manifest, Reference &reference) {
   const Variant &variant = manifest.variants[set.variant];
-  const Sample &first = set.samples.front();
-  if (variant.state.empty() || !hasFixedShapes(variant, first))
+  if (variant.state.empty() || !hasFixedShapes(variant, set.samples.front()))
     return;
-  TensorMap withState = inputs;
-  for (const auto &[input, output] : statePairsOf(manifest))
-    if (auto state = first.expected.find(output); state != first.expected.end())
-      withState[input] = state->second;
-  try {
-    set.samples.push_back({inputs, reference.run(withState)});
-  } catch (const InputError &) {
-    return;
-  }
-  set.description = "2 runs in a row with " + set.description;
-}
-
-/// A sample may repeat the inputs that the bundle holds as constants, but not change them.
-void dropFrozenInputs(TensorMap &inputs, const Reference &reference) {
-  for (const auto &[name, frozen] : reference.frozenInputs())
-    if (auto given = inputs.extract(name);
-        given &&
-        (given.mapped().shape() != frozen.shape() ||
-         !std::ranges::equal(given.mapped().convert(frozen.type()).bytes(), frozen.bytes())))
-      throw InputError("the input {} differs from the value that --freeze compiled into the bundle",
-                       quote(name));
-}
-
-SampleSet givenSamples(const bundle::Manifest &manifest, Reference &reference, TensorMap inputs,
-                       std::string description) {
-  dropFrozenInputs(inputs, reference);
-  const Variant &variant = selectVariant(manifest, inputs);
-  // The reference computes in float32, but starts from what the model's own types can hold.
-  for (const TensorInfo &input : variant.inputs) {
-    try {
-      inputs[input.name] = inputs[input.name].convert(input.type);
-    } catch (const InputError &error) {
-      throw InputError("the input {}: {}", quote(input.name), error.what());
-    }
-  }
-  SampleSet set = {std::move(description),
-                   size_t(&variant - manifest.variants.data()),
-                   {{inputs, reference.run(withInitialState(inputs, variant))}}};
-  addSecondRun(set, inputs, manifest, reference);
-  return set;
-}
-
-SampleSet readSamples(const bundle::Manifest &manifest, Reference &reference,
-                      std::span<const fs::path> files, std::string description) {
-  std::vector<NamedTensor> arrays = readTensorFiles(files);
-  const Variant &variant = manifest.variants.front();
-  std::vector<TensorInfo> wanted = variant.inputs;
-  // The files are those of the graph, which has more inputs than the bundle.
-  if (arrays.size() == reference.inputNames().size() && arrays.size() > wanted.size()) {
-    wanted.clear();
-    for (const std::string &name : reference.inputNames())
-      wanted.push_back({name});
-  }
-  TensorMap inputs = matchTensors(arrays, wanted, "input");
-  for (const bundle::Binding &state : variant.state)
-    inputs.erase(state.tensor.name);
-  SampleSet set = givenSamples(manifest, reference, std::move(inputs), std::move(description));
-  set.match = describeMatch(arrays, wanted, "input");
-  return set;
-}
-
-/// A set for each tensor file, in the order of their names.
-std::vector<SampleSet> readFolder(const bundle::Manifest &manifest, Reference &reference,
-                                  const fs::path &folder) {
-  static const std::set<fs::path> kExtensions = {".npz", ".npy", ".pb"};
-  std::set<fs::path> files;
-  std::error_code failure;
-  for (const fs::path &file : fs::directory_iterator(folder, failure))
-    if (kExtensions.contains(file.extension()) && !file.filename().string().starts_with('.'))
-      files.insert(file);
-  if (files.empty())
-    throw InputError("{}: {}", printable(folder.string()),
-                     failure ? failure.message() : "the folder holds no .npz, .npy or .pb file");
-  std::vector<SampleSet> sets;
-  for (const fs::path &file : files) {
+  while (set.samples.size() < runs) {
     throwIfInterrupted();
-    std::string name = printable(file.string());
+    Sample next = {inputsOf(set.samples.size())};
+    TensorMap withState = next.inputs;
+    for (const auto &[input, output] : statePairsOf(manifest))
+      if (const TensorMap &last = set.samples.back().expected; last.contains(output))
+        withState[input] = last.at(output);
     try {
-      sets.push_back(readSamples(manifest, reference, {&file, 1}, name));
-    } catch (const InputError &error) {
-      throw InputError("the sample {}: {}", name, error.what());
+      next.expected = reference.run(withState);
+    } catch (const InputError &) {
+      break;
     }
+    if (set.samples.size() > 1 && !isModest(next.expected))
+      break;
+    set.samples.push_back(std::move(next));
   }
-  return sets;
+  if (set.samples.size() > 1)
+    set.description = std::format("{} runs in a row with {}", set.samples.size(), set.description);
+}
+
+SampleSet givenSamples(const bundle::Manifest &manifest, Reference &reference,
+                       const GivenInputs &given) try {
+  const Variant &variant = manifest.variants[given.variant];
+  SampleSet set = {
+      .description = given.description,
+      .variant = given.variant,
+      .samples = {{given.tensors, reference.run(withInitialState(given.tensors, variant))}},
+      .match = given.match};
+  addRunsInARow(set, 2, [&](size_t) { return given.tensors; }, manifest, reference);
+  return set;
+} catch (const InputError &error) {
+  if (given.isInFolder)
+    throw InputError("the sample {}: {}", given.description, error.what());
+  throw;
 }
 
 SampleSet generatedSamples(const bundle::Manifest &manifest, size_t index, Reference &reference,
-                           uint64_t seed) {
+                           SampleStyle style, uint64_t seed) {
   const Variant &variant = manifest.variants[index];
-  SampleSet set = {"generated inputs", index, {makeSample(reference, variant, seed)}};
+  bool isPlain = style == SampleStyle::Varied;
+  auto draw = [&](uint64_t number) {
+    return isPlain ? makePlainSample(reference, variant, seed + number)
+                   : makeSample(reference, variant, style, seed + number);
+  };
+  SampleSet set = {isPlain ? "generated inputs" : "inputs in the ranges that the graph suggests",
+                   index,
+                   {draw(0)}};
   size_t needed = samplesNeeded(variant, set.samples.front());
   while (set.samples.size() < needed)
-    set.samples.push_back(makeSample(reference, variant, seed + set.samples.size()));
-  if (!variant.state.empty())
-    addSecondRun(set,
-                 sampleInputs(variant.inputs, reference.indexBounds(variant.inputs),
-                              SampleStyle::Varied, seed + 1, 1),
-                 manifest, reference);
+    set.samples.push_back(draw(set.samples.size()));
+  double affordable = isPlain ? kAllRunsInARowUs / estimateUsOf(variant) : 0;
+  addRunsInARow(
+      set, size_t(std::clamp(affordable, 2.0, kMostRunsInARow)),
+      [&](size_t run) {
+        return sampleInputs(variant.inputs, reference.inputHints(), style, seed + run,
+                            int64_t(run));
+      },
+      manifest, reference);
   if (needed > 1)
     set.description = std::format("{} sets of {}", needed, set.description);
   if (manifest.variants.size() > 1)
@@ -217,6 +190,17 @@ SampleSet generatedSamples(const bundle::Manifest &manifest, size_t index, Refer
                        });
   set.isInformative = isInformative(stack<Sample>(set.samples, &Sample::expected));
   return set;
+}
+
+/// Nothing if the graph suggests no ranges, or the guess is not in the model's domain.
+std::optional<SampleSet> suggestedSamples(const bundle::Manifest &manifest, size_t index,
+                                          Reference &reference, uint64_t seed) try {
+  if (!suggestsRanges(manifest.variants[index].inputs, reference.inputHints()))
+    return std::nullopt;
+  SampleSet set = generatedSamples(manifest, index, reference, SampleStyle::Suggested, seed);
+  return set.isInformative ? std::optional(set) : std::nullopt;
+} catch (const InputError &) {
+  return std::nullopt;
 }
 
 } // namespace
@@ -229,22 +213,18 @@ TensorMap withInitialState(TensorMap inputs, const Variant &variant) {
 
 std::vector<SampleSet> makeSamples(const bundle::Manifest &manifest, Reference &reference,
                                    const CheckOptions &options) {
-  if (options.tensors)
-    return {givenSamples(manifest, reference, *options.tensors, kGivenInputs)};
+  SampleTarget target = {manifest, reference.inputNames(), reference.frozenInputs()};
   std::vector<SampleSet> sets;
-  std::vector<fs::path> files;
-  for (const fs::path &path : options.inputs) {
-    if (std::error_code unreadable; fs::is_directory(path, unreadable))
-      std::ranges::move(readFolder(manifest, reference, path), std::back_inserter(sets));
-    else
-      files.push_back(path);
-  }
-  if (!files.empty())
-    sets.push_back(readSamples(manifest, reference, files, kGivenInputs));
+  for (const GivenInputs &given : options.tensors ? std::vector{fitInputs(target, *options.tensors)}
+                                                  : readInputs(target, options.inputs))
+    sets.push_back(givenSamples(manifest, reference, given));
   if (!sets.empty())
     return sets;
-  for (size_t index = 0; index < manifest.variants.size(); ++index)
-    sets.push_back(generatedSamples(manifest, index, reference, options.seed));
+  for (size_t index = 0; index < manifest.variants.size(); ++index) {
+    sets.push_back(generatedSamples(manifest, index, reference, SampleStyle::Varied, options.seed));
+    if (std::optional<SampleSet> set = suggestedSamples(manifest, index, reference, options.seed))
+      sets.push_back(std::move(*set));
+  }
   return sets;
 }
 

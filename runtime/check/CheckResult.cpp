@@ -89,6 +89,10 @@ void printCheck(std::ostream &out, const CheckResult &result) {
       out << run.match << "\n";
     out << describeRun(run.statistics) << "\nagainst ONNX Runtime, on " << run.inputs << ":\n";
     printComparisons(out, run.outputs);
+    if (run.tippedL2)
+      out << std::format("the model is quantised, and ONNX Runtime itself moves by {} when "
+                         "a few of its first roundings tip. An error of that size is no fault\n",
+                         formatShare(*run.tippedL2));
     if (!run.isInformative)
       out << "note: on these inputs an output of the reference has NaN or is all zeros, so this "
              "check shows little; give real inputs with --inputs\n";

@@ -14,6 +14,9 @@ struct OutputErrors {
   /// False if on generated inputs an output of the reference has NaN or is all zeros.
   bool isInformative = true;
   std::string match; ///< Which arrays were taken under another name, if any.
+  /// For a quantised model: the largest relative L2 error that the reference itself gets in an
+  /// output when a few roundings tip.
+  std::optional<double> tippedL2;
 };
 
 /// The error of a value that a layer leaves in memory. Each Comparison is named after that value.

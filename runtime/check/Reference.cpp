@@ -150,38 +150,22 @@ void disturb(onnx::GraphProto &graph, const std::set<std::string> &names) {
   graph.mutable_node()->Swap(&nodes);
 }
 
-int64_t axisOf(const onnx::NodeProto &node) {
-  auto axis = std::ranges::find(node.attribute(), "axis", [](auto &a) { return a.name(); });
-  return axis == node.attribute().end() ? 0 : axis->i();
+onnx::ModelProto parse(const std::filesystem::path &path, const ReferenceOptions &options) {
+  onnx::ModelProto model;
+  if (!model.ParseFromString(options.bytes ? *options.bytes : asText(readFile(path))))
+    throw InputError("{} is not an ONNX model", path.string());
+  return model;
 }
 
 } // namespace
 
 Reference::Reference(const std::filesystem::path &path, const ReferenceOptions &options)
+    : Reference(parse(path, options), path, options) {}
+
+Reference::Reference(onnx::ModelProto model, const std::filesystem::path &path,
+                     const ReferenceOptions &options)
     : disturbed(options.disturbed), frozen(options.frozen) {
-  onnx::ModelProto model;
-  if (!model.ParseFromString(options.bytes ? *options.bytes : asText(readFile(path))))
-    throw InputError("{} is not an ONNX model", path.string());
-
-  for (const TensorProto &initializer : model.graph().initializer())
-    tableShapes[initializer.name()].assign(initializer.dims().begin(), initializer.dims().end());
-  static const std::set<std::string> kKeepValues = {"Cast",     "Expand",    "Flatten",
-                                                    "Identity", "Reshape",   "Slice",
-                                                    "Squeeze",  "Transpose", "Unsqueeze"};
-  std::map<std::string, std::string> origins;
-  auto originOf = [&](const std::string &name) {
-    return origins.contains(name) ? origins[name] : name;
-  };
-  for (const onnx::NodeProto &node : model.graph().node()) {
-    const std::string &op = node.op_type();
-    if (kKeepValues.contains(op) && node.input_size() > 0 && node.output_size() > 0)
-      origins[node.output(0)] = originOf(node.input(0));
-    else if ((op == "Gather" || op == "GatherElements") && node.input_size() == 2)
-      lookups.emplace(originOf(node.input(1)), Lookup{node.input(0), axisOf(node)});
-    else if (op == "DequantizeLinear" && node.input_size() > 0 && node.output_size() > 0)
-      tableShapes[node.output(0)] = tableShapes[node.input(0)];
-  }
-
+  hints = findInputHints(model.graph(), initializersOf(model.graph()));
   try {
     prepare(model);
     for (const onnx::ValueInfoProto &input : model.graph().input())
@@ -206,22 +190,6 @@ TensorMap Reference::run(const TensorMap &inputs, const TensorMap &errors) {
         error == errors.end() ? Tensor(ElementType::Float32, {}) : error->second;
   }
   return session->run(values);
-}
-
-IndexBounds Reference::indexBounds(std::span<const bundle::TensorInfo> inputs) const {
-  std::map<std::string, Shape> shapes = tableShapes;
-  for (const bundle::TensorInfo &input : inputs)
-    shapes[input.name] = input.shape;
-  IndexBounds bounds;
-  for (const auto &[index, lookup] : lookups) {
-    const Shape &shape = shapes[lookup.table];
-    int64_t axis = lookup.axis < 0 ? lookup.axis + std::ssize(shape) : lookup.axis;
-    // A table of unknown size still has its element 0.
-    int64_t size = axis >= 0 && axis < std::ssize(shape) ? shape[axis] : 1;
-    int64_t &bound = bounds.try_emplace(index, size).first->second;
-    bound = std::max<int64_t>(std::min(bound, size), 1);
-  }
-  return bounds;
 }
 
 } // namespace deploy::runtime

@@ -4,6 +4,10 @@
 #include "runtime/OnnxSession.h"
 #include "runtime/check/SampleInputs.h"
 
+namespace onnx {
+class ModelProto;
+} // namespace onnx
+
 namespace deploy::runtime {
 
 struct ReferenceOptions {
@@ -21,6 +25,9 @@ class Reference {
 public:
   /// Throws InputError.
   explicit Reference(const std::filesystem::path &model, const ReferenceOptions &options = {});
+  /// For a model that is parsed already. `options.bytes` is not used.
+  Reference(onnx::ModelProto model, const std::filesystem::path &path,
+            const ReferenceOptions &options);
 
   /// Outputs that the model declares as f16 or bf16 come as float32. `errors` are added to those of
   /// the disturbed values that they are named after. Throws InputError.
@@ -30,22 +37,14 @@ public:
   const std::vector<std::string> &inputNames() const { return graphInputs; }
   const TensorMap &frozenInputs() const { return frozen; }
 
-  /// For each of `inputs` that the graph uses as an index, the size that it indexes.
-  IndexBounds indexBounds(std::span<const bundle::TensorInfo> inputs) const;
+  const InputHints &inputHints() const { return hints; }
 
 private:
-  /// A tensor whose elements index `axis` of the tensor `table`.
-  struct Lookup {
-    std::string table;
-    int64_t axis = 0;
-  };
-
   std::optional<OnnxSession> session;
   std::vector<std::string> graphInputs;
   std::vector<std::string> disturbed;
   TensorMap frozen;
-  std::multimap<std::string, Lookup> lookups;
-  std::map<std::string, Shape> tableShapes;
+  InputHints hints;
 };
 
 } // namespace deploy::runtime

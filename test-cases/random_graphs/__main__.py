@@ -4,18 +4,22 @@ import argparse
 import sys
 from pathlib import Path
 
+from . import harsh
 from .compare import Settings
 from .generator import generate
 from .graph import Graph
 from .shrink import report
 
 
-def cases(options):
+def reports(options):
     for seed in range(options.first, options.first + options.count):
+        settings = Settings.for_seed(seed)
         for path in options.files:
-            yield f"{path}, seed {seed}", Graph.from_text(path.read_text()), seed
-        if not options.files:
-            yield f"seed {seed}", generate(seed, options.large), seed
+            yield f"{path}, seed {seed}", report(Graph.from_text(path.read_text()), settings)
+        if options.harsh:
+            yield f"seed {seed}", harsh.report(seed)
+        elif not options.files:
+            yield f"seed {seed}", report(generate(seed, options.large), settings)
 
 
 def main():
@@ -24,9 +28,10 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
     parser.add_argument("--large", action="store_true", help="long rows and many tiles")
+    parser.add_argument("--harsh", action="store_true", help="wide ranges, offsets and flat rows")
     passed = failed = 0
-    for title, graph, seed in cases(parser.parse_args()):
-        if text := report(graph, Settings.for_seed(seed)):
+    for title, text in reports(parser.parse_args()):
+        if text:
             print(f"# {title}\n{text}\n", flush=True)
             failed += 1
         else:

@@ -5,6 +5,7 @@
 #include "compiler/accuracy/Accuracy.h"
 #include "compiler/report/Report.h"
 #include "emulator/evidence/Report.h"
+#include "runtime/check/ManifestOptions.h"
 #include "runtime/cli/CommandLine.h"
 #include "runtime/cli/StatusLine.h"
 #include "support/Error.h"
@@ -66,7 +67,9 @@ void parseSizes(std::string_view flag, std::string_view example, const char *sep
 
 void parsePrecision(llvm::StringRef argument, Command &command) {
   if (std::optional<Precision> named = precisionNamed(argument); named || argument == "auto") {
-    command.compile.precision = named.value_or(Precision::Default);
+    // After fast, auto starts from there.
+    if (named || command.compile.precision != Precision::Fast)
+      command.compile.precision = named.value_or(Precision::Default);
     command.choosesPrecision = argument == "auto";
   } else if (argument.consume_back("=high")) {
     command.compile.precise.push_back(argument.str());
@@ -95,9 +98,9 @@ void addCompileOptions(CLI::App &app, Command &command) {
               "Take sizes, and the inputs that decide shapes, from tensor files",
               [&](const std::string &file) { options.freeze.emplace_back(file); });
   addRepeated("--precision", "fast|default|high|auto|NODE=high",
-              "high keeps about twice the 8 bits, at a lower rate; NODE may be an op type. "
-              "auto raises only the layers that the check needs to pass. fast also rounds values "
-              "that are compared, passed through, accumulated or taken as angles",
+              "default spends bits where the outputs need them. fast keeps 8 bits everywhere, and "
+              "high about twice that; NODE may be an op type. auto raises layers from the default "
+              "until the check passes",
               [&](const std::string &text) { parsePrecision(text, command); });
   addRepeated("--cpu", "NODE|OP", "Run a node, or all nodes of an op type, on the CPU",
               [&](const std::string &name) { options.cpu.push_back(name); });
@@ -135,10 +138,10 @@ std::vector<CLI::Option *> addCheckOptions(CLI::App &app, Command &command) {
         ->option_text(value)
         ->allow_extra_args(false);
   };
+  add("--inputs", options.inputs, "FILE|DIR",
+      "Real inputs, for the default precision and the check: an .npz, .npy or .pb file, or a "
+      "folder with one for each sample; repeats. Without it, inputs are generated");
   std::vector<CLI::Option *> settings = {
-      add("--inputs", options.inputs, "FILE|DIR",
-          "An .npz, .npy or .pb file, or a folder with one for each sample; repeats. Without it, "
-          "inputs are generated"),
       add("--seed", options.seed, "N", "The seed of generated inputs"),
       add("--device", options.device, "auto|npu[:N]|emulator",
           "Default: $DEPLOY_DEVICE, else auto")};
@@ -190,8 +193,17 @@ ExitStatus runCheck(const Command &command) {
   });
   printCheck(std::cout, result);
   addCheckToReport(command.output, result);
-  if (!result.passed() && !result.layers && !command.choosesPrecision && !command.quiet)
-    std::cout << "Add --layers to see where the error arises, or --precision auto to lessen it\n";
+  if (!result.passed() && !result.layers && !command.choosesPrecision && !command.quiet) {
+    auto tryHigh = [&](const CompileOptions &options) {
+      return passesWithHighPrecision({command.model}, options, command.checking);
+    };
+    if (command.compile.precision != Precision::High)
+      std::cout
+          << (withProgress(command, tryHigh)
+                  ? "It passes with --precision high; --precision auto looks for a faster way\n"
+                  : "It does not pass with --precision high either\n");
+    std::cout << "Add --layers to see where the error arises\n";
+  }
   return result.passed() ? kSuccess : kOutputsDiffer;
 }
 
@@ -212,6 +224,8 @@ ExitStatus execute(Command &command) {
   CompileResult result = withProgress(command, [&](const CompileOptions &options) {
     return compile({command.model}, command.output, options);
   });
+  for (const std::string &warning : runtime::optionOf(result.manifest, "warnings"))
+    std::cerr << "deploy-compile: warning: " << warning << "\n";
   warnOfIdleChoices(std::cerr, result.manifest, namedPrecise);
   if (!command.quiet)
     printSummary(std::cout, result, command.output);
@@ -240,6 +254,7 @@ ExitStatus runCommand(int argc, char **argv) {
   }
   if (command.model.empty())
     throw InputError("name an ONNX file to compile; see deploy-compile --help");
+  command.compile.samples = command.checking.inputs;
   command.checking.deviceOptions.costs = command.compile.costs;
   command.check |= command.checking.layers || command.choosesPrecision;
   for (const CLI::Option *setting : checkSettings)

@@ -12,7 +12,8 @@ TEST(SampleInputsTest, TokenIdsMasksAndPositionsAreValid) {
   std::vector<bundle::TensorInfo> inputs = {{"ids", ElementType::Int64, {1, 200}},
                                             {"Attention_Mask", ElementType::Int64, {2, 4}},
                                             {"position_ids", ElementType::Int64, {2, 3}}};
-  const TensorMap samples = sampleInputs(inputs, {{"ids", 3}}, SampleStyle::Varied, 0);
+  const TensorMap samples =
+      sampleInputs(inputs, {{"ids", {.indexBound = 3}}}, SampleStyle::Varied, 0);
   EXPECT_THAT(samples.at("ids").values<int64_t>(),
               AllOf(Each(AllOf(Ge(0), Lt(3))), Contains(0), Contains(2)));
   EXPECT_THAT(samples.at("Attention_Mask").values<int64_t>(), ElementsAre(1, 1, 1, 0, 1, 1, 1, 0));

@@ -2,6 +2,8 @@
 
 #include "midend/Passes.h"
 #include "midend/layers/Roles.h"
+#include "midend/precision/Exact.h"
+#include "midend/precision/Remedies.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -137,14 +139,13 @@ void keepPassing(func::FuncOp function) {
   widen(resultsOf(given, delivered, Through::Moves));
 }
 
-/// Takes an outer product off the matrix multiplier, which would round its factors.
-void makeExact(LayerOp layer) {
-  if (ContractOp contract = contractionOf(layer); contract && contract.getType().isF32()) {
-    IRRewriter rewriter(contract);
-    rewriter.replaceOpWithNewOp<arith::MulFOp>(contract, contract.getLhs(), contract.getRhs());
-  }
-  layer.setPrecise(true);
-  layer.setExact(true);
+/// Nothing says how large an input is beside a difference that is taken of it, as with a mean, a
+/// maximum or another input.
+void keepSubtracted(arith::SubFOp difference) {
+  for (Value operand : difference.getOperands())
+    for (LoadOp load : loadsBehind(operand, Through::Moves))
+      if (TensorOp tensor = tensorOf(load); tensor && tensor.getBuffer() == Buffer::Inputs)
+        tensor.setWide(true);
 }
 
 /// A sine takes whole turns off its angle, so it needs the angle's last bits however large that is.
@@ -162,7 +163,56 @@ void keepAngles(Operation *sine) {
   if (any_of(producers, sumsProducts))
     return;
   widen(sources);
-  for_each(producers, makeExact);
+  for (LayerOp layer : producers)
+    std::ignore = precision::makeExact(layer);
+}
+
+/// A value that a logarithm's operand comes from, and how many products lie between the two.
+struct Feeder {
+  Value value;
+  int products = 0;
+};
+
+/// A logarithm tells a small value from a tiny one, so each must have its own bits however large
+/// its neighbours are. A spectrogram is two products away from the sound: a transform and a filter
+/// bank.
+void keepSmallValues(Operation *logarithm) {
+  constexpr int kMostProducts = 2;
+  // A larger product would take over a millisecond without the multiplier.
+  constexpr double kMostExactMacs = 6e7;
+  SmallVector<Feeder> pending = {{logarithm->getOperand(0)}};
+  DenseSet<Value> seen;
+  Tensors tensors;
+  SetVector<LayerOp> products;
+  while (!pending.empty()) {
+    auto [value, passed] = pending.pop_back_val();
+    Operation *op = value.getDefiningOp();
+    // After one of these functions, only its operand's absolute error counts.
+    if (!value.getType().isF32() || !seen.insert(value).second ||
+        isa<math::ExpOp, math::TanhOp, math::ErfOp, math::LogOp, math::SinOp, math::CosOp>(op))
+      continue;
+    if (isa<ContractOp>(op)) {
+      if (passed++ == kMostProducts)
+        continue;
+      products.insert(op->getParentOfType<LayerOp>());
+    }
+    if (!isa<LoadOp>(op)) {
+      for (Value operand : op->getOperands())
+        pending.push_back({operand, passed});
+    } else if (TensorOp tensor = tensorOf(op)) {
+      tensors.insert(tensor);
+      for (Operation *user : tensor->getUsers())
+        if (auto store = dyn_cast<StoreOp>(user))
+          pending.push_back({store.getValue(), passed});
+    }
+  }
+  if (products.empty())
+    return;
+  widen(tensors);
+  for (LayerOp layer : products)
+    if (precision::pointsOf(layer) > kMostExactMacs || failed(precision::makeExact(layer)))
+      for (Value factor : contractionOf(layer).getOperands())
+        factor.getDefiningOp<LoadOp>().setSplit(true);
 }
 
 /// The tensors on the way from what a state held to what it holds next.
@@ -223,12 +273,19 @@ struct KeepBitsPass : array::impl::KeepBitsBase<KeepBitsPass> {
   void runOnOperation() override {
     keepCompared(getOperation());
     keepPassing(getOperation());
-    for (LayerOp layer : getOperation().getOps<LayerOp>())
-      for (Operation &op : *layer.getBody())
-        if (isa<math::SinOp, math::CosOp>(op))
-          keepAngles(&op);
+    // These change the layers before them, so the ops are listed first.
+    SmallVector<Operation *> functions;
+    getOperation().walk([&](Operation *op) {
+      if (isa<math::SinOp, math::CosOp, math::LogOp>(op))
+        functions.push_back(op);
+    });
+    for (Operation *op : functions)
+      (isa<math::LogOp>(op) ? keepSmallValues : keepAngles)(op);
     keepAccumulated(getOperation());
+    getOperation().walk(keepSubtracted);
     getOperation().walk(keepMean);
+    for (LayerOp layer : getOperation().getOps<LayerOp>())
+      layer.setFine(tensorOf(layer.getStore()).getWide() && precision::staysCoarse(layer));
   }
 };
 

@@ -1,0 +1,161 @@
+// Gives each function the samples that its precision is chosen with.
+
+#include "compiler/Samples.h"
+
+#include "frontend/Part.h"
+#include "midend/Passes.h"
+#include "midend/nn/Constants.h"
+#include "runtime/check/GivenInputs.h"
+#include "runtime/check/ManifestOptions.h"
+#include "runtime/check/Reference.h"
+#include "support/Error.h"
+#include "support/Interrupt.h"
+
+namespace deploy {
+namespace {
+
+using bundle::NpuStep;
+using bundle::TensorInfo;
+using bundle::Variant;
+using runtime::SampleStyle;
+using runtime::Tensor;
+using runtime::TensorMap;
+
+/// With more than this in its inputs, a model is too large to be run on the host anyway.
+constexpr size_t kMostElements = 1 << 22;
+constexpr size_t kMostGivenSamples = 4;
+/// So that a position is not the first, where attention has nothing to weigh.
+constexpr int64_t kEarlierRuns = 8;
+
+runtime::InputHints findHints(const frontend::Model &model) {
+  std::map<std::string, runtime::Initializer> initializers;
+  for (const auto &[name, tensor] : model.initializers)
+    initializers[name] = {tensor.shape, [&tensor]() -> std::optional<Tensor> {
+                            auto type = bundle::typeFromOnnx(tensor.type);
+                            if (!type)
+                              return std::nullopt;
+                            return Tensor(
+                                *type, tensor.shape,
+                                std::as_bytes(std::span(tensor.bytes.data(), tensor.bytes.size())));
+                          }};
+  return findInputHints(model.proto.graph(), std::move(initializers));
+}
+
+std::vector<const NpuStep *> npuStepsOf(const Variant &variant) {
+  std::vector<const NpuStep *> steps;
+  for (const bundle::Step &step : variant.steps)
+    if (const auto *npu = std::get_if<NpuStep>(&step))
+      steps.push_back(npu);
+  return steps;
+}
+
+class Sampler {
+public:
+  explicit Sampler(const SampleSources &sources);
+
+  /// The values of a variant's inputs, and of the arguments that could be computed from them.
+  std::vector<TensorMap> samplesFor(size_t index);
+
+private:
+  const SampleSources &sources;
+  runtime::InputHints hints;
+  std::vector<runtime::GivenInputs> given;
+  std::optional<runtime::Reference> reference;
+};
+
+Sampler::Sampler(const SampleSources &sources) : sources(sources), hints(findHints(sources.model)) {
+  bundle::Manifest manifest = sources.draft.manifest;
+  hideState(manifest.variants, sources.draft.state);
+  given = runtime::readInputs(
+      {manifest, runtime::optionOf(manifest, "graph_inputs"), sources.frozen}, sources.files);
+  std::set<std::string> arguments;
+  for (const Variant &variant : sources.draft.manifest.variants)
+    for (const NpuStep *step : npuStepsOf(variant))
+      for (const bundle::Binding &input : step->inputs)
+        arguments.insert(input.tensor.name);
+  if (std::optional<onnx::ModelProto> part = frontend::extractPart(sources.model, arguments)) {
+    try {
+      reference.emplace(std::move(*part), "samples",
+                        runtime::ReferenceOptions{.frozen = sources.frozen});
+    } catch (const InputError &) {
+      // ONNX Runtime lacks one of the ops, so the arguments are drawn as inputs are.
+      reference.reset();
+    }
+  }
+}
+
+std::vector<TensorMap> Sampler::samplesFor(size_t index) {
+  const Variant &variant = sources.draft.manifest.variants[index];
+  std::vector<TensorInfo> values = variant.inputs;
+  size_t elements = 0;
+  for (const NpuStep *step : npuStepsOf(variant))
+    for (const bundle::Binding &input : step->inputs)
+      if (llvm::none_of(values,
+                        [&](const TensorInfo &known) { return known.name == input.tensor.name; }))
+        values.push_back(input.tensor);
+  for (const TensorInfo &value : values)
+    elements += std::min(bundle::elementCount(value.shape), kMostElements + 1);
+  if (elements > kMostElements)
+    return {};
+
+  // What is given or computed replaces what is drawn. The second sample is a first run.
+  std::vector<TensorMap> samples;
+  auto add = [&](SampleStyle style, TensorMap known) {
+    throwIfInterrupted();
+    bool isFirstRun = samples.size() == 1;
+    for (const TensorInfo &input : variant.inputs)
+      if (isFirstRun && sources.draft.state.contains(input.name))
+        known[input.name] = Tensor(input.type, input.shape);
+    known.merge(sampleInputs(values, hints, style, samples.size(), isFirstRun ? 0 : kEarlierRuns));
+    try {
+      for (const auto &[name, tensor] : reference ? reference->run(known) : TensorMap())
+        if (known.contains(name) && known[name].size() == tensor.size())
+          known[name] = tensor;
+    } catch (const InputError &) {
+      // The inputs are not valid together, so what was drawn has to do.
+    }
+    samples.push_back(std::move(known));
+  };
+  for (const runtime::GivenInputs &sample : given)
+    if (sample.variant == index && samples.size() < kMostGivenSamples)
+      add(SampleStyle::Varied, sample.tensors);
+  if (samples.empty())
+    for (SampleStyle style :
+         {SampleStyle::Sound, SampleStyle::Suggested, SampleStyle::Varied, SampleStyle::Cautious})
+      add(style, {});
+  return samples;
+}
+
+mlir::Attribute toAttribute(mlir::Builder &builder, const Tensor &tensor) {
+  auto floats = std::make_shared<const Tensor>(tensor.convert(runtime::ElementType::Float32));
+  auto type = mlir::RankedTensorType::get({int64_t(floats->size())}, builder.getF32Type());
+  return nn::makeElements(
+      type, {reinterpret_cast<const char *>(floats->bytes().data()), floats->bytes().size()},
+      floats);
+}
+
+} // namespace
+
+void attachSamples(mlir::ModuleOp module, const SampleSources &sources) {
+  mlir::Builder builder(module);
+  Sampler sampler(sources);
+  auto function = module.getOps<mlir::func::FuncOp>().begin();
+  for (auto [index, variant] : llvm::enumerate(sources.draft.manifest.variants)) {
+    std::vector<const NpuStep *> steps = npuStepsOf(variant);
+    std::vector<TensorMap> samples =
+        steps.empty() ? std::vector<TensorMap>() : sampler.samplesFor(index);
+    for (const NpuStep *step : steps) {
+      auto argumentsIn = [&](const TensorMap &sample) -> mlir::Attribute {
+        return builder.getArrayAttr(
+            llvm::map_to_vector(step->inputs, [&](const bundle::Binding &input) {
+              return toAttribute(builder, sample.at(input.tensor.name));
+            }));
+      };
+      (*function++)
+          ->setAttr(array::kSamplesAttribute,
+                    builder.getArrayAttr(llvm::map_to_vector(samples, argumentsIn)));
+    }
+  }
+}
+
+} // namespace deploy

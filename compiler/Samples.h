@@ -1,0 +1,24 @@
+// Gives each function the samples that its precision is chosen with.
+#pragma once
+
+#include "compiler/Draft.h"
+#include "frontend/Model.h"
+#include "runtime/Tensor.h"
+
+namespace deploy {
+
+struct SampleSources {
+  const frontend::Model &model;
+  const Draft &draft;
+  /// The inputs that have become constants.
+  const runtime::TensorMap &frozen;
+  /// As CompileOptions::samples.
+  std::span<const std::filesystem::path> files;
+};
+
+/// Sets `array.samples`. A variant for which none are given gets generated ones, and ONNX Runtime
+/// computes the arguments that are not the model's inputs. Throws InputError for a given sample
+/// that does not suit the model.
+void attachSamples(mlir::ModuleOp module, const SampleSources &sources);
+
+} // namespace deploy

@@ -1,0 +1,166 @@
+// Spends time on precision where that takes most off the error of a model's results.
+
+#include "midend/Passes.h"
+#include "midend/layers/Roles.h"
+#include "midend/nn/Constants.h"
+#include "midend/precision/ProgramFit.h"
+#include "midend/precision/Remedies.h"
+
+#include "llvm/Support/xxhash.h"
+
+#include <format>
+
+namespace deploy::array {
+#define GEN_PASS_DEF_CHOOSEPRECISION
+#include "midend/ArrayPasses.h.inc"
+} // namespace deploy::array
+
+using namespace mlir;
+using namespace deploy;
+using namespace deploy::array;
+using namespace deploy::precision;
+
+namespace {
+
+/// A function that would take the host more than this is not run.
+constexpr Effort kMostEffort = {.nanoseconds = 8e9, .elements = 2.5e8};
+/// A quick one runs on more samples, since each gives a noisy estimate.
+constexpr double kQuickNanoseconds = 6e8;
+constexpr int kMostRuns = 3;
+/// Real inputs differ from the samples, so a margin below the target is worth its price: a relative
+/// error less of 1% is worth this many percent of the model's time, until it is down to the least.
+constexpr double kWorthOfError = 20, kLeastError = 0.0005;
+
+/// The mean over the first samples whose numbers stay finite.
+Harm findHarm(func::FuncOp function, ArrayAttr samples) {
+  std::optional<Effort> effort = effortOf(function);
+  if (!samples || !effort || effort->nanoseconds > kMostEffort.nanoseconds ||
+      effort->elements > kMostEffort.elements)
+    return assumeHarm(function);
+  // A first run, from a state of zeros, is unlike the later ones.
+  int leastRuns = any_of(function.getOps<TensorOp>(),
+                         [](TensorOp tensor) { return tensor.getState().has_value(); })
+                      ? 2
+                      : 1;
+  Harm sum;
+  int runs = 0;
+  for (auto [seed, sample] : enumerate(samples.getAsRange<Sample>())) {
+    if (runs == kMostRuns || (runs >= leastRuns && runs * effort->nanoseconds > kQuickNanoseconds))
+      break;
+    if (std::optional<Harm> harm = measureHarm(function, sample, seed)) {
+      ++runs;
+      for (auto [op, variance] : *harm)
+        sum[op] += variance;
+    }
+  }
+  for (double &variance : make_second_range(sum))
+    variance /= runs;
+  return runs == 0 ? assumeHarm(function) : sum;
+}
+
+SmallVector<ContractOp> productsIn(func::FuncOp function) {
+  SmallVector<ContractOp> products;
+  function.walk([&](ContractOp contract) { products.push_back(contract); });
+  return products;
+}
+
+double varianceOf(ArrayRef<Remedy> remedies) {
+  double variance = 0;
+  for (const Remedy &remedy : remedies)
+    variance += remedy.variance;
+  return variance;
+}
+
+/// Applies remedies, the best for their time first, and returns those that failed. `microseconds`
+/// is the model's time without them.
+std::vector<Remedy> applyBest(std::vector<Remedy> remedies, double target, double microseconds) {
+  stable_sort(remedies, [](const Remedy &lhs, const Remedy &rhs) {
+    return lhs.variance * rhs.microseconds < rhs.variance * lhs.microseconds;
+  });
+  // Each error is what would be left with that remedy and the worse ones undone.
+  std::vector<double> errors = {0};
+  for (const Remedy &remedy : remedies)
+    errors.push_back(std::sqrt(errors.back() * errors.back() + remedy.variance));
+  std::vector<Remedy> failures;
+  for (; !remedies.empty(); remedies.pop_back(), errors.pop_back()) {
+    const Remedy &best = remedies.back();
+    double error = errors.back(), gain = error - errors.end()[-2];
+    bool isWorthIt = error > kLeastError && kWorthOfError * gain * microseconds > best.microseconds;
+    if (error <= target && !isWorthIt)
+      break;
+    if (failed(best.apply()))
+      failures.push_back(best);
+  }
+  return failures;
+}
+
+void warnOfErrorLeft(ArrayRef<Remedy> failures, double bound) {
+  double variance = varianceOf(failures);
+  if (variance <= bound * bound)
+    return;
+  Operation *worst = std::ranges::max(failures, {}, &Remedy::variance).subject;
+  ContractOp contract = contractionOf(cast<LayerOp>(worst));
+  emitWarning(contract ? contract.getLoc() : worst->getLoc(),
+              std::format("it needs more bits than the NPU gives it, so the outputs may be {:.1f}% "
+                          "off. --cpu with this node's name computes it in float32",
+                          100 * std::sqrt(variance)));
+}
+
+/// A model's shapes share their large weights, which must then be split in all or in none.
+void agreeOnWeights(ModuleOp module) {
+  std::map<uint64_t, SmallVector<LoadOp>> loadsOfWeights;
+  module.walk([&](ContractOp contract) {
+    for (Value factor : contract.getOperands()) {
+      auto load = factor.getDefiningOp<LoadOp>();
+      if (auto data = nn::ConstantData::of(load.getSource());
+          data && data->bytes().size() > kSmallWeightsBytes)
+        loadsOfWeights[llvm::xxh3_64bits(StringRef(data->bytes().data(), data->bytes().size()))]
+            .push_back(load);
+    }
+  });
+  for (ArrayRef<LoadOp> loads : make_second_range(loadsOfWeights))
+    if (any_of(loads, [](LoadOp load) { return load.getSplit(); }))
+      for (LoadOp load : loads)
+        load.setSplit(true);
+}
+
+struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    std::map<int64_t, SmallVector<func::FuncOp>> variants;
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
+      variants[variantOf(function)].push_back(function);
+    bool hasChanged = false;
+    for (ArrayRef<func::FuncOp> functions : make_second_range(variants))
+      hasChanged |= choose(functions);
+    if (variants.size() > 1)
+      agreeOnWeights(getOperation());
+    if (hasChanged)
+      fitOneProgram(getOperation());
+  }
+
+  /// The functions of one variant run in a row, so their errors add up. Whether any may have
+  /// changed.
+  bool choose(ArrayRef<func::FuncOp> functions) {
+    std::vector<Remedy> remedies;
+    double microseconds = 0;
+    size_t productCount = 0;
+    for (func::FuncOp function : functions) {
+      auto samples = dyn_cast_or_null<ArrayAttr>(function->removeAttr(kSamplesAttribute));
+      SmallVector<ContractOp> products = productsIn(function);
+      if (any_of(products, [](ContractOp contract) { return !contract.getType().isF32(); }))
+        continue;
+      productCount += products.size();
+      microseconds += estimateMicroseconds(function);
+      append_range(remedies, findRemedies(function, findHarm(function, samples)));
+    }
+    // The 0.9% of one product holds for any inputs, and needs no margin.
+    if (productCount <= 1 && varianceOf(remedies) < target * target)
+      return false;
+    warnOfErrorLeft(applyBest(std::move(remedies), target, microseconds), bound);
+    return true;
+  }
+};
+
+} // namespace

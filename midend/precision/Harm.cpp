@@ -1,0 +1,290 @@
+// Measures how much each rounding in a function adds to the error of its results.
+
+#include "midend/precision/Harm.h"
+
+#include "midend/Passes.h"
+#include "midend/nn/Constants.h"
+#include "midend/precision/HostBody.h"
+#include "midend/precision/HostProduct.h"
+#include "midend/precision/Noise.h"
+#include "support/Interrupt.h"
+#include "xdna/numbers/Bf16.h"
+
+#include <random>
+
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
+
+using namespace mlir;
+using namespace deploy::array;
+
+namespace deploy::precision {
+namespace {
+
+/// The relative errors of rounding normally distributed values.
+constexpr double kBf16Error = 0.0017, kBfp16Error = 0.0062;
+/// Below this, what a split leaves of a product's error is not worth measuring.
+constexpr double kGraveVariance = 0.02 * 0.02;
+constexpr int64_t kFewElements = 8;
+/// Masks stand for minus infinity by such values, which say nothing of a result's size.
+constexpr float kHuge = 1e30F;
+
+/// The NPU has no subnormal numbers, and a processor is a hundred times slower with them.
+class NoSubnormals {
+#ifdef __x86_64__
+public:
+  NoSubnormals() { _mm_setcsr(before | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON); }
+  NoSubnormals(const NoSubnormals &) = delete;
+  NoSubnormals &operator=(const NoSubnormals &) = delete;
+  ~NoSubnormals() { _mm_setcsr(before); }
+
+private:
+  unsigned before = _mm_getcsr();
+#endif
+};
+
+bool isFloat(TensorOp tensor) { return getElementTypeOrSelf(tensor).isF32(); }
+
+/// Calls `visit(start, steps)` for each row of the distinct elements of a view. A row runs along
+/// its innermost dimension, which holds the channels.
+template <typename Visit>
+void forEachRow(const Access &access, Visit visit) {
+  DimSet varies = 0;
+  for (auto [dim, stride] : enumerate(access.view.strides))
+    if (stride != 0 && access.view.shape[dim] != 1)
+      varies |= dimBit(int64_t(dim));
+  Shape dims = inMemoryOrder(access.view, varies);
+  ArrayRef<int64_t> inner = ArrayRef(dims).take_back();
+  std::vector<int64_t> steps = access.steps(inner);
+  for (int64_t start : access.steps(ArrayRef(dims).drop_back(inner.size())))
+    visit(access.view.offset + start, steps);
+}
+
+template <typename Visit>
+void forEachElement(const Access &access, Visit visit) {
+  forEachRow(access, [&](int64_t start, ArrayRef<int64_t> steps) {
+    for (int64_t step : steps)
+      visit(start + step);
+  });
+}
+
+/// Of the values that are finite, and no mask's.
+double sumOfSquares(const Access &access) {
+  double sum = 0;
+  forEachElement(access, [&](int64_t offset) {
+    if (double value = access.values[offset]; std::abs(value) < kHuge)
+      sum += value * value;
+  });
+  return sum;
+}
+
+/// What comes of rounding the elements to bf16.
+double varianceOf(const Access &access) {
+  std::optional<Noise> noise;
+  std::vector<float> errors, slopes;
+  forEachRow(access, [&](int64_t start, ArrayRef<int64_t> steps) {
+    if (!noise)
+      noise.emplace(steps.size());
+    errors.resize(steps.size());
+    slopes.resize(steps.size());
+    for (size_t index = 0; index < steps.size(); ++index) {
+      float value = access.values[start + steps[index]];
+      errors[index] = std::abs(value) < kHuge ? xdna::fromBf16(xdna::toBf16(value)) - value : 0;
+      slopes[index] = access.slopes[start + steps[index]];
+    }
+    noise->add(errors.data(), slopes.data());
+  });
+  return noise ? noise->variance() : 0;
+}
+
+/// A map with a bf16 result rounds the factors of its products too (kernel/Precision.h), which adds
+/// about as much again.
+double roundingsIn(LayerOp layer) {
+  auto multiplies = [](Operation &op) {
+    return isa<arith::MulFOp, arith::DivFOp>(op) || isa<math::MathDialect>(op.getDialect());
+  };
+  return any_of(*layer.getBody(), multiplies) ? 2 : 1;
+}
+
+class Run {
+public:
+  Run(func::FuncOp function, Sample sample);
+
+  void forwards();
+  void markResults(uint32_t seed);
+  Harm backwards();
+
+private:
+  void mark(Operation *result, double weight);
+  void trace(LayerOp layer);
+
+  [[maybe_unused]] NoSubnormals noSubnormals;
+  Tape tape;
+  SmallVector<LayerOp> layers;
+  SmallVector<BindOp> arguments, results;
+  std::mt19937 random;
+  bool isFirstRun = false;
+  Harm harm;
+};
+
+Run::Run(func::FuncOp function, Sample sample) : layers(function.getOps<LayerOp>()) {
+  for (BindOp bind : function.getOps<BindOp>())
+    if (!bind->hasAttr(kProbeAttribute))
+      (bind.getResult() ? results : arguments).push_back(bind);
+  for (auto [bind, elements] : zip_equal(arguments, sample.getAsRange<ElementsAttr>())) {
+    nn::ConstantData data = *nn::ConstantData::of(elements);
+    float *memory = tape.write(bind);
+    int64_t index = 0;
+    tape.read(bind).view.forEachOffset(
+        [&](int64_t offset) { memory[offset] = data.at<float>(index++); });
+  }
+}
+
+void Run::forwards() {
+  for (LayerOp layer : layers) {
+    if (isInterrupted())
+      break;
+    if (ContractOp contract = contractionOf(layer))
+      runProduct(contract, *assignRoles(layer), tape);
+    runBody(layer, tape);
+  }
+}
+
+/// Gives a result the slopes by which an error in it counts relative to its size.
+void Run::mark(Operation *result, double weight) {
+  Access access = tape.readWithSlopes(result);
+  double squares = sumOfSquares(access);
+  if (squares == 0)
+    return;
+  // The errors of a few scores go together as the scores do, and random signs may cancel them.
+  bool followsValues = isFirstRun && access.view.end() - access.view.offset <= kFewElements;
+  auto slope = float(std::sqrt(weight / squares));
+  forEachElement(access, [&](int64_t offset) {
+    if (std::abs(access.values[offset]) < kHuge)
+      access.slopes[offset] +=
+          (followsValues ? access.values[offset] > 0 : random() % 2 == 0) ? slope : -slope;
+  });
+}
+
+/// Each output must meet the bound, and all the states together count as one.
+void Run::markResults(uint32_t seed) {
+  random.seed(seed);
+  isFirstRun = seed == 0;
+  auto tensorOf = [](BindOp bind) { return bind.getTensor().getDefiningOp<TensorOp>(); };
+  auto isState = [&](BindOp bind) { return tensorOf(bind).getState().has_value(); };
+  double share = 1 / double(std::max<int64_t>(1, count_if(results, isState)));
+  for (BindOp bind : results)
+    if (isFloat(tensorOf(bind)))
+      mark(bind, isState(bind) ? share : 1);
+}
+
+void Run::trace(LayerOp layer) {
+  StoreOp store = layer.getStore();
+  ContractOp contract = contractionOf(layer);
+  if (isFloat(tensorOf(store))) {
+    traceBody(layer, tape);
+    double &variance = harm[tensorOf(store)];
+    variance += roundingsIn(layer) * varianceOf(tape.readWithSlopes(store));
+    for (LoadOp load : layer.getOps<LoadOp>())
+      if (!tensorOf(load) && !isOnlyFactor(load) && load.getType().isF32()) {
+        // A product's bias is kept in f32.
+        variance += contract ? 0 : varianceOf(tape.readWithSlopes(load));
+        tape.drop(load);
+      }
+  }
+  if (!contract)
+    return;
+  // Sums that have no slope are compared or saturate, as before an ArgMax. Other inputs would tell.
+  Access sums = tape.readWithSlopes(contract);
+  if (std::all_of(sums.slopes, sums.slopes + sums.view.end(), std::logical_not()))
+    mark(contract, 1);
+  Roles roles = *assignRoles(layer);
+  auto [a, b] = traceProduct(contract, roles, tape);
+  harm[roles.a] += a;
+  harm[roles.b] += b;
+  if (a + b > kGraveVariance)
+    harm[contract] += traceSplitProduct(contract, roles, tape);
+  tape.drop(contract);
+}
+
+Harm Run::backwards() {
+  DenseMap<Value, LayerOp> firstWriters;
+  for (LayerOp layer : layers)
+    firstWriters.try_emplace(layer.getStore().getTensor(), layer);
+  for (LayerOp layer : reverse(layers)) {
+    if (isInterrupted())
+      break;
+    trace(layer);
+    if (firstWriters.at(layer.getStore().getTensor()) == layer)
+      tape.drop(layer.getStore());
+  }
+  for (BindOp bind : arguments)
+    if (auto tensor = bind.getTensor().getDefiningOp<TensorOp>(); isFloat(tensor))
+      harm[tensor] += varianceOf(tape.readWithSlopes(bind));
+  return std::move(harm);
+}
+
+double pointsOf(LayerOp layer, DimSet dims) {
+  double points = 1;
+  for (int64_t dim : toDims(dims))
+    points *= double(layer.getSizes()[dim]);
+  return points;
+}
+
+} // namespace
+
+std::optional<Effort> effortOf(func::FuncOp function) {
+  // Forwards and backwards together.
+  constexpr double kNanosecondsPerMac = 0.15, kNanosecondsPerOp = 3, kNanosecondsPerWeight = 8;
+  Effort effort;
+  for (TensorOp tensor : function.getOps<TensorOp>())
+    effort.elements += double(tensor.getType().getNumElements());
+  for (LayerOp layer : function.getOps<LayerOp>()) {
+    if (!assignRoles(layer) || !runsOnHost(layer))
+      return std::nullopt;
+    for (auto [value, dims] : analyseDims(layer)) {
+      double points = pointsOf(layer, dims);
+      auto load = value.getDefiningOp<LoadOp>();
+      effort.nanoseconds +=
+          points * (load && !tensorOf(load) ? kNanosecondsPerWeight : kNanosecondsPerOp);
+      if (auto contract = value.getDefiningOp<ContractOp>()) {
+        effort.nanoseconds += kNanosecondsPerMac * points * pointsOf(layer, reducedDims(contract));
+        effort.elements += points;
+      }
+    }
+  }
+  return effort;
+}
+
+std::optional<Harm> measureHarm(func::FuncOp function, Sample sample, uint32_t seed) {
+  Run run(function, sample);
+  run.forwards();
+  if (isInterrupted())
+    return std::nullopt;
+  run.markResults(seed);
+  Harm harm = run.backwards();
+  if (any_of(make_second_range(harm), [](double variance) { return !std::isfinite(variance); }))
+    return std::nullopt;
+  return harm;
+}
+
+Harm assumeHarm(func::FuncOp function) {
+  Harm harm;
+  for (TensorOp tensor : function.getOps<TensorOp>())
+    if (isFloat(tensor))
+      harm[tensor] = kBf16Error * kBf16Error;
+  for (LayerOp layer : function.getOps<LayerOp>()) {
+    if (TensorOp tensor = tensorOf(layer.getStore()); isFloat(tensor))
+      harm[tensor] = roundingsIn(layer) * kBf16Error * kBf16Error;
+    if (ContractOp contract = contractionOf(layer))
+      for (Value operand : contract.getOperands())
+        harm[operand.getDefiningOp()] = kBfp16Error * kBfp16Error;
+  }
+  auto products = double(count_if(function.getOps<LayerOp>(), contractionOf));
+  for (double &variance : make_second_range(harm))
+    variance *= std::max(1.0, products);
+  return harm;
+}
+
+} // namespace deploy::precision

@@ -1,0 +1,119 @@
+// What can be done about each rounding in a function, and what that costs.
+
+#include "midend/precision/Remedies.h"
+
+#include "midend/array/Target.h"
+#include "midend/layers/Roles.h"
+#include "midend/precision/Exact.h"
+
+using namespace mlir;
+using namespace deploy::array;
+
+namespace deploy::precision {
+namespace {
+
+/// A layer with an f32 result keeps 15 bits where one with a bf16 result keeps 8.
+constexpr double kLeftByWidening = 0x1p-14;
+/// A second part doubles the multiplications, of which the array does some 20 million in a
+/// microsecond. Much of that time the multipliers would have waited for DRAM.
+constexpr double kSplitMacsPerMicrosecond = 3e7;
+/// For the whole array, with all of f32's bits.
+constexpr double kExactOpsPerMicrosecond = 6e4;
+/// The CPU is faster than an exact layer that takes this long.
+constexpr double kLongestExactMicroseconds = 2000;
+/// Kernels transpose only narrow elements. The DMA would fetch wide ones a word at a time.
+constexpr double kTransposingSlowdown = 10;
+/// Every remedy adds a kernel call or a transfer.
+constexpr double kLeastMicroseconds = 0.2;
+
+double elementsOf(Operation *access) {
+  View view = viewOf(access);
+  double elements = 1;
+  for (int64_t dim : toDims(accessDims(access)))
+    elements *= double(view.shape[dim]);
+  return elements;
+}
+
+double bytesAddedByWidening(TensorOp tensor) {
+  constexpr double kAddedBytes = 2;
+  double elements = 0;
+  for (Operation *user : tensor->getUsers())
+    if (auto layer = user->getParentOfType<LayerOp>())
+      elements += elementsOf(user) *
+                  (assignRoles(layer)->kind == Roles::Kind::Blocks ? kTransposingSlowdown : 1);
+  return kAddedBytes * elements;
+}
+
+double bytesAddedBySplitting(LoadOp operand) {
+  constexpr double kBytesInPart = 9.0 / 8;
+  return tensorOf(operand) ? 0 : kBytesInPart * elementsOf(operand);
+}
+
+} // namespace
+
+bool staysCoarse(LayerOp layer) {
+  return !layer.getPrecise() && !layer.getFine() && assignRoles(layer)->whole != 0;
+}
+
+SmallVector<LayerOp> writersOf(TensorOp tensor) {
+  return map_to_vector(make_filter_range(tensor->getUsers(), llvm::IsaPred<StoreOp>),
+                       [](Operation *store) { return store->getParentOfType<LayerOp>(); });
+}
+
+LogicalResult Remedy::apply() const {
+  if (auto layer = dyn_cast<LayerOp>(subject))
+    return microseconds > kLongestExactMicroseconds ? failure() : makeExact(layer);
+  if (auto load = dyn_cast<LoadOp>(subject)) {
+    load.setSplit(contractionOf(load->getParentOfType<LayerOp>()) != nullptr);
+    return success();
+  }
+  auto tensor = cast<TensorOp>(subject);
+  tensor.setWide(true);
+  for (LayerOp layer : writersOf(tensor))
+    layer.setFine(layer.getFine() || staysCoarse(layer));
+  return success();
+}
+
+double estimateMicroseconds(func::FuncOp function) {
+  constexpr double kSetUpMicroseconds = 5, kBytesInElement = 2;
+  const xdna::Costs costs = Target::of(function).costs;
+  double microseconds = costs.launchMicroseconds;
+  for (LayerOp layer : function.getOps<LayerOp>()) {
+    double bytes = 0;
+    for (Operation *access : accessesOf(layer))
+      bytes += kBytesInElement * elementsOf(access);
+    microseconds += kSetUpMicroseconds + std::max(bytes / costs.dramBytesPerMicrosecond,
+                                                  pointsOf(layer) / kSplitMacsPerMicrosecond);
+  }
+  return microseconds;
+}
+
+std::vector<Remedy> findRemedies(func::FuncOp function, const Harm &harm) {
+  const double bytesPerMicrosecond = Target::of(function).costs.dramBytesPerMicrosecond;
+  std::vector<Remedy> remedies;
+  auto add = [&](Operation *subject, double variance, double microseconds) {
+    if (variance > 0)
+      remedies.push_back({subject, variance, kLeastMicroseconds + microseconds});
+  };
+  for (TensorOp tensor : function.getOps<TensorOp>())
+    if (!tensor.getWide())
+      add(tensor, harm.lookup(tensor), bytesAddedByWidening(tensor) / bytesPerMicrosecond);
+  for (LayerOp layer : function.getOps<LayerOp>()) {
+    if (layer.getExact())
+      continue;
+    TensorOp result = tensorOf(layer.getStore());
+    double left = kLeftByWidening * harm.lookup(result) / double(writersOf(result).size());
+    if (ContractOp contract = contractionOf(layer)) {
+      left += harm.lookup(contract);
+      for (Value factor : llvm::SetVector<Value>(llvm::from_range, contract.getOperands()))
+        if (auto load = factor.getDefiningOp<LoadOp>(); !load.getSplit() || layer.getPrecise())
+          add(load, harm.lookup(load),
+              pointsOf(layer) / kSplitMacsPerMicrosecond +
+                  bytesAddedBySplitting(load) / bytesPerMicrosecond);
+    }
+    add(layer, left, pointsOf(layer) / kExactOpsPerMicrosecond);
+  }
+  return remedies;
+}
+
+} // namespace deploy::precision
