@@ -13,31 +13,28 @@ from pathlib import Path
 
 import deploy_compile as dc
 from zoo import Model, Zoo
-from zoo.catalog import BENCHMARKED, CATALOG
+from zoo.catalog import BENCHMARKED, CATALOG, UNLISTED
 from zoo.measure import Measurement, measure
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "models.md"
+LISTED = [name for name in CATALOG if name not in UNLISTED]
 
 # By precision. A string is the error that stopped the model.
 Results = dict[str, Measurement | str]
 
 
 def run(model: Model, batch: int) -> Results:
-    """Measures the default precision, and the high one too if the default falls short."""
     results: Results = {}
-    for precision in ("default", "high"):
+    for precision in ("default", "fast"):
         try:
-            result = results[precision] = measure(model, batch, precision)
+            results[precision] = measure(model, batch, precision)
         except (dc.InputError, RuntimeError) as error:
             results[precision] = str(error).replace(f"{model.path.parent}/", "").splitlines()[0]
-            break
-        if result.is_within_bound and not result.answers_differ:
-            break
     return results
 
 
 def results_path(zoo: Zoo, name: str, batch: int) -> Path:
-    return zoo.folder / f"{name}.batch{batch}.json"
+    return zoo.folder / f"{name}.batch-{batch}.json"
 
 
 def load(path: Path) -> Results:
@@ -45,58 +42,51 @@ def load(path: Path) -> Results:
     return {key: row if isinstance(row, str) else Measurement(**row) for key, row in saved.items()}
 
 
-def rows(name: str, batch: int, results: Results) -> list[str]:
-    lines = []
-    for precision, result in results.items():
-        title = CATALOG[name].title + (", `--precision high`" if precision == "high" else "")
-        row = cells(result)
-        if name in BENCHMARKED and (batch, precision) == (1, "default"):
-            row[4:6] = ["[†](performance.md#models)"] * 2
-        lines.append(f"| {title} | {' | '.join(row)} |")
-    return lines
-
-
-def cells(result: Measurement | str) -> list[str]:
+def row(name: str, batch: int, results: Results) -> str:
+    result, fast = results["default"], results.get("fast")
     if isinstance(result, str):
-        return [""] * 6 + [f"**fails**: {result}"]
-    accuracy = ["", ""]
-    if result.error is not None:
-        mark = "" if result.is_within_bound else "**"
-        accuracy = [f"{mark}{result.error:.2%}{mark}", f"{result.cosine:.5f}"]
-    return [
+        return f"| {CATALOG[name].title} | **fails**: {result} |"
+    time = f"{result.time_ms:.2f}" + ("" if result.time_is_estimate else " (measured)")
+    cells = [
+        CATALOG[name].title,
         f"{len(result.cpu_ops)} of {result.nodes}",
         str(result.dispatches),
-        *accuracy,
-        f"{result.time_ms:.2f}" + ("" if result.time_is_estimate else " (measured)"),
+        error_of(result),
+        "[†](performance.md#models)" if name in BENCHMARKED and batch == 1 else time,
         f"{result.compile_s:.1f}",
-        result.answers,
     ]
+    if isinstance(fast, Measurement):
+        cells += [error_of(fast), f"{result.time_ms / fast.time_ms:.2f}", result.answers]
+    return f"| {' | '.join(cells)} |"
+
+
+def error_of(result: Measurement) -> str:
+    mark = "" if result.is_within_bound else "**"
+    return "" if result.error is None else f"{mark}{result.error:.2%}{mark}"
 
 
 def rows_on_page(table: str, name: str) -> list[str]:
     """What the page says of a model that has not been measured on this machine."""
     lines = PAGE.read_text().partition(f"<!-- table: {table} -->\n")[2].split("\n\n")[0]
-    title = re.escape(CATALOG[name].title)
-    return re.findall(rf"^\| {title}(?:, `--precision high`)? \|.*", lines, re.MULTILINE)
+    return re.findall(rf"^\| {re.escape(CATALOG[name].title)} \|.*", lines, re.MULTILINE)
 
 
-def results_table(zoo: Zoo, batch: int) -> list[str]:
+def results_table(zoo: Zoo) -> list[str]:
     lines = [
-        "| model | nodes on the CPU | dispatches | error | cosine | estimated time, ms "
-        "| compile time, s | same as the reference |",
-        "|---|--:|--:|--:|--:|--:|--:|---|",
+        "| model | nodes on the CPU | dispatches | error | estimated time, ms | compile time, s "
+        "| error with `fast` | time against `fast` | same as the reference |",
+        "|---|--:|--:|--:|--:|--:|--:|--:|---|",
     ]
-    for name, entry in CATALOG.items():
-        if batch == 1 or entry.recipe != "decoder":
-            measured = rows(name, batch, load(results_path(zoo, name, batch)))
-            measured = measured or rows_on_page(f"batch {batch}", name)
-            lines += measured or [f"| {entry.title} |{' |' * 6} not measured |"]
+    for name in LISTED:
+        results = load(results_path(zoo, name, 1))
+        lines += [row(name, 1, results)] if results else rows_on_page("results", name)
     return lines
 
 
 def cpu_table(zoo: Zoo) -> list[str]:
     lines = ["| model | nodes on the CPU |", "|---|---|"]
-    for name, entry in CATALOG.items():
+    for name in LISTED:
+        entry = CATALOG[name]
         result = load(results_path(zoo, name, 1)).get("default")
         if isinstance(result, Measurement) and result.cpu_ops:
             counts = (f"{count} {op}" for op, count in Counter(result.cpu_ops).items())
@@ -108,9 +98,8 @@ def cpu_table(zoo: Zoo) -> list[str]:
 
 def write_page(zoo: Zoo) -> None:
     """Replaces the table that follows each marker."""
-    tables = {"batch 1": results_table(zoo, 1), "batch 4": results_table(zoo, 4)}
     text = PAGE.read_text()
-    for name, lines in (tables | {"cpu": cpu_table(zoo)}).items():
+    for name, lines in {"results": results_table(zoo), "cpu": cpu_table(zoo)}.items():
         before, marker, after = text.partition(f"<!-- table: {name} -->\n")
         text = before + marker + "\n".join(lines) + "\n" + re.sub(r"\A(\|.*\n)*", "", after)
     PAGE.write_text(text)
@@ -119,14 +108,14 @@ def write_page(zoo: Zoo) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(CATALOG)}")
-    parser.add_argument("--batch", type=int, choices=(1, 4), help="only this batch size")
+    parser.add_argument("--batch", type=int, choices=(1, 4), default=1, help="the page has 1")
     parser.add_argument("--export-only", action="store_true", help="stop after exporting")
     parser.add_argument("--folder", type=Path, default=Zoo.folder, help="where models are kept")
     parser.add_argument(
         "--environment", type=Path, default=Zoo.environment, help="where PyTorch is installed"
     )
     options = parser.parse_args()
-    names = options.names or list(CATALOG)
+    names = options.names or LISTED
     if unknown := set(names) - set(CATALOG):
         parser.error(f"no model is called {min(unknown)}; there are {', '.join(CATALOG)}")
 
@@ -135,17 +124,17 @@ def main() -> int:
     if options.export_only:
         return 0
     status = 0
-    for batch in [options.batch] if options.batch else [1, 4]:
-        for name in names:
-            model = zoo.get(name)
-            if batch > 1 and model.entry.recipe == "decoder":
-                continue
-            results = run(model, batch)
-            print(*rows(name, batch, results), sep="\n", flush=True)
-            saved = json.dumps(results, default=dataclasses.asdict)
-            results_path(zoo, name, batch).write_text(saved)
-            *_, last = results.values()
-            status |= isinstance(last, str) or not last.is_within_bound
+    batch = options.batch
+    for name in names:
+        model = zoo.get(name)
+        if batch > 1 and not model.entry.has_batches:
+            continue
+        results = run(model, batch)
+        print(row(name, batch, results), flush=True)
+        saved = json.dumps(results, default=dataclasses.asdict)
+        results_path(zoo, name, batch).write_text(saved)
+        result = results["default"]
+        status |= isinstance(result, str) or not result.is_within_bound
     write_page(zoo)
     return status
 

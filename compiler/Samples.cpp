@@ -57,6 +57,8 @@ public:
   std::vector<TensorMap> samplesFor(size_t index);
 
 private:
+  TensorMap compute(const TensorMap &inputs);
+
   const SampleSources &sources;
   runtime::InputHints hints;
   std::vector<runtime::GivenInputs> given;
@@ -84,6 +86,13 @@ Sampler::Sampler(const SampleSources &sources) : sources(sources), hints(findHin
   }
 }
 
+/// Nothing if the inputs are not valid together.
+TensorMap Sampler::compute(const TensorMap &inputs) try {
+  return reference ? reference->run(inputs) : TensorMap();
+} catch (const InputError &) {
+  return {};
+}
+
 std::vector<TensorMap> Sampler::samplesFor(size_t index) {
   const Variant &variant = sources.draft.manifest.variants[index];
   std::vector<TensorInfo> values = variant.inputs;
@@ -107,13 +116,9 @@ std::vector<TensorMap> Sampler::samplesFor(size_t index) {
       if (isFirstRun && sources.draft.state.contains(input.name))
         known[input.name] = Tensor(input.type, input.shape);
     known.merge(sampleInputs(values, hints, style, samples.size(), isFirstRun ? 0 : kEarlierRuns));
-    try {
-      for (const auto &[name, tensor] : reference ? reference->run(known) : TensorMap())
-        if (known.contains(name) && known[name].size() == tensor.size())
-          known[name] = tensor;
-    } catch (const InputError &) {
-      // The inputs are not valid together, so what was drawn has to do.
-    }
+    for (const auto &[name, tensor] : compute(known))
+      if (known.contains(name) && known[name].size() == tensor.size())
+        known[name] = tensor;
     samples.push_back(std::move(known));
   };
   for (const runtime::GivenInputs &sample : given)

@@ -112,7 +112,9 @@ def test_the_check_tries_compared_constants_and_large_angles(body):
 
 @once
 def test_the_check_runs_a_state_until_it_would_drift():
-    text = "(float[4] x, float[4] n) => (float[4] y, float[4] next) { next = Add(n, one)  y = Mul(next, x) }"
+    text = """(float[4] x, float[4] n) => (float[4] y, float[4] next) {
+        next = Add(n, one)  y = Mul(next, x)
+    }"""
     model = model_from(text, one=np.float32(1))
     dc.compile(model, state={"n": "next"}, check=True)
     with pytest.raises(dc.CheckError, match="runs in a row"):
@@ -132,6 +134,14 @@ def test_a_count_that_is_rounded_up_is_the_references(device):
     }"""
     model = model_from(text, w=normal(64, 64, scale=0.1), u=normal(64, 1, scale=0.2))
     assert error_of(model, device, {"x": normal(200, 64)}) == 0
+
+
+@pytest.mark.parametrize("width", [8, 100, 512])
+def test_a_flat_row_of_any_value_is_normalised_to_zeros(device, width):
+    text = f"(float[4,{width}] x) => (float[] y) {{ y = LayerNormalization(x, ones) }}"
+    x = np.float32([[200.123], [0.7], [-3.3], [1]]).repeat(width, 1)
+    (y,) = outputs_of(model_from(text, ones=np.ones(width, np.float32)), device, {"x": x})
+    assert np.abs(y).max() < 0.02
 
 
 def difference():

@@ -38,13 +38,20 @@ class Model:
 
     def inputs(self, batch: int = 1, first: int = 0) -> Tensors:
         """A batch of consecutive samples, by input name."""
+        if self.entry.recipe == "published":
+            return {name: np.asarray(array[first]) for name, array in self._samples.items()}
         rows = np.arange(first, first + batch) % self.sample_count
         names = {value.name for value in self._inputs}
         return {name: array[rows] for name, array in self._samples.items() if name in names}
 
+    def shapes(self) -> dict[str, list[int]]:
+        """Those of a published file's inputs, whose symbolic sizes may share a name by accident."""
+        inputs = self.inputs() if self.entry.recipe == "published" else {}
+        return {name: list(array.shape) for name, array in inputs.items() if array.ndim}
+
     def dims(self, batch: int = 1) -> dict[str, int]:
         """The values that the samples give to the symbolic sizes."""
-        inputs = self.inputs(batch)
+        inputs = {} if self.shapes() else self.inputs(batch)
         return {
             dim.dim_param: size
             for value in self._inputs
@@ -64,6 +71,7 @@ class Model:
     def flags(self, batch: int = 1) -> list[str]:
         """What deploy-compile needs beside the path."""
         dims = [f"--dim={name}={size}" for name, size in self.dims(batch).items()]
+        dims += [f"--shape={name}={'x'.join(map(str, s))}" for name, s in self.shapes().items()]
         return dims + [f"--state={past}={present}" for past, present in self.state.items()]
 
 

@@ -7,22 +7,31 @@ from typing import Literal
 @dataclass(frozen=True)
 class Entry:
     title: str
-    recipe: Literal["hub", "int8", "f16", "mobilenet", "yolo", "yolo-nms", "unet", "decoder"]
-    data: Literal["photographs", "sentences", "sound", "prompt"]
+    recipe: Literal[
+        "hub", "int8", "f16", "mobilenet", "yolo", "yolo-nms", "unet", "decoder", "published"
+    ]
+    data: Literal["photographs", "sentences", "speech", "prompt", "prose", "own"]
     source: str = ""
-    """A repository on Hugging Face, or the name of the entry that this one is converted from."""
+    """A repository on Hugging Face, or the name of the entry that this one is converted from.
+    zoo/published.py has the sources of published files, and their own kinds of data."""
     task: str = ""
     """The exporter's name for the model's head."""
     size: int = 0
-    """The side of a photograph, or a number of tokens. 0 leaves it to the model's preprocessor."""
+    """The side of a photograph, or a number of tokens or seconds. 0 leaves it to the model."""
+
+    @property
+    def has_batches(self) -> bool:
+        return self.recipe != "published" and self.data not in ("prompt", "prose")
 
     @property
     def answers(self) -> str:
         """What a user reads from the outputs, if it is more than numbers."""
         if self.recipe == "yolo-nms" or self.task == "object-detection":
             return "detections"
-        if self.recipe == "decoder":
+        if self.data in ("prompt", "prose"):
             return "next tokens"
+        if self.task == "characters" or (self.data == "speech" and self.size):
+            return "texts"
         return "top classes" if self.task.endswith("classification") else ""
 
 
@@ -34,12 +43,15 @@ CATALOG = {
     "resnet50": Entry("ResNet-50", "hub", "photographs", "microsoft/resnet-50", _CLASSIFY),
     "resnet50-int8": Entry("ResNet-50, int8", "int8", "photographs", "resnet50", _CLASSIFY),
     "mobilenetv2": Entry("MobileNetV2 (untrained)", "mobilenet", "photographs", size=224),
+    "mobilenetv2-trained": Entry(
+        "MobileNetV2", "hub", "photographs", "timm/mobilenetv2_100.ra_in1k", _CLASSIFY
+    ),
     "vit-b16": Entry("ViT-B/16", "hub", "photographs", "google/vit-base-patch16-224", _CLASSIFY),
     "dinov2-small": Entry("DINOv2-small", "hub", "photographs", "facebook/dinov2-small", _FEATURES),
     "whisper-tiny-encoder": Entry(
         "Whisper-tiny encoder",
         "hub",
-        "sound",
+        "speech",
         "openai/whisper-tiny",
         "automatic-speech-recognition",
     ),
@@ -68,7 +80,35 @@ CATALOG = {
         "DETR-ResNet-50", "hub", "photographs", "facebook/detr-resnet-50", "object-detection", 480
     ),
     "smollm2": Entry("SmolLM2-135M", "decoder", "prompt", "HuggingFaceTB/SmolLM2-135M", size=128),
+    "smollm2-prose": Entry(
+        "SmolLM2-135M, 300 tokens at once",
+        "hub",
+        "prose",
+        "HuggingFaceTB/SmolLM2-135M",
+        "text-generation",
+        size=300,
+    ),
+    "wav2vec2": Entry(
+        "wav2vec2-base",
+        "hub",
+        "speech",
+        "facebook/wav2vec2-base-960h",
+        "automatic-speech-recognition",
+        size=5,
+    ),
+    "yunet": Entry("YuNet-s", "published", "own"),
+    "yolox-nano": Entry("YOLOX-nano", "published", "own"),
+    "openseeface": Entry("OpenSeeFace landmarks", "published", "own"),
+    "ocr-detector": Entry("PP-OCRv4 detector", "published", "own"),
+    "ocr-classifier": Entry("PP-OCR classifier", "published", "own", task="classification"),
+    "ocr-recogniser": Entry("PP-OCRv4 recogniser", "published", "own", task="characters"),
+    "silero-vad": Entry("Silero VAD", "published", "own"),
+    "gtcrn": Entry("GTCRN", "published", "own"),
+    "basic-pitch": Entry("Basic Pitch", "published", "own"),
+    "piper": Entry("Piper", "published", "own"),
 }
 
 # docs/performance.md gives the times of these, so docs/models.md does not.
 BENCHMARKED = ["minilm", "bert-base", "resnet50", "resnet50-int8", "vit-b16"]
+# These serve to measure speed. For accuracy, docs/models.md has a trained model of their kind.
+UNLISTED = ["mobilenetv2", "yolo-320", "yolo-640"]

@@ -17,6 +17,8 @@ from optimum.exporters.onnx import main_export
 
 from . import Tensors, architectures, decoder, samples
 from .catalog import CATALOG, Entry
+from .downloads import Downloads
+from .published import PUBLISHED
 
 _OPSET = 18
 _ARCHITECTURES = {
@@ -27,7 +29,7 @@ _ARCHITECTURES = {
 }
 
 
-def from_hub(entry: Entry, path: Path) -> Tensors:
+def from_hub(entry: Entry, path: Path, files: Downloads) -> Tensors:
     """Does what `optimum-cli export onnx` does."""
     library = "timm" if entry.source.startswith("timm/") else "transformers"
     main_export(
@@ -35,7 +37,7 @@ def from_hub(entry: Entry, path: Path) -> Tensors:
     )
     encoder = path.with_name("encoder_model.onnx")
     (encoder if encoder.exists() else path.with_name("model.onnx")).rename(path)
-    return samples.for_hub_model(entry)
+    return samples.for_hub_model(entry, files)
 
 
 class _Calibration(quantization.CalibrationDataReader):
@@ -82,13 +84,22 @@ def from_language_model(entry: Entry, path: Path) -> Tensors:
     return samples.for_decoder(entry)
 
 
+def as_published(name: str, path: Path, files: Downloads) -> Tensors:
+    model, runs = PUBLISHED[name](files)
+    path.write_bytes(model)
+    return {name: np.stack([run[name] for run in runs]) for name in runs[0]}
+
+
 def export(entry: Entry, target: Path) -> None:
+    files = Downloads(target.parent)
     # The model takes its name last, so that an interrupted export leaves none behind.
     with tempfile.TemporaryDirectory(dir=target.parent) as folder, torch.no_grad():
         path = Path(folder, "exported.onnx")
         match entry.recipe:
             case "hub":
-                inputs = from_hub(entry, path)
+                inputs = from_hub(entry, path, files)
+            case "published":
+                inputs = as_published(target.stem, path, files)
             case "int8" | "f16":
                 inputs = convert(entry, target.with_stem(entry.source), path)
             case "decoder":

@@ -1,18 +1,20 @@
 """Compiles and runs a model, and compares its outputs with ONNX Runtime's."""
 
+import itertools
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import deploy_compile as dc
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from . import Model, Tensors
 from .detections import count_matches, detections
 
-MAX_ERROR = 0.045
-MIN_COSINE = 0.999
+MAX_ERROR = 0.015
+FEW_ELEMENTS = 64
 
 
 @dataclass(frozen=True)
@@ -22,27 +24,28 @@ class Measurement:
     """The op type of each node on the CPU."""
     dispatches: int
     error: float | None
-    """The largest relative L2 error of an output. None if the outputs are lists of any length."""
-    cosine: float | None
+    """The largest relative L2 error of an output in a run. None for lists of any length."""
     time_ms: float
     time_is_estimate: bool
     compile_s: float
     answers: str
     """How the classes, detections or tokens agree with the reference's."""
-    answers_differ: bool = False
 
     @property
     def is_within_bound(self) -> bool:
-        if self.error is None or self.cosine is None:
-            return True
-        return self.error <= MAX_ERROR and self.cosine >= MIN_COSINE
+        return self.error is None or self.error <= MAX_ERROR
 
 
 def measure(model: Model, batch: int, precision: str) -> Measurement:
     # Unlike wall time, processor time does not depend on what else the machine is doing.
     started = time.process_time()
     bundle = dc.compile(
-        model.path, dims=model.dims(batch), precision=precision, state=model.state, cache=False
+        model.path,
+        dims=model.dims(batch),
+        shapes=model.shapes(),
+        precision=precision,
+        state=model.state,
+        cache=False,
     )
     compile_s = time.process_time() - started
 
@@ -50,38 +53,32 @@ def measure(model: Model, batch: int, precision: str) -> Measurement:
     names = [output.name for output in session.get_outputs()]
     feeds = _feeds(model, batch)
     actual = [dict(zip(names, session.run(None, feed), strict=True)) for feed in feeds]
-    expected = _reference(model, feeds)
+    expected = reference(model, feeds)
     assert session.statistics is not None
 
-    errors, cosines = [], []
-    if model.entry.recipe != "yolo-nms":
-        for name in names:
-            a, b = (_joined(runs, name) for runs in (actual, expected))
-            errors.append(np.linalg.norm(a - b) / np.linalg.norm(b))
-            cosines.append(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
-    answers, differ = _compare_answers(model, actual, expected) if batch == 1 else ("", False)
+    errors = [] if model.entry.recipe == "yolo-nms" else _errors(actual, expected, names)
+    answers = _compare_answers(model, actual, expected) if batch == 1 else ""
     placement = [node for node in bundle.manifest["placement"] if node["device"] != "folded"]
     return Measurement(
         nodes=len(placement),
         cpu_ops=[node["op"] for node in placement if node["device"] == "cpu"],
         dispatches=session.statistics.dispatches,
         error=float(np.max(errors)) if errors else None,
-        cosine=float(np.min(cosines)) if cosines else None,
         time_ms=session.statistics.time_us / 1000,
         time_is_estimate=session.statistics.time_is_estimate,
         compile_s=compile_s,
         answers=answers,
-        answers_differ=differ,
     )
 
 
 def _feeds(model: Model, batch: int) -> list[Tensors]:
-    """Every sample where there are answers to compare, else the first batch."""
-    runs = model.sample_count if batch == 1 and model.entry.answers else 1
+    """Every sample where there are answers to compare or runs are quick, else the first batch."""
+    takes_all = model.entry.answers or model.entry.recipe == "published"
+    runs = model.sample_count if batch == 1 and takes_all else 1
     return [model.inputs(batch, first) for first in range(runs)]
 
 
-def _reference(model: Model, feeds: list[Tensors]) -> list[Tensors]:
+def reference(model: Model, feeds: list[Tensors]) -> list[Tensors]:
     options = onnxruntime.SessionOptions()
     # The graph as written: fused int8 kernels saturate on some processors.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -100,14 +97,42 @@ def _reference(model: Model, feeds: list[Tensors]) -> list[Tensors]:
     return results
 
 
-def _joined(runs: Iterable[Tensors], name: str) -> np.typing.NDArray[np.float64]:
-    return np.concatenate([run[name].ravel() for run in runs], dtype=np.float64)
+def _errors(actual: list[Tensors], expected: list[Tensors], names: list[str]) -> list[float]:
+    """A few numbers may all be near zero by chance, so their runs are judged together."""
+    errors: list[float] = []
+    for name in names:
+        found, wanted = ([run[name] for run in runs] for runs in (actual, expected))
+        if wanted[0].size < FEW_ELEMENTS:
+            found, wanted = [np.stack(found)], [np.stack(wanted)]
+        errors += map(_relative_l2, found, wanted)
+    return errors
 
 
-def _compare_answers(
-    model: Model, actual: list[Tensors], expected: list[Tensors]
-) -> tuple[str, bool]:
-    """Returns a summary, and whether any answer differs."""
+def _relative_l2(found: NDArray[Any], wanted: NDArray[Any]) -> float:
+    if found.shape != wanted.shape:
+        return np.inf
+    exact = wanted.astype(np.float64)
+    return float(np.linalg.norm(found - exact) / np.linalg.norm(exact))
+
+
+def _scores(outputs: Tensors) -> NDArray[Any]:
+    """A row for each class, token or character that is to be chosen."""
+    scores = outputs.get("logits", next(iter(outputs.values())))
+    return scores.reshape(-1, scores.shape[-1]).astype(np.float64)
+
+
+def _text(outputs: Tensors) -> list[int]:
+    """By CTC's rule: repeats are merged, and then the blanks, which are 0, are dropped."""
+    return [sign for sign, _ in itertools.groupby(_scores(outputs).argmax(1)) if sign]
+
+
+def _mean_divergence(found: NDArray[Any], wanted: NDArray[Any]) -> float:
+    """Kullback and Leibler's, between rows of logits."""
+    ours, theirs = (rows - np.logaddexp.reduce(rows, 1, keepdims=True) for rows in (found, wanted))
+    return float((np.exp(theirs) * (theirs - ours)).sum(1).mean())
+
+
+def _compare_answers(model: Model, actual: list[Tensors], expected: list[Tensors]) -> str:
     pairs = list(zip(actual, expected, strict=True))
     if model.entry.answers == "detections":
         lists = [(detections(a), detections(b)) for a, b in pairs]
@@ -115,9 +140,15 @@ def _compare_answers(
         counts = [len(wanted) for _, wanted in lists]
         others = sum(len(found) for found, _ in lists) - matches
         spread = f"{min(counts)} to {max(counts)} an image"
-        summary = f"{matches} of {sum(counts)} detections ({spread}), and {others} more"
-        return summary, matches < sum(counts) or others > 0
+        return f"{matches} of {sum(counts)} detections ({spread}), and {others} more"
+    if model.entry.answers == "texts":
+        same = sum(_text(a) == _text(b) for a, b in pairs)
+        return f"{same} of {len(pairs)} texts"
     if model.entry.answers:
-        same = sum(a["logits"].argmax() == b["logits"].argmax() for a, b in pairs)
-        return f"{same} of {len(pairs)} {model.entry.answers}", bool(same < len(pairs))
-    return "", False
+        found, wanted = (np.concatenate(list(map(_scores, runs))) for runs in (actual, expected))
+        same = int((found.argmax(1) == wanted.argmax(1)).sum())
+        summary = f"{same} of {len(wanted)} {model.entry.answers}"
+        if model.entry.answers == "next tokens":
+            summary += f", mean KL {_mean_divergence(found, wanted):.5f}"
+        return summary
+    return ""

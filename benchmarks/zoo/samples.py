@@ -1,5 +1,6 @@
 """Inputs for the models, prepared as each model's own preprocessor does."""
 
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from skimage import data
 from sklearn.datasets import load_sample_image
 
 from .catalog import Entry
+from .downloads import Downloads
 
 SENTENCES = [
     "A gorgeous, witty and moving film that I would gladly watch again.",
@@ -33,7 +35,7 @@ def pixels(side: int) -> NDArray[np.uint8]:
     return np.stack([np.asarray(photo.resize((side, side))) for photo in photographs()])
 
 
-def for_hub_model(entry: Entry) -> dict[str, NDArray[Any]]:
+def for_hub_model(entry: Entry, files: Downloads) -> dict[str, NDArray[Any]]:
     if entry.source.startswith("timm/"):
         config = timm.data.resolve_model_data_config(timm.create_model(f"hf-hub:{entry.source}"))
         transform = timm.data.create_transform(**config)
@@ -42,12 +44,20 @@ def for_hub_model(entry: Entry) -> dict[str, NDArray[Any]]:
         processor = transformers.AutoImageProcessor.from_pretrained(entry.source, use_fast=False)
         size = {"size": {"height": entry.size, "width": entry.size}} if entry.size else {}
         return dict(processor(photographs(), return_tensors="np", **size))
-    if entry.data == "sound":
+    if entry.data == "speech":
         extractor = transformers.AutoFeatureExtractor.from_pretrained(entry.source)
         rate = extractor.sampling_rate
-        sounds = [_voiced_sound(pitch, rate) for pitch in (110, 140, 180, 230)]
+        sounds = [part[: entry.size * rate or None] for part in np.split(files.speech(), 4)]
         return dict(extractor(sounds, sampling_rate=rate, return_tensors="np"))
     tokenizer = transformers.AutoTokenizer.from_pretrained(entry.source)
+    if entry.data == "prose":
+        tokens = np.array([tokenizer.encode(_prose())[: entry.size]])
+        positions = np.arange(entry.size)[None]
+        return {
+            "input_ids": tokens,
+            "attention_mask": np.ones_like(tokens),
+            "position_ids": positions,
+        }
     length = {"padding": "max_length", "truncation": True, "max_length": entry.size}
     return dict(tokenizer(SENTENCES, return_tensors="np", **length))
 
@@ -58,10 +68,6 @@ def for_decoder(entry: Entry) -> dict[str, NDArray[Any]]:
     return {"input_ids": np.array(tokens)[:, None], "position_ids": np.arange(len(tokens))[:, None]}
 
 
-def _voiced_sound(pitch_hz: float, rate: int) -> NDArray[Any]:
-    """Ten seconds of a gliding tone with harmonics, in bursts as long as syllables, over noise."""
-    seconds = np.arange(10 * rate) / rate
-    phase = 2 * np.pi * np.cumsum(pitch_hz * (1 + 0.2 * np.sin(3 * seconds))) / rate
-    tone = sum(np.sin(harmonic * phase) / harmonic for harmonic in range(1, 20))
-    noise = np.random.default_rng(0).normal(scale=0.003, size=seconds.size)
-    return np.asarray(0.1 * tone * np.sin(12 * seconds) ** 2 + noise, np.float32)
+def _prose() -> str:
+    """The part of Python's reference that tells how names are resolved."""
+    return " ".join(topics["naming"].partition("Resolution of names")[2].strip("=\n").split())

@@ -27,8 +27,8 @@ constexpr Effort kMostEffort = {.nanoseconds = 8e9, .elements = 2.5e8};
 /// A quick one runs on more samples, since each gives a noisy estimate.
 constexpr double kQuickNanoseconds = 6e8;
 constexpr int kMostRuns = 3;
-/// Real inputs differ from the samples, so a margin below the target is worth its price: a relative
-/// error less of 1% is worth this many percent of the model's time, until it is down to the least.
+/// Real inputs differ from the samples, so a margin below the target is worth its price: each
+/// percent of error is worth this many percent of the model's time, down to the least error.
 constexpr double kWorthOfError = 20, kLeastError = 0.0005;
 
 /// The mean over the first samples whose numbers stay finite.
@@ -38,16 +38,16 @@ Harm findHarm(func::FuncOp function, ArrayAttr samples) {
       effort->elements > kMostEffort.elements)
     return assumeHarm(function);
   // A first run, from a state of zeros, is unlike the later ones.
-  int leastRuns = any_of(function.getOps<TensorOp>(),
-                         [](TensorOp tensor) { return tensor.getState().has_value(); })
-                      ? 2
-                      : 1;
+  auto isState = [](TensorOp tensor) { return tensor.getState().has_value(); };
+  int leastRuns = any_of(function.getOps<TensorOp>(), isState) ? 2 : 1;
   Harm sum;
   int runs = 0;
-  for (auto [seed, sample] : enumerate(samples.getAsRange<Sample>())) {
+  for (auto [seed, sample] : enumerate(samples)) {
     if (runs == kMostRuns || (runs >= leastRuns && runs * effort->nanoseconds > kQuickNanoseconds))
       break;
-    if (std::optional<Harm> harm = measureHarm(function, sample, seed)) {
+    if (std::optional<Harm> harm = isa<Sample>(sample)
+                                       ? measureHarm(function, cast<Sample>(sample), seed)
+                                       : std::nullopt) {
       ++runs;
       for (auto [op, variance] : *harm)
         sum[op] += variance;

@@ -17,7 +17,7 @@ struct Point {
 
 /// `derivatives` are by each operand in turn.
 template <typename Function, typename... Derivatives>
-Rule makeRule(Function function, Derivatives... derivatives) {
+Rule makeRule(const Function &function, const Derivatives &...derivatives) {
   auto run = [=](const Applications &all) {
     auto [a, b, c] = all.operands;
     for (int64_t index = 0; index < all.count; ++index)
@@ -25,7 +25,7 @@ Rule makeRule(Function function, Derivatives... derivatives) {
   };
   auto trace = [=](const Applications &all) {
     auto [a, b, c] = all.operands;
-    [[maybe_unused]] auto addTo = [&](float *slopes, auto derivative) {
+    [[maybe_unused]] auto addTo = [&](float *slopes, const auto &derivative) {
       if (!slopes)
         return;
       for (int64_t index = 0; index < all.count; ++index) {

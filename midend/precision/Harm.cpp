@@ -225,6 +225,16 @@ Harm Run::backwards() {
   return std::move(harm);
 }
 
+bool suits(Sample sample, func::FuncOp function) {
+  auto arguments =
+      make_filter_range(function.getOps<BindOp>(), [](BindOp bind) { return !bind.getResult(); });
+  return llvm::equal(to_vector(arguments), sample, [](BindOp bind, Attribute attribute) {
+    auto elements = dyn_cast<ElementsAttr>(attribute);
+    return elements && elements.getElementType().isF32() && nn::ConstantData::of(elements) &&
+           elements.getNumElements() == ShapedType::getNumElements(bind.getShape());
+  });
+}
+
 double pointsOf(LayerOp layer, DimSet dims) {
   double points = 1;
   for (int64_t dim : toDims(dims))
@@ -258,6 +268,8 @@ std::optional<Effort> effortOf(func::FuncOp function) {
 }
 
 std::optional<Harm> measureHarm(func::FuncOp function, Sample sample, uint32_t seed) {
+  if (!suits(sample, function))
+    return std::nullopt;
   Run run(function, sample);
   run.forwards();
   if (isInterrupted())

@@ -24,7 +24,8 @@ struct Effort {
 std::optional<Effort> effortOf(mlir::func::FuncOp function);
 
 /// Runs the function in f32, and then backwards for the slope of every value. The seed gives the
-/// signs of the results (Tape.h). Nothing if the numbers are not finite.
+/// signs of the results (Tape.h). Nothing if the sample does not suit the arguments, or the numbers
+/// are not finite.
 std::optional<Harm> measureHarm(mlir::func::FuncOp function, Sample sample, uint32_t seed);
 
 /// As if the values were normally distributed, and errors grew with the number of products, as

@@ -46,7 +46,7 @@ private:
   template <typename Visit>
   void forEachElement(Step &step, Visit visit);
   template <typename Visit>
-  void forEachTerm(Step &step, Visit visit);
+  void forEachTerm(Step &step, const Visit &visit);
   int64_t startOf(const Step &step, int64_t term) const { return step.terms > 1 ? term * rows : 0; }
   void run(Step &step);
   void reduce(Step &step, Reduction kind);
@@ -119,7 +119,7 @@ void Body::forEachElement(Step &step, Visit visit) {
 
 /// Visits several terms at once if every operand has them.
 template <typename Visit>
-void Body::forEachTerm(Step &step, Visit visit) {
+void Body::forEachTerm(Step &step, const Visit &visit) {
   bool areAlike = all_of(step.operands, [&](size_t index) { return steps[index].terms > 1; });
   int64_t together = areAlike ? step.terms : 1;
   for (int64_t term = 0; term < step.terms; term += together) {

@@ -254,11 +254,12 @@ bool isSum(Value value) {
 }
 
 /// A flat row less its mean must be zero, since a normalisation blows up whatever is left. 1/n is
-/// rounded, so only a quotient gives the row's value back.
+/// rounded, and a product drops its operand's last bits, so only a quotient gives the row's value
+/// back.
 void keepMean(arith::MulFOp mean) {
   APFloat factor(0.0F);
-  if (!matchPattern(mean.getRhs(), m_ConstantFloat(&factor)) || factor.getExactInverse(nullptr) ||
-      !isSum(mean.getLhs()) || none_of(mean->getUsers(), llvm::IsaPred<arith::SubFOp>))
+  if (!matchPattern(mean.getRhs(), m_ConstantFloat(&factor)) || !isSum(mean.getLhs()) ||
+      none_of(mean->getUsers(), llvm::IsaPred<arith::SubFOp>))
     return;
   float count = std::round(1 / factor.convertToFloat());
   if (count < 1 || 1 / count != factor.convertToFloat())

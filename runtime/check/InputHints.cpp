@@ -14,15 +14,21 @@ namespace deploy::runtime {
 namespace {
 
 using onnx::NodeProto;
-using Names = std::set<std::string_view>;
 
-const Names kCopies = {"Cast", "Identity"};
-const Names kMoves = {"Concat", "Expand",       "Flatten", "Pad",       "Reshape",
-                      "Slice",  "SpaceToDepth", "Squeeze", "Transpose", "Unsqueeze"};
-const Names kArithmetic = {"Add", "Sub", "Mul", "Div"};
-const Names kComparisons = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"};
+constexpr std::array kCopies = {"Cast", "Identity"};
+constexpr std::array kMoves = {"Concat", "Expand",       "Flatten", "Pad",       "Reshape",
+                               "Slice",  "SpaceToDepth", "Squeeze", "Transpose", "Unsqueeze"};
+constexpr std::array kArithmetic = {"Add", "Sub", "Mul", "Div"};
+constexpr std::array kComparisons = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"};
 /// Weights that are so much smaller than the largest are dead, and say nothing of their feature.
 constexpr double kDeadWeights = 1e-8;
+
+/// Larger constants are not worth reading.
+constexpr double kMostElements = 1 << 24;
+
+bool isOneOf(std::string_view op, std::span<const char *const> ops) {
+  return std::ranges::find(ops, op) != ops.end();
+}
 
 const onnx::AttributeProto &attributeOf(const NodeProto &node, std::string_view name) {
   auto found = std::ranges::find(node.attribute(), name, [](auto &some) { return some.name(); });
@@ -130,8 +136,12 @@ Walk::Walk(const onnx::GraphProto &graph, std::map<std::string, Initializer> ini
 
 std::optional<Tensor> Walk::floatsOf(const std::string &name) const {
   auto constant = constants.find(name);
-  std::optional<Tensor> tensor =
-      constant == constants.end() ? std::nullopt : constant->second.read();
+  if (constant == constants.end())
+    return std::nullopt;
+  const Shape &shape = constant->second.shape;
+  if (std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<double>()) > kMostElements)
+    return std::nullopt;
+  std::optional<Tensor> tensor = constant->second.read();
   if (!tensor || tensor->size() == 0)
     return std::nullopt;
   return tensor->convert(ElementType::Float32);
@@ -209,11 +219,11 @@ void Walk::followValues(const NodeProto &node, int operand, Derived value) {
     for (uint64_t axis : attributeOf(node, "perm").ints())
       value.axes.push_back(before[axis % before.size()]);
     derived[node.output(0)] = value;
-  } else if ((kCopies.contains(op) || kMoves.contains(op)) && operand == 0) {
-    if (kMoves.contains(op))
+  } else if ((isOneOf(op, kCopies) || isOneOf(op, kMoves)) && operand == 0) {
+    if (isOneOf(op, kMoves))
       value.axes.clear();
     derived[node.output(0)] = value;
-  } else if (kArithmetic.contains(op) && isBinary) {
+  } else if (isOneOf(op, kArithmetic) && isBinary) {
     if (followArithmetic(node, operand, value)) {
       suggest();
       derived[node.output(0)] = value;
@@ -225,7 +235,7 @@ void Walk::followValues(const NodeProto &node, int operand, Derived value) {
     else
       value.hint.weightsScale = scaled.hint.weightsScale;
     suggest();
-  } else if (kComparisons.contains(op) && isBinary && value.isUnchanged) {
+  } else if (isOneOf(op, kComparisons) && isBinary && value.isUnchanged) {
     if (std::optional<Features> other = featuresOf(node.input(1 - operand)))
       std::ranges::copy_if(other->numbers, std::back_inserter(hints[value.input].landmarks),
                            [](double number) { return std::isfinite(number); });
@@ -262,7 +272,7 @@ void Walk::followAngles(const NodeProto &node, int operand, Multiple value) {
       value.gain *= largest;
     }
   } else if (op != "Add" && op != "Sub" && op != "Concat" &&
-             (operand != 0 || (!kCopies.contains(op) && !kMoves.contains(op)))) {
+             (operand != 0 || (!isOneOf(op, kCopies) && !isOneOf(op, kMoves)))) {
     return;
   }
   if (std::isnormal(value.gain))

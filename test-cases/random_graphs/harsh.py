@@ -67,8 +67,9 @@ def scaler(n):
 
 
 def flat_rows(n):
-    n.x[::2] = 0
-    n.x += n.choose(1, 200, 0.7)
+    # ONNX Runtime's own variance is off by a percent at an offset of 200 deviations.
+    n.x += n.choose(1, 20)
+    n.x[::2] = n.choose(1, 200, 0.7)
     n.normalise()
 
 
@@ -141,7 +142,8 @@ def generate(seed):
         n.choose(*BLOCKS)(n)
     scores = n.project()
     best = n.add("GreaterOrEqual", n.add("ReduceMax", n.constant([1], np.int64)), first=scores)
-    text = f"(float{list(n.x.shape)} x) => (float[] {scores}, bool[] {best}) {{ {'  '.join(n.nodes)} }}"
+    nodes = "  ".join(n.nodes)
+    text = f"(float{list(n.x.shape)} x) => (float[] {scores}, bool[] {best}) {{ {nodes} }}"
     return model_from(text, **n.constants), {"x": n.x.astype(np.float32)}
 
 
