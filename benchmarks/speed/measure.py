@@ -83,12 +83,13 @@ def measure(
     """A result that differs from ONNX Runtime's, or under jitter, stops the benchmarks."""
     bundle, report = folder / "model.npu", folder / "report.json"
     command: list[str | Path] = ["deploy-compile", model, "-o", bundle, "--quiet", *flags]
-    compile_s, compile_mb = time_command(command)
     running: list[str | Path] = ["--device", "emulator"]
     if inputs is not None:
         np.savez(folder / "inputs.npz", **inputs)
         running += ["--inputs", folder / "inputs.npz"]
     time_command([*command, "--check", *running])
+    # The check's inputs steer the precision, so the bundle that is timed is made without them.
+    compile_s, compile_mb = time_command(command)
     steady, jittery = folder / "steady.npz", folder / "jittery.npz"
     time_command(["deploy-run", bundle, *running, "--json", report, "--outputs", steady])
     time_command(["deploy-run", bundle, *running, "--jitter=1", "--outputs", jittery])

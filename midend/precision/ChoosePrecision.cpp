@@ -31,6 +31,9 @@ constexpr int kMostRuns = 3;
 /// percent of error is worth this many percent of the model's time, down to the least error.
 constexpr double kWorthOfError = 20, kLeastError = 0.0005;
 
+/// If all the widening and splitting that is left takes less than this, it is done in any case.
+constexpr double kNegligibleShare = 0.02;
+
 /// The mean over the first samples whose numbers stay finite.
 Harm findHarm(func::FuncOp function, ArrayAttr samples) {
   std::optional<Effort> effort = effortOf(function);
@@ -91,6 +94,13 @@ std::vector<Remedy> applyBest(std::vector<Remedy> remedies, double target, doubl
     if (failed(best.apply()))
       failures.push_back(best);
   }
+  erase_if(remedies, [](const Remedy &remedy) { return isa<LayerOp>(remedy.subject); });
+  double rest = 0;
+  for (const Remedy &remedy : remedies)
+    rest += remedy.microseconds;
+  if (rest < kNegligibleShare * microseconds)
+    for (const Remedy &remedy : remedies)
+      std::ignore = remedy.apply();
   return failures;
 }
 

@@ -26,6 +26,8 @@ namespace {
 constexpr double kBf16Error = 0.0017, kBfp16Error = 0.0062;
 /// Below this, what a split leaves of a product's error is not worth measuring.
 constexpr double kGraveVariance = 0.02 * 0.02;
+/// The most by which the variance of a row's error is raised because its values are alike.
+constexpr double kMostCommonShare = 25;
 constexpr int64_t kFewElements = 8;
 /// Masks stand for minus infinity by such values, which say nothing of a result's size.
 constexpr float kHuge = 1e30F;
@@ -77,6 +79,20 @@ double sumOfSquares(const Access &access) {
       sum += value * value;
   });
   return sum;
+}
+
+bool isOneRow(const View &view) {
+  return count_if(view.shape, [](int64_t size) { return size > 1; }) == 1;
+}
+
+/// A row of scores is read by its differences, which may be small beside what they have in common.
+double squaresAboutMean(const Access &access) {
+  double sum = 0, count = 0;
+  forEachElement(access, [&](int64_t offset) {
+    if (double value = access.values[offset]; std::abs(value) < kHuge)
+      std::tie(sum, count) = std::pair(sum + value, count + 1);
+  });
+  return sumOfSquares(access) - sum * sum / count;
 }
 
 /// What comes of rounding the elements to bf16.
@@ -157,6 +173,8 @@ void Run::mark(Operation *result, double weight) {
   double squares = sumOfSquares(access);
   if (squares == 0)
     return;
+  if (results.size() == 1 && result == results.front() && isOneRow(access.view))
+    squares = std::max(squares / kMostCommonShare, squaresAboutMean(access));
   // The errors of a few scores go together as the scores do, and random signs may cancel them.
   bool followsValues = isFirstRun && access.view.end() - access.view.offset <= kFewElements;
   auto slope = float(std::sqrt(weight / squares));

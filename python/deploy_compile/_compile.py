@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
@@ -138,13 +139,19 @@ def compile(
         bundle.from_cache = _build(source, options, bundle.path, cache, progress)
         bundle._source = dataclasses.replace(source, path=source.path.absolute())
         bundle._freeze, bundle._samples = frozen, given
-        for warning in bundle.manifest["options"].get("warnings", ()):
-            warn(warning, RuntimeWarning)
+        _repeat_warnings(bundle)
         if trial and not (result := run_check(bundle, source, files, trial, layers, progress)):
             error = CheckError(f"the bundle's outputs differ from ONNX Runtime's\n{result}")
             error.bundle, error.result = bundle, result
             raise error
     return bundle
+
+
+def _repeat_warnings(bundle: Bundle) -> None:
+    # When Python exits, it removes a temporary bundle even under a thread that is still here.
+    with contextlib.suppress(InputError):
+        for warning in bundle.manifest["options"].get("warnings", ()):
+            warn(warning, RuntimeWarning)
 
 
 def _choose(
