@@ -74,7 +74,7 @@ def rows_on_page(table: str, name: str) -> list[str]:
 def results_table(zoo: Zoo) -> list[str]:
     lines = [
         "| model | nodes on the CPU | dispatches | error | estimated time, ms | compile time, s "
-        "| error with `fast` | time against `fast` | same as the reference |",
+        "| error with `fast` | estimated time against `fast` | same as the reference |",
         "|---|--:|--:|--:|--:|--:|--:|--:|---|",
     ]
     for name in LISTED:

@@ -53,6 +53,13 @@ DenseMap<Value, DimSet> array::analyseDims(LayerOp layer) {
   return dims;
 }
 
+double array::pointsOf(LayerOp layer, DimSet dims) {
+  double points = 1;
+  for (auto [dim, size] : enumerate(layer.getSizes()))
+    points *= contains(dims, int64_t(dim)) ? double(size) : 1;
+  return points;
+}
+
 Shape array::signatureOf(LayerOp layer) {
   Shape signature(layer.getSizes());
   signature.append({layer.getPrecise(), layer.getExact(), layer.getFine()});

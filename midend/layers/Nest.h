@@ -17,6 +17,9 @@ llvm::SmallVector<mlir::Operation *> accessesOf(LayerOp layer);
 /// The tensor of an array.load or an array.store; null for a load of a constant.
 TensorOp tensorOf(mlir::Operation *access);
 
+/// How many points a layer's nest has in some of its dimensions, or in all.
+double pointsOf(LayerOp layer, DimSet dims = ~DimSet{0});
+
 /// The dimensions along which each value of a layer's body varies.
 llvm::DenseMap<mlir::Value, DimSet> analyseDims(LayerOp layer);
 

@@ -4,16 +4,10 @@
 
 #include "midend/layers/Fit.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace deploy::array;
 
 namespace deploy::precision {
-
-double pointsOf(LayerOp layer) {
-  return std::reduce(layer.getSizes().begin(), layer.getSizes().end(), 1.0, std::multiplies());
-}
 
 static void leaveMultiplier(LayerOp layer) {
   ContractOp contract = contractionOf(layer);

@@ -5,9 +5,6 @@
 
 namespace deploy::precision {
 
-/// The points of a layer's nest. A product multiplies once at each.
-double pointsOf(array::LayerOp layer);
-
 /// A product becomes a sum of elementwise ones, which takes some hundred times as long. Fails, and
 /// changes nothing, if the layer would then not fit a core.
 mlir::LogicalResult makeExact(array::LayerOp layer);

@@ -253,13 +253,6 @@ bool suits(Sample sample, func::FuncOp function) {
   });
 }
 
-double pointsOf(LayerOp layer, DimSet dims) {
-  double points = 1;
-  for (int64_t dim : toDims(dims))
-    points *= double(layer.getSizes()[dim]);
-  return points;
-}
-
 } // namespace
 
 std::optional<Effort> effortOf(func::FuncOp function) {

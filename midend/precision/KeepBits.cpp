@@ -210,7 +210,7 @@ void keepSmallValues(Operation *logarithm) {
     return;
   widen(tensors);
   for (LayerOp layer : products)
-    if (precision::pointsOf(layer) > kMostExactMacs || failed(precision::makeExact(layer)))
+    if (pointsOf(layer) > kMostExactMacs || failed(precision::makeExact(layer)))
       for (Value factor : contractionOf(layer).getOperands())
         factor.getDefiningOp<LoadOp>().setSplit(true);
 }

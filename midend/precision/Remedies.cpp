@@ -5,6 +5,7 @@
 #include "midend/array/Target.h"
 #include "midend/layers/Roles.h"
 #include "midend/precision/Exact.h"
+#include "xdna/numbers/Bfp16.h"
 
 using namespace mlir;
 using namespace deploy::array;
@@ -27,11 +28,7 @@ constexpr double kTransposingSlowdown = 10;
 constexpr double kLeastMicroseconds = 0.2;
 
 double elementsOf(Operation *access) {
-  View view = viewOf(access);
-  double elements = 1;
-  for (int64_t dim : toDims(accessDims(access)))
-    elements *= double(view.shape[dim]);
-  return elements;
+  return pointsOf(access->getParentOfType<LayerOp>(), accessDims(access));
 }
 
 double bytesAddedByWidening(TensorOp tensor) {
@@ -45,7 +42,7 @@ double bytesAddedByWidening(TensorOp tensor) {
 }
 
 double bytesAddedBySplitting(LoadOp operand) {
-  constexpr double kBytesInPart = 9.0 / 8;
+  constexpr double kBytesInPart = double(sizeof(xdna::Bfp16Group)) / xdna::kBfp16GroupValues;
   return tensorOf(operand) ? 0 : kBytesInPart * elementsOf(operand);
 }
 
