@@ -190,7 +190,8 @@ def test_a_check_adds_its_errors_and_leaves_the_bundle_whole(look, tmp_path):
     model = model_from(text, offset=np.float32(1000), w=normal(64, 64))
     onnx.save(model, tmp_path / "model.onnx")
     np.savez(tmp_path / "near.npz", x=1000 + normal(8, 64))
-    run("deploy-compile", "model.onnx", "--layers", "--inputs=near.npz", cwd=tmp_path, status=1)
+    flags = ["--precision=fast", "--layers", "--inputs=near.npz"]
+    run("deploy-compile", "model.onnx", *flags, cwd=tmp_path, status=1)
     bundle = dc.Bundle(tmp_path / "model.npu")
     probe = """return [texts(".figure b").at(-1), texts("#accuracy h3"), rows("accuracy")[0],
         all("#accuracy rect.alone").length, all("#accuracy circle.fail").length]"""
@@ -198,7 +199,7 @@ def test_a_check_adds_its_errors_and_leaves_the_bundle_whole(look, tmp_path):
     assert (verdict, bars, failing) == ("Failed", 3, 3) and notes[0].endswith("is shift")
     assert output[:2] == ["y", "the given inputs"]
 
-    result = dc.check(bundle, model)
+    result = dc.check(bundle, model, inputs={"x": normal(8, 64)})
     verdict, notes, output, bars, failing = look(bundle, probe)
     assert (verdict, notes, bars, failing) == ("Passed", [], 3, 0)
     assert float(output[2][:-1]) == pytest.approx(100 * result.outputs["y"].relative_l2, rel=0.01)
