@@ -1,4 +1,4 @@
-// The one program that every core holds, and the scripts that drive it.
+// The program that every core holds, and the scripts that drive it.
 #include "backend/CoreProgram.h"
 
 #include "backend/aie2p/Link.h"
@@ -23,87 +23,108 @@ static std::unique_ptr<KernelGenerator> generatorFor(Operation *op) {
 }
 
 /// Keeps the kernels' names apart from those of the interpreter's handlers.
-static std::string handlerName(Operation *kernel) {
-  return "kernel." + SymbolTable::getSymbolName(kernel).str();
-}
+constexpr StringLiteral kKernelPrefix = "kernel.";
 
-FailureOr<CoreProgram> CoreProgram::compile(MLIRContext *context, ArrayRef<Operation *> kernels,
-                                            function_ref<bool(Operation *)> isWanted,
-                                            bool spacesBusStores) {
+static std::string handlerName(StringRef kernel) { return (kKernelPrefix + kernel).str(); }
+
+FailureOr<KernelLibrary> KernelLibrary::compile(MLIRContext *context, ArrayRef<Operation *> kernels,
+                                                bool spacesBusStores) {
   Location location = UnknownLoc::get(context);
-  OwningOpRef<ModuleOp> module = ModuleOp::create(location);
-  OpBuilder builder = OpBuilder::atBlockEnd(module->getBody());
+  KernelLibrary library;
+  library.module = ModuleOp::create(location);
+  OpBuilder builder = OpBuilder::atBlockEnd(library.module->getBody());
   buildInterpreter(builder, location, spacesBusStores);
 
-  CoreProgram program;
-  auto wanted = [&](Operation *op) { return !isWanted || isWanted(op); };
+  CoreProgram &all = library.all;
   SmallVector<kernel::MapOp> maps;
   for (Operation *op : kernels) {
     if (auto map = dyn_cast<kernel::MapOp>(op)) {
       maps.push_back(map);
-    } else if (wanted(op)) {
-      std::unique_ptr<KernelGenerator> generator = generatorFor(op);
-      if (!generator)
-        return op->emitOpError("is not a kernel");
-      if (failed(generator->build(builder, op->getLoc(), handlerName(op))))
-        return failure();
-      program.kernels[SymbolTable::getSymbolName(op)] = {std::move(generator), handlerName(op)};
+      continue;
     }
+    std::unique_ptr<KernelGenerator> generator = generatorFor(op);
+    if (!generator)
+      return op->emitOpError("is not a kernel");
+    StringRef name = SymbolTable::getSymbolName(op);
+    if (failed(generator->build(builder, op->getLoc(), handlerName(name))))
+      return failure();
+    all.kernels[name] = {std::move(generator), name.str()};
   }
 
   std::optional<std::vector<MapFamily>> families = groupMaps(maps);
   if (!families)
     return failure();
   for (MapFamily &family : *families) {
-    if (llvm::none_of(family.members, [&](MapFamily::Member &member) { return wanted(member.op); }))
-      continue;
-    Operation *first = family.members.front().op;
+    kernel::MapOp first = family.members.front().op;
     std::shared_ptr<KernelGenerator> generator = makeGenerator(family);
-    if (failed(generator->build(builder, first->getLoc(), handlerName(first))))
+    if (failed(generator->build(builder, first.getLoc(), handlerName(first.getSymName()))))
       return failure();
     for (MapFamily::Member &member : family.members)
-      program.kernels[member.op.getSymName()] = {generator, handlerName(first), member.parameters};
+      all.kernels[member.op.getSymName()] = {generator, first.getSymName().str(),
+                                             member.parameters};
   }
 
-  std::optional<aie2p::Program> linked = aie2p::compileAndLink(*module);
+  std::optional<aie2p::Program> linked = aie2p::compileAndLink(*library.module);
   if (!linked)
     return failure();
-  program.adopt(std::move(*linked));
+  for (auto &[name, kernel] : all.kernels)
+    kernel.bytes = linked->handlers.at(handlerName(kernel.owner)).bytes;
+  for (const auto &[name, handler] : linked->handlers) {
+    all.addresses[name] = handler.address;
+    all.baseBytes += name.starts_with(kKernelPrefix) ? 0 : handler.bytes;
+  }
+  all.bytes = std::move(linked->code);
+  all.assembly = std::move(linked->listing);
+  return library;
+}
+
+FailureOr<CoreProgram> KernelLibrary::link(ArrayRef<StringRef> kernels,
+                                           ArrayRef<Overlay> overlays) const {
+  llvm::StringSet<> wanted;
+  for (StringRef kernel : kernels)
+    wanted.insert(handlerName(all.ownerOf(kernel)));
+  SmallVector<aie2p::CodeOp> handlers(module.get().getOps<aie2p::CodeOp>());
+  llvm::erase_if(handlers, [&](aie2p::CodeOp code) {
+    return code.getSymName().starts_with(kKernelPrefix) && !wanted.contains(code.getSymName());
+  });
+  if (overlays.empty() && handlers.size() == all.addresses.size())
+    return all;
+  std::optional<aie2p::Program> linked = aie2p::link(handlers);
+  if (!linked)
+    return failure();
+  CoreProgram program = all;
+  program.addresses.clear();
+  for (const auto &[name, handler] : linked->handlers)
+    program.addresses[name] = handler.address;
+  program.bytes = std::move(linked->code);
+  program.assembly = std::move(linked->listing);
+
+  for (auto [kernel, address] : overlays) {
+    auto [entry, isNew] = program.overlays.try_emplace({kernel.str(), address});
+    if (!isNew)
+      continue;
+    auto code = module.get().lookupSymbol<aie2p::CodeOp>(handlerName(all.ownerOf(kernel)));
+    if (linked = aie2p::link(code, int(address)); !linked)
+      return failure();
+    entry->second.assign(linked->code.begin() + address, linked->code.end());
+    program.assembly += linked->listing;
+  }
   return program;
 }
 
-void CoreProgram::adopt(aie2p::Program linked) {
-  bytes = std::move(linked.code);
-  assembly = std::move(linked.listing);
-  baseBytes = std::ssize(bytes);
-  for (const auto &[name, handler] : linked.handlers)
-    addresses[name] = handler.address;
-  llvm::StringSet<> counted;
-  for (auto &[name, kernel] : kernels) {
-    kernel.bytes = linked.handlers.at(kernel.handler).bytes;
-    if (counted.insert(kernel.handler).second)
-      baseBytes -= kernel.bytes;
-  }
-}
-
-int64_t CoreProgram::bytesFor(ArrayRef<Operation *> part) const {
-  int64_t total = baseBytes;
-  llvm::StringSet<> counted;
-  for (Operation *op : part)
-    if (const Kernel &kernel = kernels.at(SymbolTable::getSymbolName(op));
-        counted.insert(kernel.handler).second)
-      total += kernel.bytes;
-  return total;
+FailureOr<CoreProgram> CoreProgram::compile(MLIRContext *context, ArrayRef<Operation *> kernels) {
+  FailureOr<KernelLibrary> library = KernelLibrary::compile(context, kernels);
+  return failed(library) ? FailureOr<CoreProgram>() : library->whole();
 }
 
 std::vector<uint32_t> CoreProgram::encode(ArrayRef<kernel::script::Command> page) const {
-  return encodeScript(page, addresses,
-                      [&](const kernel::script::Run &run, std::vector<uint32_t> &words) {
-                        const Kernel &kernel = kernels.at(run.kernel);
-                        words.push_back(addresses.at(kernel.handler));
-                        kernel.generator->encodeArguments(run.call, words);
-                        llvm::append_range(words, kernel.parameters);
-                      });
+  return encodeScript(
+      page, addresses, [&](const kernel::script::Run &run, std::vector<uint32_t> &words) {
+        const Kernel &kernel = kernels.at(run.kernel);
+        words.push_back(run.overlay ? *run.overlay : addresses.at(handlerName(kernel.owner)));
+        kernel.generator->encodeArguments(run.call, words);
+        llvm::append_range(words, kernel.parameters);
+      });
 }
 
 std::vector<CoreProgram::DataWord> CoreProgram::initialData(int column) {

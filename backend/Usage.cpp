@@ -88,13 +88,22 @@ std::vector<Route> backend::fabricRoutes() {
 StepUsage backend::readUsage(func::FuncOp function) {
   StepUsage usage;
   DramMeter meter;
-  for (PhaseOp phase : function.getOps<PhaseOp>())
+  // A change of program is a layer too.
+  SmallVector<size_t> layerOfPhase;
+  for (PhaseOp phase : function.getOps<PhaseOp>()) {
+    if (llvm::any_of(*phase.getBody(), llvm::IsaPred<LoadProgramOp, LoadOverlayOp>))
+      usage.layers.emplace_back().dramBytes.resize(fabricRoutes().size());
+    layerOfPhase.push_back(usage.layers.size());
     usage.layers.emplace_back(describe(phase)).dramBytes = meter.bytesOf(phase);
+  }
+  auto layerOf = [&](size_t phase) {
+    return phase < layerOfPhase.size() ? layerOfPhase[phase] : 0;
+  };
   for (auto tensor : function.getOps<tile::TensorOp>())
     if (std::optional<ArrayRef<int64_t>> live = tensor.getLive())
       usage.tensors.push_back({static_cast<bundle::BufferId>(tensor.getBuffer()),
                                int64_t(*tensor.getAddress()), tensor.getType().getBytes(),
-                               size_t(live->front()), size_t(live->back())});
+                               layerOf(live->front()), layerOf(live->back())});
   std::ranges::stable_sort(usage.tensors, {}, &TensorUsage::first);
   return usage;
 }

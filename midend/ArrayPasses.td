@@ -76,6 +76,17 @@ def AssignStorage : ArrayPass<"array-assign-storage", "::mlir::ModuleOp"> {
     The DMA moves whole words, so a tensor with an access that starts or steps within a word gets a
     word for each element. Afterwards any access can be made by descriptors alone.
   }];
+  let options = [Option<"keepsBits", "keeps-bits", "bool", "false",
+                        "Make a layer fine if its result is wide: rounded parts may cancel">];
+}
+
+def FuseAttention : ArrayPass<"array-fuse-attention", "::mlir::ModuleOp"> {
+  let summary = "Makes one layer of two products and the softmax between them, where that is faster";
+  let description = [{
+    Needs storage, and keeps to it. The scores then never leave the cores (layers/Attention.h). A mask
+    that is the same for all queries is first copied for each of them.
+  }];
+  let dependentDialects = ["::deploy::tile::TileDialect"];
 }
 
 def GroupPixels : ArrayPass<"array-group-pixels", "::mlir::ModuleOp"> {
@@ -83,7 +94,7 @@ def GroupPixels : ArrayPass<"array-group-pixels", "::mlir::ModuleOp"> {
   let description = [{
     Needs storage, and keeps to it. The windows of neighbouring pixels overlap, so a group fetches
     fewer bytes than its members would alone, and multiplies more zeros (layers/PixelGroups.h). The
-    cost model chooses each group's size. The shapes of a model agree on the groups of large
+    cost model chooses each group's size, and whether the layer is `windowed`. The shapes of a model agree on the groups of large
     weights, which they can then share.
   }];
   let dependentDialects = ["::deploy::tile::TileDialect"];

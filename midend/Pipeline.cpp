@@ -28,12 +28,14 @@ void addPassesToLayers(OpPassManager &passes, LayerOptions options) {
     functions.addPass(array::createKeepBits());
   if (options.keepsBits)
     passes.addPass(array::createChoosePrecision());
-  passes.addPass(array::createAssignStorage());
+  passes.addPass(array::createAssignStorage({.keepsBits = options.keepsBits}));
+  passes.addPass(array::createFuseAttention());
   passes.addPass(array::createGroupPixels());
 }
 
 void addPassesToTiles(OpPassManager &passes) {
   passes.addPass(tile::createSelectKernels());
+  passes.addPass(tile::createKeepOnChip());
   passes.addPass(tile::createChooseTilings());
   passes.addPass(tile::createBuildLoops());
   OpPassManager &functions = passes.nest<FuncOp>();
@@ -49,6 +51,7 @@ void addPassesToPhases(OpPassManager &passes) {
   passes.addNestedPass<FuncOp>(tile::createAllocateMemoryTiles());
   passes.addPass(tile::createPackConstants());
   passes.addNestedPass<FuncOp>(tile::createWriteScripts());
+  passes.addNestedPass<FuncOp>(tile::createLoadOverlays());
   passes.addPass(tile::createPaginate());
   passes.addPass(tile::createIssueTasks());
 }

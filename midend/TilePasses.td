@@ -19,6 +19,15 @@ def SelectKernels : TilePass<"tile-select-kernels"> {
   }];
 }
 
+def KeepOnChip : TilePass<"tile-keep-on-chip"> {
+  let summary = "Moves tensors from DRAM into the memory tiles, where the cost model finds that faster";
+  let description = [{
+    Each nest that touches such a tensor is cut into stripes, one for each column, and has a tiling
+    that fits. Afterwards the shards have their addresses, and each nest that runs beside them knows
+    its room. A function that has shards already, or a nest with a tiling, is left as it is.
+  }];
+}
+
 def ChooseTilings : TilePass<"tile-choose-tilings"> {
   let summary = "Chooses each nest's tiles, and which cores take them, by the cost model";
   let description = [{
@@ -95,6 +104,10 @@ def PackConstants : TilePass<"tile-pack-constants"> {
 
 def WriteScripts : TileFunctionPass<"tile-write-scripts"> {
   let summary = "Software-pipelines each nest, and puts a phase with its scripts in front of it";
+}
+
+def LoadOverlays : TileFunctionPass<"tile-load-overlays"> {
+  let summary = "Loads each overlay of a phase into those of its cores that do not hold it yet";
 }
 
 def Paginate : TilePass<"tile-paginate"> {

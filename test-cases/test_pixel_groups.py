@@ -19,10 +19,10 @@ def pixels_in_groups(model, tmp_path):
     ("image", "weights", "attributes"),
     [
         pytest.param("1,3,64,96", (16, 3, 7, 7), "strides = [2,2], pads = [3,3,3,3]", id="stem"),
-        pytest.param("2,16,32,48", (8, 16, 3, 3), "pads = [1,1,1,1]", id="batch"),
-        pytest.param("1,16,60,61", (16, 16, 3, 3), "", id="a prime row leaves a rest"),
-        pytest.param("1,33,32,40", (7, 33, 5, 5), "pads = [2,2,2,2]", id="gaps between pixels"),
-        pytest.param("1,32,48,48", (16, 16, 3, 3), "group = 2, pads = [1,1,1,1]", id="groups"),
+        pytest.param("2,8,64,96", (8, 8, 3, 3), "pads = [1,1,1,1]", id="batch"),
+        pytest.param("1,8,60,103", (4, 8, 3, 3), "", id="a prime row leaves a rest"),
+        pytest.param("1,9,64,80", (7, 9, 5, 5), "pads = [2,2,2,2]", id="gaps between pixels"),
+        pytest.param("1,128,18,18", (64, 64, 3, 3), "group = 2, pads = [1,1,1,1]", id="groups"),
     ],
 )
 def test_convolution(check, tmp_path, image, weights, attributes):
@@ -34,11 +34,11 @@ def test_convolution(check, tmp_path, image, weights, attributes):
 
 
 def test_a_residual_and_a_result_within_a_concatenation(check, tmp_path):
-    text = """(float[1,16,48,48] x) => (float[1,32,48,48] y) {
+    text = """(float[1,8,96,96] x) => (float[1,16,96,96] y) {
         c = Conv<pads = [1,1,1,1]>(x, w, b)
         s = Add(c, x)
         y = Concat<axis = 1>(s, x) }"""
-    model = model_from(text, w=normal(16, 16, 3, 3, scale=0.1), b=normal(16))
+    model = model_from(text, w=normal(8, 8, 3, 3, scale=0.1), b=normal(8))
     assert pixels_in_groups(model, tmp_path)
     check(model)
 

@@ -40,7 +40,7 @@ NETWORK = model_from(
     """(float[n,256] x) => (float[n,256] y, float[n,256] z) {
         [running] d = CumSum(x, one)
         [first] a = MatMul(d, w)
-        [scale] b = LogSoftmax(a)
+        [scale] b = LogSoftmax<axis = 0>(a)
         [second] c = MatMul(b, w)
         [third] y = MatMul(c, w)
         [last] z = Tanh(x)
@@ -125,7 +125,7 @@ def test_it_shows_what_the_manifest_says(bundle, look):
     assert all(dot["top"] + dot["height"] / 2 >= seen["roof"]["top"] for dot in seen["dots"])
 
     # Tensors that live at the same time lie apart.
-    assert len(seen["memory"]) == 3
+    assert len(seen["memory"]) == 4
     for one, other in zip(seen["memory"], seen["memory"][1:], strict=False):
         assert one["right"] > other["left"] + 1
         assert min(one["bottom"], other["bottom"]) <= max(one["top"], other["top"]) + 1
@@ -244,7 +244,7 @@ def test_a_model_with_nothing_on_the_npu_and_errors_that_are_no_numbers(look):
 
 
 def test_a_change_of_program_has_its_place_in_the_timeline(look, many_kernels):  # noqa: F811
-    bundle = dc.compile(many_kernels)
+    bundle = dc.compile(many_kernels, conservative=True)
     seen = look(bundle, 'return [rows("layers").map((row) => row[0]), texts(".figure")[3]]')
     assert "change of program" in seen[0] and len(seen[0]) == len(layers_of(bundle))
     assert "which take turns" in seen[1]

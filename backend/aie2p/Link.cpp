@@ -151,12 +151,13 @@ LogicalResult encode(Line &line, const llvm::StringMap<int> &addresses, Program 
 
 } // namespace
 
-FailureOr<Program> link(ModuleOp module) {
+FailureOr<Program> link(ModuleOp module) { return link(llvm::to_vector(module.getOps<CodeOp>())); }
+
+FailureOr<Program> link(ArrayRef<CodeOp> handlers, int address) {
   Program program;
   std::vector<Line> allLines;
   llvm::StringMap<int> addresses;
-  int address = 0;
-  for (CodeOp code : module.getOps<CodeOp>()) {
+  for (CodeOp code : handlers) {
     std::vector<Line> lines = readLines(code);
     if (failed(layOut(lines, address)))
       return failure();

@@ -21,6 +21,9 @@ struct Program {
 /// Links the module's aie2p.code ops, in order. Whether the result fits is for the caller to judge.
 mlir::FailureOr<Program> link(mlir::ModuleOp module);
 
+/// Links some of them, for program memory from `address` on. The code before that is zeros.
+mlir::FailureOr<Program> link(llvm::ArrayRef<CodeOp> handlers, int address = 0);
+
 /// Schedules every aie2p.func of the module, and links.
 mlir::FailureOr<Program> compileAndLink(mlir::ModuleOp module);
 

@@ -69,16 +69,29 @@ void pulse(Cdo &cdo, TileId tile, uint32_t offset, uint32_t bit) {
   cdo.add({arrayAddress(tile, offset), 0, bit});
 }
 
-} // namespace
-
-Cdo backend::loadCores(const CoreProgram &program) {
-  Cdo cdo;
-  std::vector<uint8_t> code = program.code();
+std::vector<uint32_t> toWords(std::vector<uint8_t> code) {
   code.resize(llvm::alignTo(code.size(), kWordBytes));
   std::vector<uint32_t> words;
   for (size_t at = 0; at < code.size(); at += kWordBytes)
     words.push_back(llvm::support::endian::read32le(&code[at]));
+  return words;
+}
 
+} // namespace
+
+Cdo backend::loadOverlay(const std::vector<uint8_t> &code, uint32_t address, uint64_t cores) {
+  Cdo cdo;
+  forEachCore([&](TileId core) {
+    if ((cores >> (kCoreRows * core.column + core.row - kFirstCoreRow) & 1) != 0)
+      cdo.commands.emplace_back(
+          BlockWrite{arrayAddress(core, kProgramMemoryOffset + address), toWords(code)});
+  });
+  return cdo;
+}
+
+Cdo backend::loadCores(const CoreProgram &program) {
+  Cdo cdo;
+  std::vector<uint32_t> words = toWords(program.code());
   forEachCore([&](TileId core) {
     uint32_t control = arrayAddress(core, kCoreControlOffset);
     cdo.add({control, kCoreReset, kCoreReset | kCoreEnable});

@@ -15,4 +15,7 @@ xdna::Cdo loadCores(const CoreProgram &program);
 /// Leaves each core waiting for a boot page. It changes nothing in a core that runs already.
 xdna::Cdo startCores();
 
+/// Writes code into some running cores, which array.load_overlay names.
+xdna::Cdo loadOverlay(const std::vector<uint8_t> &code, uint32_t address, uint64_t cores);
+
 } // namespace deploy::backend

@@ -2,7 +2,7 @@
 
 #include "backend/array/Pages.h"
 
-#include "midend/array/Fabric.h"
+#include "midend/phases/Commands.h"
 
 #include "llvm/Support/Endian.h"
 
@@ -13,49 +13,18 @@ namespace script = kernel::script;
 
 namespace {
 
-using backend::ScalarValues;
 using Commands = std::vector<script::Command>;
 
-void appendBlock(Commands &commands, Block &block, const ScalarValues &values);
-
-void appendNested(Commands &commands, const script::Command &opening, Region &region,
-                  const ScalarValues &values) {
-  commands.push_back(opening);
-  appendBlock(commands, region.front(), values);
-  commands.emplace_back(script::End{});
-}
-
-void appendSplit(Commands &commands, IfColumnOp split, const ScalarValues &values) {
-  commands.emplace_back(script::IfColumnBelow{int(split.getBelow())});
-  appendBlock(commands, split.getActive().front(), values);
-  appendNested(commands, script::Else{}, split.getIdle(), values);
-}
-
-void appendBlock(Commands &commands, Block &block, const ScalarValues &values) {
-  for (Operation &op : block) {
-    TypeSwitch<Operation *>(&op)
-        .Case([&](DefineOp define) {
-          commands.emplace_back(script::Define{
-              int(define.getId()), define.getDescriptor().toHardware(xdna::TileKind::Core)});
-        })
-        .Case([&](StartOp start) {
-          commands.emplace_back(script::Start{fabric::coreChannel(start.getPort()),
-                                              int(start.getId()), uint32_t(start.getRuns())});
-        })
-        .Case([&](WaitOp wait) {
-          commands.emplace_back(
-              script::Wait{fabric::coreLock(wait.getPort()), int(wait.getRuns())});
-        })
-        .Case([&](RunOp run) {
-          commands.emplace_back(script::Run{run.getKernelAttr().getAttr(), run.getCall()});
-        })
-        .Case([&](RepeatOp loop) {
-          auto times =
-              loop.getScalar() ? values.lookup(*loop.getScalar()) : int64_t(loop.getTimes());
-          appendNested(commands, script::Repeat{times}, loop.getBodyRegion(), values);
-        })
-        .Case([&](IfColumnOp split) { appendSplit(commands, split, values); });
-  }
+/// Points the runs of kernels that the program lacks to the phase's overlays.
+void useOverlays(MutableArrayRef<script::Command> commands, PhaseOp phase,
+                 const backend::CoreProgram &program) {
+  if (!phase.getOverlays())
+    return;
+  for (script::Command &command : commands)
+    if (auto *run = std::get_if<script::Run>(&command))
+      for (auto overlay : phase.getOverlaysAttr().getAsRange<OverlayAttr>())
+        if (program.ownerOf(overlay.getKernel().getValue()) == program.ownerOf(run->kernel))
+          run->overlay = overlay.getAddress();
 }
 
 LogicalResult write(PhaseOp phase, const backend::CoreProgram &program, const Commands &commands,
@@ -82,9 +51,12 @@ LogicalResult backend::writePages(func::FuncOp function, ArrayRef<CoreProgram> p
 
     for (auto [row, address] : enumerate(*first->getPage())) {
       Commands commands;
-      for (PhaseOp phase : make_range(first, end))
-        appendBlock(commands, *(*std::next(phase.getOps<ScriptOp>().begin(), row)).getBody(),
-                    values);
+      for (PhaseOp phase : make_range(first, end)) {
+        Commands own = tile::commandsOf(*std::next(phase.getOps<ScriptOp>().begin(), row),
+                                        [&](StringRef name) { return values.lookup(name); });
+        useOverlays(own, phase, program);
+        append_range(commands, own);
+      }
       commands.emplace_back(
           script::NextPage{bootsNext ? kernel::kBootPageBytes : int64_t(end->getPageBytes())});
       if (failed(write(*first, program, commands, constants.slice(address, bytes))))

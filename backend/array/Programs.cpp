@@ -3,33 +3,120 @@
 #include "backend/array/Programs.h"
 
 #include "backend/aie2p/Dialect.h"
+#include "backend/array/Overlays.h"
+#include "midend/array/Fabric.h"
 #include "midend/array/Target.h"
-#include "midend/tiles/ir/TileOps.h"
+#include "midend/tiles/ir/KernelModel.h"
 
 using namespace mlir;
 
 namespace deploy::backend {
 namespace {
 
-using KernelSet = SetVector<Operation *>;
+using KernelSet = SetVector<StringRef>;
 
-KernelSet kernelsOf(tile::NestOp nest, SymbolTable &symbols) {
+KernelSet kernelsOf(tile::NestOp nest) {
   KernelSet kernels;
   nest.walk([&](Operation *op) {
     if (auto call = dyn_cast<tile::CallOp>(op))
-      kernels.insert(symbols.lookup(call.getKernel()));
+      kernels.insert(call.getKernel());
     if (auto alloc = dyn_cast<tile::AllocOp>(op); alloc && alloc.getZeroed())
-      kernels.insert(symbols.lookup(*alloc.getZeroed()));
+      kernels.insert(*alloc.getZeroed());
   });
   return kernels;
 }
 
-/// Maps that differ only in their constants share code, so each part is compiled as a part of all.
-FailureOr<CoreProgram> compilePart(ModuleOp module, const KernelSet &every, const KernelSet &part) {
-  return CoreProgram::compile(
-      module.getContext(), every.getArrayRef(),
-      [&](Operation *kernel) { return part.contains(kernel); },
-      array::Target::of(module).isConservative);
+KernelSet ownersOf(const CoreProgram &all, const KernelSet &kernels) {
+  return {llvm::from_range,
+          llvm::map_range(kernels, [&](StringRef kernel) { return all.ownerOf(kernel); })};
+}
+
+/// The length of a program with only these kernels.
+int64_t bytesFor(const CoreProgram &all, const KernelSet &kernels) {
+  int64_t bytes = all.interpreterBytes();
+  for (StringRef owner : ownersOf(all, kernels))
+    bytes += all.kernelBytes(owner);
+  return bytes;
+}
+
+FailureOr<KernelLibrary> compileLibrary(ModuleOp module) {
+  SmallVector<Operation *> kernels;
+  for (Operation &op : module.getOps())
+    if (tile::KernelModel::of(&op))
+      kernels.push_back(&op);
+  return KernelLibrary::compile(module.getContext(), kernels,
+                                array::Target::of(module).isConservative);
+}
+
+FailureOr<std::vector<CoreProgram>> linkPrograms(ModuleOp module, const KernelLibrary &library) {
+  SmallVector<KernelLibrary::Overlay> overlays;
+  WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+    ArrayAttr list =
+        TypeSwitch<Operation *, ArrayAttr>(op)
+            .Case<tile::NestOp, array::PhaseOp>([](auto known) { return known.getOverlaysAttr(); })
+            .Case([](array::LoadOverlayOp load) {
+              return ArrayAttr::get(load.getContext(), load.getOverlay());
+            })
+            .Default([](Operation *) { return nullptr; });
+    for (Attribute element : list ? list.getValue() : ArrayRef<Attribute>()) {
+      auto overlay = cast<array::OverlayAttr>(element);
+      if (!tile::KernelModel::of(module.lookupSymbol(overlay.getKernel())) ||
+          overlay.getAddress() < 0 || overlay.getAddress() >= xdna::kProgramMemoryBytes)
+        return op->emitOpError("expected each overlay to put a kernel into program memory");
+      overlays.push_back({overlay.getKernel().getValue(), overlay.getAddress()});
+    }
+    return WalkResult::advance();
+  });
+  if (result.wasInterrupted())
+    return failure();
+  std::vector<CoreProgram> programs;
+  for (auto op : module.getOps<array::ProgramOp>()) {
+    FailureOr<CoreProgram> program = library.link(
+        llvm::to_vector(op.getKernels().getAsValueRange<FlatSymbolRefAttr>()), overlays);
+    if (failed(program))
+      return failure();
+    programs.push_back(std::move(*program));
+  }
+  if (programs.empty())
+    return module.emitOpError("needs --tile-assign-programs first");
+  return programs;
+}
+
+/// Gives the nests overlays, and returns the kernels that stay. Nothing, and no change, unless that
+/// writes less than `toBeat` bytes.
+std::optional<KernelSet> useOverlays(ArrayRef<tile::NestOp> nests, const CoreProgram &all,
+                                     int64_t memoryBytes, int64_t toBeat) {
+  KernelSet owners;
+  SmallVector<KernelUse> uses;
+  for (auto [index, nest] : llvm::enumerate(llvm::to_vector(nests))) {
+    tile::TilingAttr tiling = nest.getTilingAttr();
+    KernelUse &use = uses.emplace_back(
+        KernelUse{.cores = array::fabric::coreSet(tiling.getRows(), tiling.getColumns()),
+                  .isFirst = index == 0 || nests[index - 1]->getBlock() != nest->getBlock()});
+    for (StringRef owner : ownersOf(all, kernelsOf(nest))) {
+      owners.insert(owner);
+      use.kernels.push_back(int(llvm::find(owners, owner) - owners.begin()));
+    }
+  }
+  auto sizes = llvm::map_to_vector(owners, [&](StringRef owner) { return all.kernelBytes(owner); });
+  std::optional<OverlayPlan> plan = planOverlays(uses, sizes, all.interpreterBytes(), memoryBytes);
+  if (!plan || plan->writtenBytes >= toBeat)
+    return std::nullopt;
+
+  Builder builder(nests.front()->getContext());
+  for (auto [nest, overlays] : llvm::zip_equal(llvm::to_vector(nests), plan->overlays)) {
+    nest.setProgram(0);
+    SmallVector<Attribute> list;
+    for (auto [kernel, address] : overlays)
+      list.push_back(builder.getAttr<array::OverlayAttr>(
+          FlatSymbolRefAttr::get(builder.getContext(), owners[kernel]), address, sizes[kernel]));
+    nest.setOverlaysAttr(list.empty() ? nullptr : builder.getArrayAttr(list));
+  }
+  KernelSet staying;
+  for (auto [index, owner] : llvm::enumerate(owners))
+    if (plan->stays[index])
+      staying.insert(owner);
+  return staying;
 }
 
 class AssignPrograms : public PassWrapper<AssignPrograms, OperationPass<ModuleOp>> {
@@ -60,40 +147,45 @@ private:
 };
 
 LogicalResult AssignPrograms::assign(ModuleOp module) {
-  SymbolTable symbols(module);
-  SmallVector<tile::NestOp> nests = tile::nestsIn(module);
-  KernelSet every;
-  for (tile::NestOp nest : nests)
-    every.set_union(kernelsOf(nest, symbols));
-  FailureOr<CoreProgram> all = compilePart(module, every, every);
-  if (failed(all))
+  FailureOr<KernelLibrary> library = compileLibrary(module);
+  if (failed(library))
     return failure();
-
+  const CoreProgram &all = library->whole();
+  SmallVector<tile::NestOp> nests = tile::nestsIn(module);
   SmallVector<KernelSet> sets(1);
   for (tile::NestOp nest : nests) {
-    KernelSet own = kernelsOf(nest, symbols), joined = sets.back();
-    if (int64_t needed = all->bytesFor(own.getArrayRef()); needed > bytes)
+    KernelSet own = kernelsOf(nest), joined = sets.back();
+    if (int64_t needed = bytesFor(all, own); needed > bytes)
       return nest.emitOpError() << "needs " << needed << " bytes of code, and a core holds "
                                 << bytes.getValue();
     joined.set_union(own);
-    if (all->bytesFor(joined.getArrayRef()) <= bytes)
+    if (bytesFor(all, joined) <= bytes)
       sets.back() = std::move(joined);
     else
       sets.push_back(std::move(own));
     nest.setProgram(sets.size() - 1);
+    nest.removeOverlaysAttr();
   }
+  if (sets.size() > 1 && !array::Target::of(module).isConservative) {
+    // Each function begins by loading a program.
+    int64_t reloaded =
+        bytes * (std::ssize(sets) + llvm::range_size(module.getOps<func::FuncOp>()) - 1);
+    if (std::optional<KernelSet> staying =
+            useOverlays(nests, all, bytes, reloaded * xdna::kColumns * xdna::kCoreRows))
+      sets = {*staying};
+  }
+
   for (auto earlier : llvm::make_early_inc_range(module.getOps<array::ProgramOp>()))
     earlier.erase();
   auto builder = OpBuilder::atBlockBegin(module.getBody());
   for (const KernelSet &kernels : sets)
     array::ProgramOp::create(builder, module.getLoc(),
-                             builder.getArrayAttr(llvm::map_to_vector(kernels, [](Operation *op) {
-                               return Attribute(FlatSymbolRefAttr::get(op));
+                             builder.getArrayAttr(llvm::map_to_vector(kernels, [&](StringRef name) {
+                               return Attribute(FlatSymbolRefAttr::get(&getContext(), name));
                              })));
   if (!compiled)
     return success();
-  FailureOr<std::vector<CoreProgram>> programs =
-      sets.size() == 1 ? std::vector{std::move(*all)} : compilePrograms(module);
+  FailureOr<std::vector<CoreProgram>> programs = linkPrograms(module, *library);
   if (succeeded(programs))
     *compiled = std::move(*programs);
   return programs;
@@ -106,25 +198,10 @@ std::unique_ptr<Pass> createAssignPrograms(std::vector<CoreProgram> *compiled) {
 }
 
 FailureOr<std::vector<CoreProgram>> compilePrograms(ModuleOp module) {
-  SymbolTable symbols(module);
-  SmallVector<KernelSet> sets;
-  KernelSet every;
-  for (auto program : module.getOps<array::ProgramOp>()) {
-    KernelSet &kernels = sets.emplace_back();
-    for (auto kernel : program.getKernels().getAsRange<FlatSymbolRefAttr>())
-      kernels.insert(symbols.lookup(kernel.getAttr()));
-    every.set_union(kernels);
-  }
-  if (sets.empty())
-    return module.emitOpError("needs --tile-assign-programs first");
-  std::vector<CoreProgram> programs;
-  for (const KernelSet &kernels : sets) {
-    FailureOr<CoreProgram> program = compilePart(module, every, kernels);
-    if (failed(program))
-      return failure();
-    programs.push_back(std::move(*program));
-  }
-  return programs;
+  FailureOr<KernelLibrary> library = compileLibrary(module);
+  if (failed(library))
+    return failure();
+  return linkPrograms(module, *library);
 }
 
 } // namespace deploy::backend

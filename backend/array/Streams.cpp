@@ -37,7 +37,9 @@ private:
   void write(AwaitQueueOp op);
   void write(FinishedOp);
   void write(LoadProgramOp op);
+  void write(LoadOverlayOp op);
   void write(const xdna::Cdo &commands);
+  void changeCode(const xdna::Cdo &commands);
   int64_t valueOf(ScalarTermAttr term) const {
     return term ? term.getScale() * values.lookup(term.getName()) : 0;
   }
@@ -48,6 +50,8 @@ private:
   xdna::InstructionStream stream;
   std::vector<bundle::Layer> layers;
   size_t finishedLayers = 0;
+  /// Whether the last layer, which has not begun, has a change of code before it.
+  bool hasChangedCode = false;
   DenseSet<Attribute> tokenSources;
 };
 
@@ -114,17 +118,36 @@ void StreamWriter::write(const xdna::Cdo &commands) {
     std::visit([&](const auto &operation) { stream.operations.emplace_back(operation); }, command);
 }
 
-void StreamWriter::write(LoadProgramOp op) {
+/// Nothing runs meanwhile, so this counts as a layer of its own.
+void StreamWriter::changeCode(const xdna::Cdo &commands) {
+  if (std::exchange(hasChangedCode, true))
+    --finishedLayers;
+  else
+    layers.insert(layers.end() - 1, {.name = "change of program"});
   size_t first = stream.operations.size();
-  write(backend::loadCores(programs[op.getProgram()]));
-  write(backend::startCores());
+  write(commands);
   for (const xdna::StreamOperation &operation : drop_begin(stream.operations, first)) {
-    layers.back().estimateUs += microsecondsOf(operation, costs);
-    layers.back().slowEstimateUs += microsecondsOf(operation, xdna::kSlowCosts);
+    layers.end()[-2].estimateUs += microsecondsOf(operation, costs);
+    layers.end()[-2].slowEstimateUs += microsecondsOf(operation, xdna::kSlowCosts);
   }
+  write(FinishedOp());
+}
+
+void StreamWriter::write(LoadProgramOp op) {
+  changeCode(backend::loadCores(programs[op.getProgram()]));
+  changeCode(backend::startCores());
+}
+
+void StreamWriter::write(LoadOverlayOp op) {
+  OverlayAttr overlay = op.getOverlay();
+  const backend::CoreProgram &program = programs[op->getParentOfType<PhaseOp>().getProgram()];
+  changeCode(
+      backend::loadOverlay(program.overlay(overlay.getKernel().getValue(), overlay.getAddress()),
+                           overlay.getAddress(), op.getCores()));
 }
 
 void StreamWriter::write(PhaseOp phase) {
+  hasChangedCode = false;
   bundle::Layer &layer = layers.emplace_back();
   layer.estimateUs = costs.toMicroseconds(double(phase.getCycles()));
   layer.slowEstimateUs = xdna::kSlowCosts.toMicroseconds(double(phase.getSlowCycles()));
@@ -136,8 +159,8 @@ void StreamWriter::write(PhaseOp phase) {
 
   for (Operation &op : *phase.getBody())
     TypeSwitch<Operation *>(&op)
-        .Case<SetDescriptorOp, PushOp, AwaitTokenOp, AwaitQueueOp, FinishedOp, LoadProgramOp>(
-            [&](auto step) { write(step); });
+        .Case<SetDescriptorOp, PushOp, AwaitTokenOp, AwaitQueueOp, FinishedOp, LoadProgramOp,
+              LoadOverlayOp>([&](auto step) { write(step); });
 }
 
 } // namespace

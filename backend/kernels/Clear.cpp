@@ -1,4 +1,4 @@
-// kernel.clear: loads each vector, selects zeros for the masked bytes, and stores it back.
+// kernel.clear: loads each vector, selects the filling for the masked bytes, and stores it back.
 #include "backend/kernels/Grid.h"
 
 using namespace mlir;
@@ -8,15 +8,17 @@ namespace {
 
 class ClearGenerator : public KernelGenerator {
 public:
+  explicit ClearGenerator(float filling) : filling(filling) {}
+
   LogicalResult build(OpBuilder &builder, Location location, StringRef name) override {
     aie2p::Builder b(builder, location, name);
     GridWalks grid(b);
     Value mask = b.join("l", SmallVector<Value>{b.argument(), b.argument()});
-    Value zeros = b.emit("vbcst.32 x, r", {b.constant(0)});
+    Value filled = b.emit("vbcst.32 x, r", {b.constant(std::bit_cast<int32_t>(filling))});
     grid.forEachCell(b, /*maxStages=*/5, [&] {
       b.setAccess({.unordered = true, .bank = 0});
       Value vector = b.emit("vldb.3d x, [p], ds", {&grid.source, &grid.sourceWalk});
-      Value cleared = b.emit("vsel.8 x, x, x, l", {vector, zeros, mask});
+      Value cleared = b.emit("vsel.8 x, x, x, l", {vector, filled, mask});
       b.emit("vst.2d x, [p], d", {cleared, &grid.result, &grid.resultWalk});
     });
     b.dispatch();
@@ -28,12 +30,15 @@ public:
     words.push_back(llvm::Lo_32(call.clearMask));
     words.push_back(llvm::Hi_32(call.clearMask));
   }
+
+private:
+  float filling;
 };
 
 } // namespace
 
-std::unique_ptr<KernelGenerator> makeGenerator(kernel::ClearOp) {
-  return std::make_unique<ClearGenerator>();
+std::unique_ptr<KernelGenerator> makeGenerator(kernel::ClearOp op) {
+  return std::make_unique<ClearGenerator>(op.getLowest() ? -INFINITY : 0);
 }
 
 } // namespace deploy::backend

@@ -30,6 +30,8 @@ constexpr StringLiteral kNextPage = "script.next_page";
 constexpr StringLiteral kDefine = "script.define";
 constexpr StringLiteral kAgain = "script.again";
 constexpr StringLiteral kSkip = "script.skip";
+constexpr StringLiteral kEnter = "script.enter";
+constexpr StringLiteral kReturn = "script.return";
 
 /// One command that makes some starts and then some waits.
 struct Exchange {
@@ -177,6 +179,24 @@ void buildSkip(Builder b) {
   branchIf(b, b.emit("geu r, r, r", {column, b.argument()}));
 }
 
+/// Ends a handler whose last two arguments name a command. Goes there, and names at `slot` the
+/// command that follows its own.
+void jumpAndLink(Builder &b, Value slot) {
+  Value handler = b.argument("p");
+  Value arguments = b.argument();
+  b.emit("st r, [p, #i]", {b.argument(), slot, 0});
+  b.emit("st r, [p, #i]", {b.move(b.script(), "r"), slot, kWordBytes});
+  b.script() = b.move(arguments, "p");
+  b.jump(handler);
+}
+
+/// Arguments: the address of those of the routine's last command, and its first command. So
+/// routines need no stack either.
+void buildEnter(Builder b) { jumpAndLink(b, b.argument("p")); }
+
+/// Arguments: where to go on. That is the next command, unless the routine was recalled.
+void buildReturn(Builder b) { jumpAndLink(b, b.script()); }
+
 class PageEncoder {
 public:
   PageEncoder(const llvm::StringMap<uint32_t> &addresses, RunEncoder encodeRun)
@@ -188,13 +208,17 @@ public:
     assert(open.empty() && "a Repeat or an IfColumnBelow has no End in its page");
     for (auto [at, target] : branches) {
       words[at] = words.at(target);
-      words[at + 1] = corePointer(kernel::kScriptAddress + int64_t(target + 1) * kWordBytes);
+      words[at + 1] = pointerTo(target + 1);
     }
     return std::move(words);
   }
 
 private:
-  /// A Repeat or an IfColumnBelow that waits for its End.
+  /// Where a routine's commands begin, and the arguments of the one that returns from it.
+  struct Body {
+    size_t first, slot;
+  };
+  /// A Repeat, a Routine or an IfColumnBelow that waits for its End.
   struct Block {
     const script::Command *opener;
     size_t bodyWord;
@@ -227,6 +251,24 @@ private:
     openBlock();
   }
 
+  void add(const script::Routine &) { openBlock(); }
+
+  void add(const script::Recall &) {
+    Body body = routines.at(take<script::Recall>().number);
+    begin(kEnter);
+    words.push_back(pointerTo(body.slot));
+    addBranch(body.first);
+  }
+
+  void addBranch(size_t target) {
+    branches.push_back({words.size(), target});
+    words.resize(words.size() + kBranchWords);
+  }
+
+  static uint32_t pointerTo(size_t word) {
+    return corePointer(kernel::kScriptAddress + int64_t(word) * kWordBytes);
+  }
+
   /// Those that did not skip the first part skip this one: no column is below 0.
   void add(const script::Else &) {
     Block first = open.pop_back_val();
@@ -238,13 +280,16 @@ private:
     take<script::End>();
     Block block = open.pop_back_val();
     const auto *repeat = std::get_if<script::Repeat>(block.opener);
-    if (!repeat) {
+    if (const auto *routine = std::get_if<script::Routine>(block.opener)) {
+      begin(kReturn);
+      routines[routine->number] = {block.bodyWord, words.size()};
+      addBranch(words.size() + kBranchWords);
+    } else if (!repeat) {
       branches.push_back({block.bodyWord - kBranchWords, words.size()});
     } else if (repeat->times > 1 && words.size() > block.bodyWord) {
       begin(kAgain);
       words.insert(words.end(), 2, uint32_t(repeat->times - 1));
-      branches.push_back({words.size(), block.bodyWord});
-      words.resize(words.size() + kBranchWords);
+      addBranch(block.bodyWord);
     }
   }
 
@@ -301,6 +346,7 @@ private:
   std::vector<uint32_t> words;
   SmallVector<Block> open;
   SmallVector<Branch> branches;
+  DenseMap<int, Body> routines;
 };
 
 } // namespace
@@ -313,6 +359,8 @@ void buildInterpreter(OpBuilder &builder, Location location, bool spacesStores) 
     buildExchange(Builder(builder, location, exchange.name()), exchange, spacesStores);
   buildAgain(Builder(builder, location, kAgain));
   buildSkip(Builder(builder, location, kSkip));
+  buildEnter(Builder(builder, location, kEnter));
+  buildReturn(Builder(builder, location, kReturn));
 }
 
 std::vector<uint32_t> encodeScript(ArrayRef<script::Command> page,

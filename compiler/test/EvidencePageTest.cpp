@@ -92,6 +92,20 @@ constexpr auto kModels = std::to_array<Model>({
         y = Softmax(h)
     })",
      Precision::High},
+    {R"(long_attention (float[4,300,32] q, float[4,32,300] k, float[4,300,32] v, float[300] mask)
+          => (float[4,300,32] y) {
+        s = MatMul(q, k)
+        m = Add(s, mask)
+        p = Softmax(m)
+        y = MatMul(p, v)
+    })"},
+    {R"(overlays (float[4,64] x) => (float[4,64] a, float[4,64] b, float[4,64] c, float[4,64] d,
+          float[4,64] e, float[4,64] f, float[4,64] g, float[4,64] h, float[4,64] i, float[4,64] j,
+          float[4,64] k, float[4,64] l) {
+        a = Tanh(x)  b = Erf(x)  c = Sigmoid(x)  d = Exp(x)  e = Gelu(x)  f = Softplus(x)
+        g = Mish(x)  h = Elu(x)  i = Sinh(x)  j = Cosh(x)  k = Tan(x)  l = Selu(x)
+    })",
+     Precision::High},
     {R"(conservative (float[512,512] x, float[512,512] w) => (float[512,512] y) {
         h = MatMul(x, w)
         y = MatMul(h, w)
@@ -139,14 +153,16 @@ const Survey &survey() {
 }
 
 TEST(EvidencePage, TheModelsCallEveryKindOfKernel) {
-  for (const char *kind : {"kernel.matmul", "bfp16", "int8", "kernel.pack", "kernel.transpose",
-                           "kernel.clear", "kernel.map", "reduce_lanes", "reduce_d1"})
+  for (const char *kind :
+       {"kernel.matmul", "bfp16", "int8", "kernel.pack", "kernel.transpose", "kernel.clear",
+        "kernel.map", "reduce_lanes", "reduce_d1", "reduce_blocks"})
     EXPECT_TRUE(survey().listings.find(kind) != std::string::npos) << kind;
 }
 
 TEST(EvidencePage, TheAuditSeesCodeOperationsAndWhatScriptsDo) {
   EXPECT_THAT(survey().uses,
               testing::IsSupersetOf({"instruction: st.tm r, [p, #i]", "stream: write to shim queue",
+                                     "core tile program memory: write while the core is enabled",
                                      "configuration: block write to core tile program memory",
                                      "core tile descriptor: release without acquire"}));
 }

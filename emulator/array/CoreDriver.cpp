@@ -51,6 +51,7 @@ void CoreDriver::writeControl(uint32_t word) {
   if ((word & xdna::kCoreReset) != 0) {
     core.reset();
     pending = {};
+    isStalled = false;
   }
   if (enabled() == wasEnabled)
     return;
@@ -61,6 +62,21 @@ void CoreDriver::writeControl(uint32_t word) {
       core.idleUntil(now);
     context.scheduler.wake(*this, std::max(core.now(), now) - now);
   }
+}
+
+/// The core has run ahead, so it may be at any address that it has passed since the array's time.
+void CoreDriver::writeProgram(uint32_t address, uint32_t word) {
+  const auto bytes = std::bit_cast<std::array<uint8_t, xdna::kWordBytes>>(word);
+  if (!enabled())
+    return core.writeProgram(address, bytes);
+  const uint32_t distance = core.distanceFrom(address, bytes.size());
+  if (pending.kind == Kind::Done || (!isStalled && distance < xdna::kSafeProgramDistanceBytes))
+    context.fault(FaultKind::Core, {tile.id, address},
+                  "program memory is written while the core runs, and silicon may lose that unless "
+                  "the core waits for a lock or is {} bytes away",
+                  xdna::kSafeProgramDistanceBytes);
+  context.features.add(tile.kind, Feature::Overlay);
+  core.writeOverlay(address, bytes);
 }
 
 uint32_t CoreDriver::status() const {
@@ -86,8 +102,13 @@ std::optional<std::string> CoreDriver::describeWait() const {
 }
 
 void CoreDriver::act() {
-  if (!enabled() || !serve(pending))
+  if (!enabled())
     return;
+  const bool goesOn = serve(pending);
+  isStalled = !goesOn && pending.kind == Kind::Acquire;
+  if (!goesOn)
+    return;
+  core.forgetFetched();
   do
     pending = runCore();
   while (canServeEarly(pending) && serve(pending));

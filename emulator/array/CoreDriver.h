@@ -26,6 +26,7 @@ public:
   void writeControl(uint32_t word);
   uint32_t status() const;
   uint32_t processorBus = 0;
+  void writeProgram(uint32_t address, uint32_t word);
 
   bool enabled() const { return controlWord == xdna::kCoreEnable; }
   /// Totals since the array's reset. CoreStatistics::waitCycles is left to the caller.
@@ -50,6 +51,8 @@ private:
   uint32_t controlWord = xdna::kCoreReset;
   /// What the core has asked for and not yet got.
   CoreRequest pending;
+  /// That is a lock, which it has found taken.
+  bool isStalled = false;
   Cycle nextLockRequest = 0;
 };
 

@@ -29,6 +29,7 @@ constexpr auto kNames = std::to_array<std::string_view>({
     "channel: multicast",
     "processor bus: read",
     "processor bus: write",
+    "program memory: write while the core is enabled",
 });
 static_assert(kNames.size() == static_cast<size_t>(Feature::Count));
 

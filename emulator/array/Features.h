@@ -38,6 +38,7 @@ enum class Feature : uint8_t {
   // Of a core.
   BusRead,
   BusWrite,
+  Overlay,
   Count
 };
 

@@ -81,7 +81,7 @@ void Tile::write(uint32_t offset, uint32_t value) {
     memory.write(wordAt(offset), &value);
     break;
   case RegisterKind::ProgramMemory:
-    writeProgram(where.within, value);
+    core->writeProgram(where.within, value);
     break;
   case RegisterKind::Descriptor:
     writeDescriptor(where, offset, value);
@@ -172,12 +172,6 @@ void Tile::writeDescriptor(const xdna::DecodedRegister &where, uint32_t offset, 
                   "descriptor {} is rewritten while a task of {} still needs it", where.index,
                   toString(user->id()));
   descriptors.setWord(where.index, where.within / kWordBytes, value);
-}
-
-void Tile::writeProgram(uint32_t address, uint32_t value) {
-  if (core->enabled())
-    context.fault(FaultKind::Core, {id, address}, "program memory is written while the core runs");
-  core->core.writeProgram(address, std::bit_cast<std::array<uint8_t, kWordBytes>>(value));
 }
 
 void Tile::refuse(std::string_view access, uint32_t offset) const {

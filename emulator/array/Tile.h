@@ -42,7 +42,6 @@ private:
   uint32_t readMemory(uint32_t offset) const;
   uint32_t requestLock(const xdna::DecodedRegister &where);
   void writeDescriptor(const xdna::DecodedRegister &where, uint32_t offset, uint32_t value);
-  void writeProgram(uint32_t address, uint32_t value);
   [[noreturn]] void refuse(std::string_view access, uint32_t offset) const;
 
   Array &array;

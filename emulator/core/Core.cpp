@@ -27,6 +27,10 @@ public:
     std::fill_n(ownBanks, DataMemory::kBanks, 0);
     const Cycle busyBefore = busyCycles();
     try {
+      if (std::exchange(hasOverlay, false)) {
+        collectForms(earlierForms);
+        executor->switchTo(cache.get(code));
+      }
       executor->run(cycles);
     } catch (const ProgramFault &fault) {
       raise(fault.address.value_or(executor->programAddress()), fault.message);
@@ -57,6 +61,8 @@ public:
   std::vector<uint8_t> code = std::vector<uint8_t>(kProgramBytes);
   /// Absent from a reset until the next run.
   std::optional<Executor> executor;
+  /// The code has changed since the executor last ran.
+  bool hasOverlay = false;
   DmaContention contention;
   Cycle clock = 0;
   /// Of the programs before the current one.
@@ -73,6 +79,21 @@ void Core::writeProgram(uint32_t address, std::span<const uint8_t> bytes) {
   if (impl->executor && !impl->executor->hasHalted() && !std::ranges::equal(old, bytes))
     impl->raise(address, "the program memory is rewritten while the core is not in reset");
   std::ranges::copy(bytes, old.begin());
+}
+
+void Core::writeOverlay(uint32_t address, std::span<const uint8_t> bytes) {
+  std::ranges::copy(bytes, impl->code.begin() + address);
+  impl->hasOverlay = true;
+}
+
+uint32_t Core::distanceFrom(uint32_t address, uint32_t bytes) const {
+  const auto [first, end] = impl->executor ? impl->executor->fetched() : std::pair(0U, 0U);
+  return address >= end ? address - end : first - std::min(first, address + bytes);
+}
+
+void Core::forgetFetched() {
+  if (impl->executor)
+    impl->executor->forgetFetched();
 }
 
 std::span<const uint8_t> Core::program() const { return impl->code; }

@@ -104,6 +104,12 @@ public:
   /// The range must lie within kProgramBytes. New bytes take effect at the next reset, or at the
   /// first run() after one; changing them under a running core is a fault.
   void writeProgram(uint32_t address, std::span<const uint8_t> bytes);
+  /// The same for a core that runs, and keeps its state. Whether that is safe is for the caller to
+  /// judge, by distanceFrom().
+  void writeOverlay(uint32_t address, std::span<const uint8_t> bytes);
+  /// The least distance of some bytes from those that the core has fetched since forgetFetched().
+  uint32_t distanceFrom(uint32_t address, uint32_t bytes) const;
+  void forgetFetched();
   std::span<const uint8_t> program() const;
 
   /// Clears the registers and the pipeline, and returns to address 0. Keeps clock and counters.

@@ -45,8 +45,11 @@ void Executor::run(Cycle cycles) {
     block = &nextBlock();
     runBlock();
     counters.bundles += block->bundles;
-    if (block->bundles != 0)
+    if (block->bundles != 0) {
       lastIssued = block->last;
+      lowestFetched = std::min(lowestFetched, block->first);
+      highestFetched = std::max(highestFetched, block->end);
+    }
 
     bytesSinceLoopSetup += block->end - block->first;
     if (block->loopSetup) {
@@ -56,6 +59,20 @@ void Executor::run(Cycle cycles) {
     }
     address = block->loopEnd != kNoLoopEnd && loopIsArmed ? followLoop() : followBranch();
   }
+}
+
+void Executor::switchTo(std::shared_ptr<Program> other) {
+  Pipeline pipeline = block->after;
+  for (InFlight &entry : pipeline) {
+    const uint32_t at = entry.bundle->address, bytes = entry.bundle->bytes;
+    if (!std::ranges::equal(program->bytes().subspan(at, bytes), other->bytes().subspan(at, bytes)))
+      failAt(at, "the bundle is rewritten while it is in flight");
+    entry.bundle = &other->bundleAt(at);
+  }
+  carriedOver = {.after = std::move(pipeline)};
+  block = &carriedOver;
+  program = std::move(other);
+  copiedConstants = 0;
 }
 
 Block &Executor::nextBlock() {

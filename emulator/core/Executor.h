@@ -14,6 +14,15 @@ public:
   /// Throws ProgramFault, with its address set.
   void run(Cycle cycles);
 
+  /// Goes on in other bytes, which must have the same bundles where some are still in flight.
+  void switchTo(std::shared_ptr<Program> other);
+
+  /// The first and one past the last byte that it has fetched since forgetFetched(), or will next.
+  std::pair<uint32_t, uint32_t> fetched() const {
+    return {std::min(lowestFetched, address), std::max(highestFetched, address)};
+  }
+  void forgetFetched() { lowestFetched = highestFetched = address; }
+
   bool hasHalted() const { return address == kHalted && block->after.empty(); }
   /// The next bundle to issue, or the `done` that was the last.
   uint32_t programAddress() const { return address == kHalted ? lastIssued : address; }
@@ -40,6 +49,9 @@ private:
   Block *block;
   uint32_t address = 0;
   uint32_t lastIssued = 0;
+  uint32_t lowestFetched = 0, highestFetched = 0;
+  /// Stands for the block that ran last, if that belongs to an earlier program.
+  Block carriedOver;
 
   /// Whether lc was written since a loop last ended.
   bool loopIsArmed = false;

@@ -49,6 +49,17 @@ iteration count to be where the DMA left it.
 
 Open: every public binary writes a shim's descriptor whole.
 )"},
+    {"Overlays", "program memory: write while", R"(
+Only a model whose kernels exceed 16 KB depends on this, and none with `--conservative`. A write that
+is lost lets a core run the kernel that was there before.
+
+- Xilinx/mlir-aie, `test/npu-xrt/pm_write_while_running/`, measures on Strix that a block write lands
+  20 times of 20 while the core waits for a lock, or runs 8,320 bytes away. We write only that far
+  from the interpreter, and only while every core is in it.
+- Its `test/npu-xrt/program_memory_overlay/` has hardware tests that swap real kernels in this way.
+
+Open: both write one core, and say that firmware which preempts a dispatch may undo the write.
+)"},
     {"Iteration, repeats and queued tasks outside a shim",
      "(core|memory) tile (descriptor: iteration|channel: (repeated|a task queued))", R"(
 - Xilinx/mlir-aie, `test/npu-xrt/bd_iteration/`, is a hardware test of a memory tile's descriptor

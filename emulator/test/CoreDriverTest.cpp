@@ -132,9 +132,49 @@ TEST_F(Cores, StartsOverAfterAReset) {
   EXPECT_NO_THROW(run());
 }
 
-TEST_F(Cores, ProgramIsWrittenWhileItRuns) {
-  program(kCore, {"mova r1, #-1", "acq #48, r1", "done"});
-  write(kCore, xdna::kProgramMemoryOffset, 0);
+class Overlays : public Cores {
+protected:
+  /// `done`, where nothing but zeros was. Each two of those are a nop.
+  void writeHalt(uint32_t address) {
+    const std::vector<uint8_t> bytes = xdna::isa::assemble("done\n.p2align 2").code;
+    for (size_t at = 0; at < bytes.size(); at += xdna::kWordBytes) {
+      uint32_t word = 0;
+      std::memcpy(&word, &bytes[at], sizeof word);
+      write(kCore, xdna::kProgramMemoryOffset + address + at, word);
+    }
+  }
+  /// Lets the core get where it waits.
+  void passTime() {
+    for (int count = 0; count < 8; ++count)
+      write(kCore, lockValueOffset(kCore.kind(), 9), 0);
+  }
+  const std::vector<std::string> spinsUntilTold = {
+      "movxm p1, #0x70000", ".p2align 4\nspin: lda r1, [p1, #0]", "jz r1, #spin", "j #12288"};
+};
+
+TEST_F(Overlays, LandWhileTheCoreWaitsForALock) {
+  program(kCore, {"mova r1, #-1", "acq #48, r1"});
+  passTime();
+  writeHalt(256);
+  write(kCore, lockValueOffset(kCore.kind(), 0), 1);
+  awaitHalt(kCore);
+  EXPECT_NO_THROW(run());
+}
+
+TEST_F(Overlays, LandFarFromACoreThatRuns) {
+  design.commands.emplace_back(xdna::Write{arrayAddress(kCore, 0), 0});
+  program(kCore, spinsUntilTold);
+  writeHalt(12288);
+  write(kCore, 0, 1);
+  awaitHalt(kCore);
+  EXPECT_NO_THROW(run());
+}
+
+TEST_F(Overlays, AreAFaultAnyNearer) {
+  design.commands.emplace_back(xdna::Write{arrayAddress(kCore, 0), 0});
+  program(kCore, spinsUntilTold);
+  passTime();
+  writeHalt(xdna::kSafeProgramDistanceBytes);
   expectFault(FaultKind::Core, "program memory is written while the core runs");
 }
 

@@ -67,6 +67,15 @@ def Array_SpreadAttr : Array_Attr<"Spread", "spread"> {
                         "int64_t":$columns, "bool":$reduces);
 }
 
+def Array_OverlayAttr : Array_Attr<"Overlay", "overlay"> {
+  let summary = "Where in program memory the code of a kernel lies, for as long as a layer runs";
+  let description = [{
+    Maps that share their code have one overlay, which names the first of them.
+  }];
+  let parameters = (ins "::mlir::FlatSymbolRefAttr":$kernel, "int64_t":$address, "int64_t":$bytes);
+}
+def Array_Overlays : TypedArrayAttrBase<Array_OverlayAttr, "overlays">;
+
 def Array_ScalarTermAttr : Array_Attr<"ScalarTerm", "term"> {
   let summary = "A multiple of the function's tile.scalar of that name";
   let parameters = (ins "::mlir::StringAttr":$name, "int64_t":$scale);

@@ -86,8 +86,9 @@ LogicalResult LoadOp::verify() {
 }
 
 LogicalResult ContractOp::verify() {
+  bool endsAttention = *cast<LayerOp>((*this)->getParentOp()).getOps<ContractOp>().begin() != *this;
   for (Value factor : {getLhs(), getRhs()})
-    if (!factor.getDefiningOp<LoadOp>() || !factor.hasOneUse())
+    if (factor.getDefiningOp<LoadOp>() ? !factor.hasOneUse() : !endsAttention)
       return emitOpError("expected each operand to be a load that has no other use");
   return verifyReducedDims(*this, getOver());
 }
@@ -162,11 +163,14 @@ LogicalResult DefineOp::verify() {
 
 void RunOp::build(OpBuilder &builder, OperationState &state, StringAttr kernel,
                   const kernel::Call &call) {
-  SmallVector<int64_t> places;
-  for (const kernel::CallOperand &operand : call.operands)
+  SmallVector<int64_t> places, outer(call.outerSizes.begin(), call.outerSizes.end());
+  for (const kernel::CallOperand &operand : call.operands) {
     places.append({operand.address, operand.strides[0], operand.strides[1]});
+    append_range(outer, operand.outerStrides);
+  }
+  bool hasOuter = call.outerSizes != kernel::Call().outerSizes;
   build(builder, state, kernel.getValue(), call.sizes, places, call.accumulate, !call.lhsSigned,
-        !call.rhsSigned, call.clearMask);
+        !call.rhsSigned, call.clearMask, hasOuter ? builder.getDenseI64ArrayAttr(outer) : nullptr);
 }
 
 kernel::Call RunOp::getCall() {
@@ -177,12 +181,19 @@ kernel::Call RunOp::getCall() {
   copy(getSizes(), call.sizes.begin());
   for (ArrayRef<int64_t> rest = getPlaces(); !rest.empty(); rest = rest.drop_front(3))
     call.operands.push_back({rest[0], {rest[1], rest[2]}});
+  if (std::optional<ArrayRef<int64_t>> outer = getOuter()) {
+    copy(outer->take_front(2), call.outerSizes.begin());
+    for (auto [index, operand] : enumerate(call.operands))
+      copy(outer->slice(2 + 2 * index, 2), operand.outerStrides.begin());
+  }
   return call;
 }
 
 LogicalResult RunOp::verify() {
   if (getSizes().size() != 3 || getPlaces().size() % 3 != 0)
     return emitOpError("expected three sizes, and three numbers for each operand");
+  if (getOuter() && getOuter()->size() != 2 + getPlaces().size() / 3 * 2)
+    return emitOpError("expected two outer sizes, and two outer strides for each operand");
   return success();
 }
 

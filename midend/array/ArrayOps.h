@@ -17,6 +17,7 @@ using Shape = llvm::SmallVector<int64_t, 6>;
 constexpr int64_t divideUp(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
+constexpr int64_t alignDown(int64_t value, int64_t granule) { return value / granule * granule; }
 constexpr int64_t alignUp(int64_t value, int64_t granule) {
   return divideUp(value, granule) * granule;
 }

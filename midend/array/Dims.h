@@ -26,6 +26,17 @@ inline Shape toDims(DimSet set) {
   return dims;
 }
 
+/// Makes index i of a dimension and index t of `tap` share the position i * stride + t * dilation.
+/// So a buffer holds each pixel once, however many windows it lies in.
+struct Window {
+  /// Negative if there is no window.
+  int64_t tap = -1;
+  int64_t stride = 1, dilation = 1;
+
+  bool operator==(const Window &) const = default;
+  explicit operator bool() const { return tap >= 0; }
+};
+
 /// One direction of a tile in core memory. It runs through some of the dimensions, outermost first;
 /// with none, it has a single position.
 struct Axis {
@@ -34,14 +45,23 @@ struct Axis {
   int64_t granule = 1;
   /// Every position holds the same, so one block stands for all along this axis.
   bool repeats = false;
+  /// For the first of `dims`.
+  Window window;
 
   bool operator==(const Axis &) const = default;
   DimSet dimSet() const { return toDimSet(dims); }
-  /// The positions that a tile with these sizes has, and the room that it takes.
+  Window windowOn(int64_t dim) const { return dim == dims.front() ? window : Window(); }
+  /// The positions that a tile with these sizes has along one of `dims`.
+  int64_t extentOf(int64_t dim, ArrayRef<int64_t> tile) const {
+    return windowOn(dim)
+               ? (tile[dim] - 1) * window.stride + (tile[window.tap] - 1) * window.dilation + 1
+               : tile[dim];
+  }
+  /// The same along all of them, and the room that it takes.
   int64_t extent(ArrayRef<int64_t> tile) const {
     int64_t product = 1;
     for (int64_t dim : dims)
-      product *= tile[dim];
+      product *= extentOf(dim, tile);
     return product;
   }
   int64_t padded(ArrayRef<int64_t> tile) const { return alignUp(extent(tile), granule); }

@@ -16,6 +16,14 @@ using xdna::s2mm;
 /// The column whose shim and memory tile feed a row of cores.
 constexpr int feederOfRow(int row) { return 2 * row; }
 
+/// The cores in the first rows of the first columns. Bit 4 * column + row stands for one.
+constexpr uint64_t coreSet(int64_t rows, int64_t columns) {
+  uint64_t set = 0;
+  for (int64_t column = 0; column < columns; ++column)
+    set |= ((uint64_t{1} << rows) - 1) << xdna::kCoreRows * column;
+  return set;
+}
+
 /// The channels that an input stream passes through, and the first of its memory tile's locks.
 struct InputPath {
   Channel shim, fill, drain;

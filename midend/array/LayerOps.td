@@ -52,7 +52,8 @@ def Array_LayerOp : Array_Op<"layer", [SingleBlock, RecursiveMemoryEffects]> {
     and i1. A value varies only along the dimensions that its loads step over and that it has not
     been reduced over. A `precise` layer keeps f32 between its kernels, and splits its factors.
     An `exact` one computes with all of f32's bits, where a precise one keeps about 16. A `fine` one
-    keeps f32 between its kernels, and no more.
+    keeps f32 between its kernels, and no more. The cores form the windows of a `windowed` product
+    from a patch of the image.
 
     ```mlir
     array.layer sizes [128, 512, 384] {
@@ -64,7 +65,7 @@ def Array_LayerOp : Array_Op<"layer", [SingleBlock, RecursiveMemoryEffects]> {
     ```
   }];
   let arguments = (ins DenseI64ArrayAttr:$sizes, UnitAttr:$precise, UnitAttr:$exact,
-                       UnitAttr:$fine);
+                       UnitAttr:$fine, UnitAttr:$windowed);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins "::llvm::ArrayRef<int64_t>":$sizes, "bool":$precise)>];
@@ -73,7 +74,7 @@ def Array_LayerOp : Array_Op<"layer", [SingleBlock, RecursiveMemoryEffects]> {
   }];
   let assemblyFormat = [{
     `sizes` $sizes (`precise` $precise^)? (`exact` $exact^)? (`fine` $fine^)?
-    attr-dict-with-keyword $bodyRegion
+    (`windowed` $windowed^)? attr-dict-with-keyword $bodyRegion
   }];
   let hasRegionVerifier = 1;
 }
@@ -98,9 +99,13 @@ def Array_LoadOp : Array_Op<"load", [HasParent<"LayerOp">]> {
 def Array_ContractOp : Array_Op<"contract",
                                 [Pure, HasParent<"LayerOp">, AllTypesMatch<["lhs", "rhs", "result"]>]> {
   let summary = "The sum of the products of two loads, on the matrix multiplier";
-  let arguments = (ins Array_Scalar:$lhs, Array_Scalar:$rhs, DenseI64ArrayAttr:$over);
+  let description = [{
+    Only attention has a second product. One of its operands is a softmax, which it may `split`.
+  }];
+  let arguments = (ins Array_Scalar:$lhs, Array_Scalar:$rhs, DenseI64ArrayAttr:$over,
+                       UnitAttr:$split);
   let results = (outs Array_Scalar:$result);
-  let assemblyFormat = "$lhs `,` $rhs `over` $over attr-dict `:` type($result)";
+  let assemblyFormat = "$lhs `,` $rhs `over` $over (`split` $split^)? attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 

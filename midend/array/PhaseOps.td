@@ -43,6 +43,7 @@ def Array_PhaseOp : Array_ListOp<"phase"> {
     have just been reset, or a dispatch begins, the phase `boots`: a boot page comes first. An `exclusive` phase needs memory that the phase
     before it uses, so none of its tasks may start early. `cycles` is the planner's estimate, and
     `slow_cycles` the same with the slow costs. The cores have `room` for a page of so many bytes.
+    The scripts find the kernels that their program lacks in the `overlays`.
   }];
   let arguments = (ins I64Attr:$program, I64Attr:$cycles, UnitAttr:$begins_dispatch,
                        UnitAttr:$boots,
@@ -51,10 +52,12 @@ def Array_PhaseOp : Array_ListOp<"phase"> {
                        DefaultValuedAttr<I64Attr, "0">:$page_bytes,
                        DefaultValuedAttr<I64Attr, "0">:$slow_cycles,
                        DefaultValuedAttr<I64Attr, "0">:$room, OptionalAttr<Array_WorkAttr>:$work,
-                       OptionalAttr<Array_SpreadAttr>:$spread);
+                       OptionalAttr<Array_SpreadAttr>:$spread,
+                       OptionalAttr<Array_Overlays>:$overlays);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let builders = [OpBuilder<(ins "int64_t":$program, "int64_t":$cycles), [{
-    build($_builder, $_state, program, cycles, false, false, false, nullptr, 0, 0, 0, nullptr, nullptr);
+    build($_builder, $_state, program, cycles, false, false, false, nullptr, 0, 0, 0, nullptr, nullptr,
+          nullptr);
   }]>];
   let assemblyFormat = "attr-dict-with-keyword $bodyRegion";
 }
@@ -71,6 +74,16 @@ def Array_TaskOp : Array_Op<"task", [HasParent<"PhaseOp">]> {
                        OptionalAttr<Array_ScalarTermAttr>:$count, UnitAttr:$dependent, UnitAttr:$unobserved);
   let assemblyFormat = "$channel `runs` $runs (`count` $count^)? $chain attr-dict";
   let hasVerifier = 1;
+}
+
+def Array_LoadOverlayOp : Array_Op<"load_overlay", [HasParent<"PhaseOp">]> {
+  let summary = "Writes a kernel into the program memory of some cores, which need no reset for it";
+  let description = [{
+    Bit 4 * column + row of `cores` stands for a core. The phase begins a page, and all phases before
+    it are over, so that every core is in its interpreter.
+  }];
+  let arguments = (ins Array_OverlayAttr:$overlay, I64Attr:$cores);
+  let assemblyFormat = "$overlay `cores` $cores attr-dict";
 }
 
 def Array_ScriptOp : Array_ListOp<"script", [HasParent<"PhaseOp">]> {
@@ -108,14 +121,18 @@ def Array_WaitOp : Array_CommandOp<"wait"> {
 
 def Array_RunOp : Array_CommandOp<"run", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "The core runs a kernel; `operands` holds an address and two strides for each";
+  let description = [{
+    `outer` holds a call's two outer sizes, and then two outer strides for each operand.
+  }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, DenseI64ArrayAttr:$sizes,
                        DenseI64ArrayAttr:$places, UnitAttr:$accumulate, UnitAttr:$lhs_unsigned,
-                       UnitAttr:$rhs_unsigned, DefaultValuedAttr<I64Attr, "0">:$clear_mask);
+                       UnitAttr:$rhs_unsigned, DefaultValuedAttr<I64Attr, "0">:$clear_mask,
+                       OptionalAttr<DenseI64ArrayAttr>:$outer);
   let builders = [OpBuilder<(ins "::mlir::StringAttr":$kernel, "const kernel::Call &":$call)>];
   let extraClassDeclaration = [{
     kernel::Call getCall();
   }];
-  let assemblyFormat = "$kernel `sizes` $sizes `operands` $places attr-dict";
+  let assemblyFormat = "$kernel `sizes` $sizes `operands` $places (`outer` $outer^)? attr-dict";
   let hasVerifier = 1;
 }
 

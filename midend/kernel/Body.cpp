@@ -66,6 +66,11 @@ static int64_t cyclesInMap(Operation *op, bool isHigh) {
   return isHigh && !isExactAnyway ? 2 * cycles : cycles;
 }
 
+/// These take longer for any f32 result, and not only under `high`.
+static bool isFunction(Operation &op) {
+  return isa<arith::DivFOp, GeluOp>(op) || isa<math::MathDialect>(op.getDialect());
+}
+
 int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes) {
   constexpr int64_t kCallCycles = 40;
   constexpr int64_t kLoopStartCycles = 30;
@@ -73,7 +78,8 @@ int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes) {
 
   int64_t arithmetic = 0;
   for (Operation &op : map.getBody().without_terminator())
-    arithmetic += cyclesInMap(&op, map.getHigh());
+    arithmetic += cyclesInMap(&op, map.getHigh() ||
+                                       (map.getResultStorage() == Storage::F32 && isFunction(op)));
   int64_t transfers = 1;
   for (MapInput input : map.getInputs())
     transfers += elementBytes(input.storage) == 4 ? 2 : 1;
@@ -86,8 +92,9 @@ int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes) {
   if (map.getKind() == MapKind::ReduceLanes) {
     loops *= d1;
     perLoop += kLaneFoldCycles;
-  } else if (map.getKind() == MapKind::ReduceD1) {
+  } else if (map.getKind() != MapKind::Elementwise) {
     loops *= vectors;
+    perLoop += map.getKind() == MapKind::ReduceBlocks ? kLaneFoldCycles : 0;
   }
   return kCallCycles + loops * perLoop + d0 * d1 * vectors * perVector;
 }
@@ -105,8 +112,9 @@ int64_t likelyMapBytes(MapOp map) {
   // Fitted to the maps of five real models.
   constexpr int64_t kFrameBytes = 200, kInputBytes = 50, kLaneFoldBytes = 120;
   int64_t bytesPerCycle = map.getHigh() || map.getResultStorage() == Storage::F32 ? 18 : 11;
+  bool foldsLanes = map.getKind() == MapKind::ReduceLanes || map.getKind() == MapKind::ReduceBlocks;
   int64_t bytes = kFrameBytes + kInputBytes * map.getBody().getNumArguments() +
-                  (map.getKind() == MapKind::ReduceLanes ? kLaneFoldBytes : 0);
+                  (foldsLanes ? kLaneFoldBytes : 0);
   for (Operation &op : map.getBody().without_terminator())
     bytes += bytesPerCycle * cyclesInMap(&op, /*isHigh=*/false);
   return bytes;

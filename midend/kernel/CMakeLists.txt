@@ -3,6 +3,9 @@ deploy_tablegen(deploy-kernel-generated Kernel.td
   "KernelEnums.h.inc -gen-enum-decls" "KernelEnums.cpp.inc -gen-enum-defs"
   "KernelOps.h.inc -gen-op-decls" "KernelOps.cpp.inc -gen-op-defs")
 
+# It converts every weight.
+set_source_files_properties(Panels.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
 deploy_library(deploy-kernel MLIR
   SOURCES
     Arithmetic.cpp Body.cpp ExpandMath.cpp Functions.cpp Kernel.cpp Panels.cpp Precision.cpp

@@ -11,6 +11,9 @@ namespace deploy::kernel {
 /// row of such a result is written, up to the next multiple. Spare lanes may hold anything.
 constexpr int64_t kMapLanes = 32;
 
+/// A map's pipelined loop may load this many vectors that it does not use.
+constexpr int64_t kMapOverrun = 7;
+
 /// The bytes that a map touches in one row of an operand along lanes.
 constexpr int64_t mapRowBytes(Storage storage, int64_t lanes) {
   return (lanes + kMapLanes - 1) / kMapLanes * kMapLanes * elementBytes(storage);
@@ -29,6 +32,8 @@ struct CallOperand {
   int64_t address = 0;
   /// In bytes; may be zero or negative. Each kernel's description says what they step over.
   std::array<int64_t, 2> strides = {0, 0};
+  /// For a call's `outerSizes`.
+  std::array<int64_t, 2> outerStrides = {0, 0};
 };
 
 struct Call {
@@ -43,6 +48,10 @@ struct Call {
   bool rhsSigned = true;
   /// kernel.clear: bit i is set if byte i of each vector is to be zeroed.
   uint64_t clearMask = 0;
+  /// A map that reduces along d1: a further level around d0, and one around d1. The first needs
+  /// lanes that fit one vector. The second reads up to kMapOverrun steps past its end, which must
+  /// lie in the core's memory.
+  std::array<int64_t, 2> outerSizes = {1, 1};
 };
 
 } // namespace deploy::kernel

@@ -161,6 +161,8 @@ LogicalResult MapOp::verifyRegions() {
   if (reduces && elementBytes(getResultStorage()) != 4)
     return emitOpError("expects a reduction's result to be f32 or i32, found ")
            << stringifyEnum(getResultStorage());
+  if (getKind() == MapKind::ReduceBlocks && getCombiner() == Combiner::Add)
+    return emitOpError("expects a maximum or a minimum over blocks");
   if (!isa<YieldOp>(getBody().getTerminator()))
     return emitOpError("expects its body to end with kernel.yield");
   Type expected = widenedType(getContext(), getResultStorage());

@@ -36,7 +36,8 @@ def Kernel_MatmulType : Kernel_Enum<"MatmulType", "the type of a matrix product'
 def Kernel_MapKind : Kernel_Enum<"MapKind", "what a map does with its body's values", [
   I32EnumAttrCase<"Elementwise", 0, "elementwise">,
   I32EnumAttrCase<"ReduceLanes", 1, "reduce_lanes">,
-  I32EnumAttrCase<"ReduceD1", 2, "reduce_d1">]>;
+  I32EnumAttrCase<"ReduceD1", 2, "reduce_d1">,
+  I32EnumAttrCase<"ReduceBlocks", 3, "reduce_blocks">]>;
 
 def Kernel_Combiner : Kernel_Enum<"Combiner", "how a reduction joins two values", [
   I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Max", 1, "max">,
@@ -87,10 +88,10 @@ def Kernel_ClearOp : Kernel_Op<"clear", [Symbol]> {
   let summary = "Zeroes chosen bytes in each vector of a grid of 64-byte vectors";
   let description = [{
     Sizes: (d0, d1) in vectors. One operand, with two strides. Bit i of the call's mask is set if
-    byte i is to be zeroed.
+    byte i is to be zeroed. With `lowest`, the bytes become those of an f32's negative infinity.
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name);
-  let assemblyFormat = "$sym_name attr-dict";
+  let arguments = (ins SymbolNameAttr:$sym_name, UnitAttr:$lowest);
+  let assemblyFormat = "$sym_name (`lowest` $lowest^)? attr-dict";
 }
 
 def Kernel_MapOp : Kernel_Op<"map", [Symbol, IsolatedFromAbove]> {
@@ -107,6 +108,9 @@ def Kernel_MapOp : Kernel_Op<"map", [Symbol, IsolatedFromAbove]> {
       address, strides and element size.
     - `reduce_lanes`: the result is one f32 or i32 scalar for each (d0, d1).
     - `reduce_d1`: the result is f32 or i32 along lanes, for each d0. Its d1 stride is ignored.
+      A call may add a second level to d0 and to d1, and so walk an image and a window.
+    - `reduce_blocks`: a maximum or a minimum along d1, and then within each 8 lanes, which all get
+      it. So each row of a row of blocks is reduced, and the result can be broadcast along it.
 
     A reduction starts from its identity, or from the result's old value if the call accumulates.
 

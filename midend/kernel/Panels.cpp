@@ -8,14 +8,42 @@
 
 namespace deploy::kernel {
 
-static xdna::Bfp16Group convertGroup(std::span<const float, kBlockSide> values, PanelPart part) {
-  xdna::Bfp16Group high = xdna::toBfp16(values);
+using Group = std::span<const float, kBlockSide>;
+
+static float powerOfTwo(int exponent) {
+  return std::bit_cast<float>((exponent + std::numeric_limits<float>::max_exponent - 1) << 23);
+}
+
+/// As xdna::toBfp16 rounds, and several times as fast for all but the rarest groups.
+static xdna::Bfp16Group convert(Group values) {
+  constexpr float kRounder = 0x1.8p23F;
+  constexpr int kLeastExponent = 24, kMostExponent = 230;
+  int32_t largest = 0;
+  for (float value : values)
+    largest = std::max(largest, std::bit_cast<int32_t>(value) & INT32_MAX);
+  int exponent = largest >> 23;
+  if (exponent < kLeastExponent || exponent > kMostExponent)
+    return largest == 0 ? xdna::Bfp16Group() : xdna::toBfp16(values);
+  xdna::Bfp16Group group{uint8_t(exponent)};
+  float scale = powerOfTwo(xdna::kBfp16Bias - exponent);
+  bool overflows = false;
+  for (int lane = 0; lane < kBlockSide; ++lane) {
+    auto mantissa = int32_t(values[lane] * scale + kRounder - kRounder);
+    overflows |= mantissa > INT8_MAX;
+    group.mantissas[lane] = int8_t(mantissa);
+  }
+  return overflows ? xdna::toBfp16(values) : group;
+}
+
+static xdna::Bfp16Group convertGroup(Group values, PanelPart part) {
+  xdna::Bfp16Group high = convert(values);
   if (part == PanelPart::High)
     return high;
+  double unit = std::ldexp(1.0, high.exponent - xdna::kBfp16Bias);
   std::array<float, kBlockSide> rest{};
   for (int lane = 0; lane < kBlockSide; ++lane)
-    rest[lane] = values[lane] - static_cast<float>(high.value(lane));
-  return xdna::toBfp16(rest);
+    rest[lane] = values[lane] - static_cast<float>(high.mantissas[lane] * unit);
+  return convert(rest);
 }
 
 std::vector<uint8_t> packPanel(std::span<const float> values, int64_t rows, int64_t k,

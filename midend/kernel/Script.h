@@ -45,6 +45,8 @@ struct Run {
   /// The kernel's symbol.
   mlir::StringAttr kernel;
   Call call;
+  /// Where an overlay has put its code, if the program lacks it.
+  std::optional<uint32_t> overlay;
 };
 
 /// Runs the commands up to the matching End `times` times, at least once.
@@ -62,16 +64,29 @@ struct Else {};
 
 struct End {};
 
+/// Runs the commands up to the matching End, and gives them a number.
+struct Routine {
+  int number = 0;
+};
+
+/// Runs the page's latest Routine of that number again.
+struct Recall {
+  int number = 0;
+};
+
 /// Receives `bytes` from the row stream at kScriptAddress, and starts there.
 struct NextPage {
   int64_t bytes = kBootPageBytes;
 };
 
-using Command = std::variant<Define, Start, Wait, Run, Repeat, IfColumnBelow, Else, End, NextPage>;
+using Command = std::variant<Define, Start, Wait, Run, Repeat, IfColumnBelow, Else, End, Routine,
+                             Recall, NextPage>;
 
 // Upper bounds on the length of a command, so that pages can be planned before any code exists.
 constexpr int64_t kDefineBytes = 32;
-/// Any command but Define and Run. A Repeat and its End share their two allowances.
+/// A Start or a Wait.
+constexpr int64_t kTransferBytes = 12;
+/// Any other command but Run. A Repeat and its End share their two allowances.
 constexpr int64_t kControlBytes = 16;
 /// A Run with this many operands, the result included.
 constexpr int64_t runBytes(int64_t operands) { return 32 + 28 * operands; }

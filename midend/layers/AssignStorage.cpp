@@ -81,6 +81,8 @@ void limitConstants(LayerOp layer) {
 }
 
 struct AssignStoragePass : array::impl::AssignStorageBase<AssignStoragePass> {
+  using Base::Base;
+
   void runOnOperation() override {
     SmallVector<LayerOp> layers;
     getOperation().walk([&](LayerOp layer) { layers.push_back(layer); });
@@ -99,6 +101,8 @@ struct AssignStoragePass : array::impl::AssignStorageBase<AssignStoragePass> {
     for (LayerOp layer : layers) {
       wrapWideIntegers(layer);
       limitConstants(layer);
+      if (keepsBits && tensorOf(layer.getStore()).getWide() && staysCoarse(layer))
+        layer.setFine(true);
     }
   }
 };

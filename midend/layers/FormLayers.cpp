@@ -1,9 +1,10 @@
 // Turns each nn op that computes or moves something into a layer over strided views.
 
 #include "midend/Passes.h"
+#include "midend/layers/Filters.h"
 #include "midend/layers/Layouts.h"
 #include "midend/layers/Nest.h"
-#include "midend/nn/Constants.h"
+#include "midend/nn/NnOps.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -60,22 +61,6 @@ private:
   LayerOp layer;
 };
 
-/// A constant that holds the elements of a view of another, in row-major order.
-Value gatherConstant(OpBuilder &builder, const View &view) {
-  nn::ConstantData source = *nn::ConstantData::of(view.source);
-  auto type = source.type().clone(view.shape);
-  int64_t width = type.getElementTypeBitWidth() / 8;
-  if (source.isSplat())
-    return arith::ConstantOp::create(builder, view.source.getLoc(),
-                                     DenseElementsAttr::getFromRawBuffer(type, source.bytes()));
-  auto bytes = std::make_shared<std::vector<char>>();
-  bytes->reserve(type.getNumElements() * width);
-  view.forEachOffset(
-      [&](int64_t offset) { append_range(*bytes, source.bytes().slice(offset * width, width)); });
-  return arith::ConstantOp::create(builder, view.source.getLoc(),
-                                   nn::makeElements(type, *bytes, bytes));
-}
-
 class Lowering {
 public:
   Lowering(func::FuncOp function, bool precise)
@@ -105,7 +90,6 @@ private:
   void copy(Operation *before, Value value, const View &to);
   View copyInOrder(Operation *before, Value value, ArrayRef<int64_t> order);
   View imageView(Operation *user, Value image);
-  View weightsView(nn::ConvOp conv);
   BindOp bind(Operation *before, const View &view, bool isResult);
   View placeArgument(BlockArgument argument);
   View placeResult(OpOperand &result);
@@ -153,17 +137,6 @@ View Lowering::imageView(Operation *user, Value image) {
   return copyInOrder(user, image, kChannelsLast);
 }
 
-/// Constant weights are reordered so that a window's row and its channels join into one dimension.
-View Lowering::weightsView(nn::ConvOp conv) {
-  View view = layouts[conv.getWeights()];
-  if (view.shape[1] == 1 || view.shape[3] == 1 || !nn::ConstantData::of(view.source))
-    return view;
-  View ordered = View::dense(view.shape, kChannelsLast);
-  OpBuilder builder(conv);
-  ordered.source = gatherConstant(builder, view.transposed(kChannelsLast));
-  return ordered;
-}
-
 void Lowering::lower(nn::MapOp map) {
   View result = layouts.place(map);
   LayerBuilder builder = beginLayer(map, result.shape);
@@ -191,9 +164,12 @@ void Lowering::lower(nn::MatmulOp matmul) {
 }
 
 void Lowering::lower(nn::ConvOp conv) {
-  View input = imageView(conv, conv.getInput()), weights = weightsView(conv);
+  View input = imageView(conv, conv.getInput());
+  OpBuilder constants(conv);
+  auto [weights, groups] =
+      arrangeFilters(constants, {layouts[conv.getWeights()], int64_t(conv.getGroups())});
   View result = layouts.place(conv);
-  int64_t groups = conv.getGroups(), filters = weights.shape[0] / groups, depth = weights.shape[1];
+  int64_t filters = weights.shape[0] / groups, depth = weights.shape[1];
   ArrayRef<int64_t> strides = conv.getStrides(), dilations = conv.getDilations();
   Shape x = steps(input), w = steps(weights), y = steps(result);
 

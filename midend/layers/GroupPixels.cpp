@@ -1,11 +1,11 @@
-// Groups the pixels of those convolutions that the cost model finds faster that way.
+// Chooses by the cost model how each convolution fetches its pixels: in groups, in patches, or
+// both.
 
 #include "midend/Passes.h"
 #include "midend/layers/PixelGroups.h"
+#include "midend/layers/Windows.h"
 #include "midend/nn/Constants.h"
-#include "midend/tiles/Search.h"
-#include "midend/tiles/Selection.h"
-#include "midend/tiles/model/CostModel.h"
+#include "midend/tiles/Trials.h"
 #include "support/Interrupt.h"
 
 #include "llvm/Support/xxhash.h"
@@ -29,39 +29,28 @@ constexpr double kLeastMicroseconds = 12;
 /// A larger group has more weights, so it must be clearly faster.
 constexpr double kWorthwhile = 0.93;
 
-/// Estimates layers as the stage `tiles` would, in a module of its own.
-class Trials {
-public:
-  explicit Trials(ModuleOp model) : module(ModuleOp::create(model.getLoc())), kernels(*module) {
-    Target::of(model).attachTo(*module);
-  }
-
-  std::optional<tile::NestCost> costOf(LayerOp layer) {
-    auto builder = OpBuilder::atBlockEnd(module->getBody());
-    IRMapping tensors;
-    for (Operation *access : accessesOf(layer))
-      if (TensorOp tensor = tensorOf(access))
-        tensors.map(tensor.getResult(), tile::convertTensor(builder, tensor).getResult());
-    OwningOpRef<tile::NestOp> nest = tile::selectKernels(builder, layer, tensors, kernels);
-    tile::Dataflow flow(*nest, models);
-    std::optional<tile::Tiling> tiling = findRoughTiling(flow);
-    if (!tiling)
-      return std::nullopt;
-    return estimateCost(tile::TiledNest(flow, *tiling), flow.costs);
-  }
-
-private:
-  OwningOpRef<ModuleOp> module;
-  tile::KernelTable kernels;
-  tile::KernelModels models;
+/// How a convolution fetches its pixels.
+struct Form {
+  int64_t pixels = 1;
+  bool isWindowed = false;
 };
 
-double cyclesWithGroups(Trials &trials, const SlidingWindows &windows, int64_t pixels) {
-  SmallVector<LayerOp, 2> layers = windows.group(pixels);
+void setWindowed(LayerOp layer, bool isWanted) {
+  layer.setWindowed(isWanted && productWindowOf(layer, *assignRoles(layer)));
+}
+
+SmallVector<LayerOp, 2> group(const SlidingWindows &windows, Form form) {
+  SmallVector<LayerOp, 2> layers = windows.group(form.pixels);
+  for (LayerOp layer : layers)
+    setWindowed(layer, form.isWindowed);
+  return layers;
+}
+
+double cyclesWithGroups(tile::Trials &trials, const SlidingWindows &windows, Form form) {
+  SmallVector<LayerOp, 2> layers = group(windows, form);
   double cycles = layers.empty() ? kNever : 0;
   for (LayerOp layer : layers) {
-    std::optional<tile::NestCost> cost = trials.costOf(layer);
-    cycles += cost ? cost->total() : kNever;
+    cycles += trials.cyclesOf(layer);
     eraseWithConstants(layer);
   }
   return cycles;
@@ -76,51 +65,66 @@ int64_t groupSizeNear(int64_t wanted, int64_t row) {
   return wanted;
 }
 
-/// Doubles the groups for as long as that pays. 1 if it never does.
-int64_t chooseGroupSize(Trials &trials, LayerOp layer, const SlidingWindows &windows) {
-  auto isPossible = [&](int64_t size) {
-    return size <= windows.pixelsInRow() && size * windows.filters() <= kMostFilters;
-  };
-  std::optional<tile::NestCost> alone = isPossible(2) ? trials.costOf(layer) : std::nullopt;
-  if (!alone || alone->running() < Target::of(layer).costs.toCycles(kLeastMicroseconds))
-    return 1;
-  int64_t best = 1;
-  double bestCycles = alone->total();
-  for (int64_t wanted = 2, last = 1; wanted <= 4 * best && !isInterrupted(); wanted *= 2) {
-    int64_t size = groupSizeNear(wanted, windows.pixelsInRow());
-    if (!isPossible(size) || size == std::exchange(last, size))
+/// Doubles the groups for as long as that pays, and returns the best form's cycles.
+double growGroups(tile::Trials &trials, const SlidingWindows &windows, Form &best, double cycles) {
+  for (int64_t wanted = 2, last = 1; wanted <= 4 * best.pixels && !isInterrupted(); wanted *= 2) {
+    Form form{groupSizeNear(wanted, windows.pixelsInRow()), best.isWindowed};
+    if (form.pixels > windows.pixelsInRow() || form.pixels * windows.filters() > kMostFilters ||
+        form.pixels == std::exchange(last, form.pixels))
       continue;
-    if (double cycles = cyclesWithGroups(trials, windows, size); cycles < kWorthwhile * bestCycles)
-      std::tie(best, bestCycles) = std::pair(size, cycles);
+    if (double found = cyclesWithGroups(trials, windows, form); found < kWorthwhile * cycles)
+      std::tie(best, cycles) = std::pair(form, found);
   }
-  return best;
+  return cycles;
+}
+
+Form chooseForm(tile::Trials &trials, LayerOp layer, const std::optional<SlidingWindows> &windows) {
+  bool hasWindow = productWindowOf(layer, *assignRoles(layer)).has_value();
+  std::optional<tile::NestCost> alone =
+      hasWindow || 2 * windows->filters() <= kMostFilters ? trials.costOf(layer) : std::nullopt;
+  if (!alone || alone->running() < Target::of(layer).costs.toCycles(kLeastMicroseconds))
+    return {};
+  Form plain, windowed{.isWindowed = true};
+  double cycles = windows ? growGroups(trials, *windows, plain, alone->total()) : alone->total();
+  if (!hasWindow)
+    return plain;
+  layer.setWindowed(true);
+  double other = trials.cyclesOf(layer);
+  layer.setWindowed(false);
+  other = windows ? growGroups(trials, *windows, windowed, other) : other;
+  return other < cycles ? windowed : plain;
 }
 
 struct GroupPixelsPass : array::impl::GroupPixelsBase<GroupPixelsPass> {
   void runOnOperation() override {
-    Trials trials(getOperation());
-    std::map<Shape, int64_t> chosen;
+    tile::Trials trials(getOperation());
+    std::map<Shape, Form> chosen;
     /// For the hash of large weights, the shape that first read them and its choice.
-    std::map<uint64_t, std::pair<int64_t, int64_t>> shared;
+    std::map<uint64_t, std::pair<int64_t, Form>> shared;
     // A model's shapes are usually listed in ascending order, and the largest has most to lose.
     SmallVector<func::FuncOp> functions = to_vector(getOperation().getOps<func::FuncOp>());
     for (func::FuncOp function : reverse(functions)) {
       for (LayerOp layer : to_vector(function.getOps<LayerOp>())) {
+        std::optional<Roles> roles = contractionOf(layer) ? assignRoles(layer) : std::nullopt;
         std::optional<SlidingWindows> windows = SlidingWindows::of(layer);
-        if (!windows)
+        if (!roles || (!windows && !productWindowOf(layer, *roles)))
           continue;
         auto [entry, isNew] = chosen.try_emplace(signatureOf(layer));
         if (isNew)
-          entry->second = chooseGroupSize(trials, layer, *windows);
-        int64_t size = entry->second;
-        ArrayRef<char> weights = nn::ConstantData::of(windows->weights())->bytes();
+          entry->second = chooseForm(trials, layer, windows);
+        Form form = entry->second;
+        ArrayRef<char> weights = nn::ConstantData::of(roles->b.getSource())->bytes();
         if (functions.size() > 1 && weights.size() > kSmallWeightsBytes) {
           uint64_t hash = llvm::xxh3_64bits(StringRef(weights.data(), weights.size()));
-          auto [variant, first] = shared.try_emplace(hash, variantOf(function), size).first->second;
-          size = variant != variantOf(function) && first <= windows->pixelsInRow() ? first : size;
+          auto [variant, first] = shared.try_emplace(hash, variantOf(function), form).first->second;
+          if (variant != variantOf(function) &&
+              first.pixels <= (windows ? windows->pixelsInRow() : 1))
+            form = first;
         }
-        if (size > 1 && !windows->group(size).empty())
+        if (form.pixels > 1 && !group(*windows, form).empty())
           eraseWithConstants(layer);
+        else
+          setWindowed(layer, form.isWindowed);
       }
     }
   }

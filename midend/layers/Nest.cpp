@@ -62,7 +62,7 @@ double array::pointsOf(LayerOp layer, DimSet dims) {
 
 Shape array::signatureOf(LayerOp layer) {
   Shape signature(layer.getSizes());
-  signature.append({layer.getPrecise(), layer.getExact(), layer.getFine()});
+  signature.append({layer.getPrecise(), layer.getExact(), layer.getFine(), layer.getWindowed()});
   DenseMap<Value, int64_t> numbers;
   for (Operation &op : *layer.getBody()) {
     signature.append({int64_t(hash_value(op.getName())), int64_t(reducedDims(&op))});
@@ -70,6 +70,8 @@ Shape array::signatureOf(LayerOp layer) {
       signature.push_back(numbers.lookup(operand));
     if (auto load = dyn_cast<LoadOp>(op))
       signature.push_back(load.getSplit());
+    if (auto contract = dyn_cast<ContractOp>(op))
+      signature.push_back(contract.getSplit());
     if (isa<LoadOp, StoreOp>(op)) {
       TensorOp tensor = tensorOf(&op);
       signature.append(viewOf(&op).strides);
@@ -98,7 +100,21 @@ Shape reindexDims(ArrayRef<int64_t> dims, ArrayRef<Origin> origins) {
   return result;
 }
 
+/// Whether a pool's window slides along `dim`.
+bool slidesAlong(LayerOp layer, int64_t dim) {
+  return any_of(layer.getOps<ReduceOp>(), [&](ReduceOp reduce) {
+    auto load = reduce.getValue().getDefiningOp<LoadOp>();
+    return load && load.getStrides()[dim] != 0 && !contains(reducedDims(reduce), dim) &&
+           any_of(reduce.getOver(),
+                  [&](int64_t tap) { return load.getStrides()[tap] == load.getStrides()[dim]; });
+  });
+}
+
 bool canJoin(LayerOp layer, ArrayRef<int64_t> sizes, int64_t outer, int64_t inner) {
+  // A window must stay visible, unless what lies within a pixel would fill few lanes.
+  constexpr int64_t kFewestLanes = 16;
+  if (sizes[inner] >= kFewestLanes && slidesAlong(layer, outer))
+    return false;
   return all_of(*layer.getBody(), [&](Operation &op) {
     if (!isa<LoadOp, StoreOp>(op))
       return contains(reducedDims(&op), outer) == contains(reducedDims(&op), inner);

@@ -39,7 +39,7 @@ void cloneInto(LayerOp target, LayerOp source, ArrayRef<Origin> origins, mlir::I
                bool withStore);
 
 /// Replaces a layer by one without repeated or unused ops, in which no dimension has size 1 and no
-/// two could be joined.
+/// two could be joined without hiding a window.
 LayerOp simplify(LayerOp layer);
 
 /// `value` as it would be after a store to a tensor of `elementType` and a load.

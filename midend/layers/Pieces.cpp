@@ -2,7 +2,7 @@
 
 #include "midend/layers/Pieces.h"
 
-#include "midend/layers/Roles.h"
+#include "midend/layers/Attention.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -26,6 +26,8 @@ LayerOp array::pieceOf(LayerOp layer, int64_t dim, int64_t first, int64_t size) 
 }
 
 bool array::suitsStorage(LayerOp layer) {
+  if (std::optional<Attention> attention = Attention::of(layer))
+    return attention->suitsStorage();
   std::optional<Roles> roles = assignRoles(layer);
   return roles && all_of(accessesOf(layer), [&](Operation *access) {
            TensorOp tensor = tensorOf(access);

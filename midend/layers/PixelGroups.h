@@ -17,8 +17,6 @@ public:
   static std::optional<SlidingWindows> of(LayerOp layer);
 
   int64_t pixelsInRow() const { return sizes[pixelDim]; }
-  /// The constant that holds the filters.
-  mlir::Value weights() const { return assignRoles(layer)->b.getSource(); }
   int64_t filters() const { return sizes[filterDim]; }
 
   /// Inserts, in front of the layer, one that does its work in groups of `pixels`, and another for

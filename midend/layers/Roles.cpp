@@ -154,9 +154,12 @@ int64_t Roles::innerDim(Operation *access) const {
 }
 
 bool array::movesWholeWords(Operation *access, const Roles &roles) {
+  return movesWholeWords(access, roles.innerDim(access));
+}
+
+bool array::movesWholeWords(Operation *access, int64_t inner) {
   View view = viewOf(access);
   int64_t perWord = xdna::kWordBytes / elementBytes(tensorOf(access).getStorage());
-  int64_t inner = roles.innerDim(access);
   if (inner < 0 || view.strides[inner] != 1 || view.offset % perWord != 0)
     return false;
   for (auto [dim, stride] : enumerate(view.strides))
@@ -192,4 +195,8 @@ std::optional<Roles> array::assignRoles(LayerOp layer) {
   }
   chooseRowDims(layer, roles);
   return roles;
+}
+
+bool array::staysCoarse(LayerOp layer) {
+  return !layer.getPrecise() && !layer.getFine() && assignRoles(layer)->whole != 0;
 }

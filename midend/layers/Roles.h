@@ -40,8 +40,14 @@ std::optional<Roles> assignRoles(LayerOp layer);
 
 /// Whether each run of an access starts on a word, and for a store also ends on one.
 bool movesWholeWords(mlir::Operation *access, const Roles &roles);
+/// The same, for runs along `inner`.
+bool movesWholeWords(mlir::Operation *access, int64_t inner);
 
-/// The array.contract of a layer, or null.
+/// The first array.contract of a layer, or null.
 ContractOp contractionOf(LayerOp layer);
+
+/// Whether widening the layer's result would leave bf16 between its kernels, unless it is made
+/// fine.
+bool staysCoarse(LayerOp layer);
 
 } // namespace deploy::array

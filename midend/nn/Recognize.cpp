@@ -6,6 +6,7 @@
 
 #include "midend/nn/Builder.h"
 #include "midend/nn/Passes.h"
+#include "midend/nn/SpaceToDepth.h"
 
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -292,6 +293,7 @@ struct RecognizePass : impl::RecognizeBase<RecognizePass> {
     for (auto *pattern : {recognizeLayerNorm, recognizeSoftmax, recognizeGelu})
       patterns.add(pattern);
     patterns.add(recognizeAttention);
+    patterns.add(foldSpaceToDepth);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
       signalPassFailure();
   }

@@ -19,7 +19,8 @@ class Planner {
 public:
   explicit Planner(int64_t bytes) : bytes(bytes), reserved({0, bytes}, StagingNeeds::kAlignment) {}
 
-  /// Shards go first, from the top down, since the rings are placed from the bottom up.
+  /// Shards go first, from the top down, since the rings are placed from the bottom up. Those that
+  /// have an address keep it.
   LogicalResult placeShards(func::FuncOp function);
   LogicalResult place(NestOp nest, const StagingNeeds &needs);
 
@@ -36,10 +37,14 @@ private:
 
 LogicalResult Planner::placeShards(func::FuncOp function) {
   llvm::MapVector<Value, Lifetime> lifetimes = lifetimesIn(function);
+  SmallVector<NestOp> nests = nestsIn(function);
   for (ShardsOp shards : function.getOps<ShardsOp>()) {
-    Lifetime nests = lifetimes.lookup(shards.getResult());
-    Lifetime lifetime{nests.first, std::min(nests.last, INT64_MAX - 1) + 1};
+    Lifetime lifetime = momentsOf(lifetimes.lookup(shards.getResult()), nests);
     int64_t size = alignUp(shards.getType().getBytes(), StagingNeeds::kAlignment);
+    if (std::optional<uint64_t> address = shards.getAddress()) {
+      reserved.claim(int64_t(*address), size, lifetime);
+      continue;
+    }
     SmallVector<Range> gaps = reserved.gaps(lifetime);
     erase_if(gaps, [&](Range gap) { return gap.size() < size; });
     if (gaps.empty())

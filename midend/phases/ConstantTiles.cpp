@@ -18,6 +18,8 @@ struct ConstantView {
   const Layout &layout;
   const Indexing &indexing;
   ArrayRef<int64_t> sizes;
+  /// The index of the tile's first element.
+  int64_t first = 0;
 };
 
 /// Far enough below zero that a sum of offsets stays negative.
@@ -43,9 +45,7 @@ std::vector<int64_t> offsetsAlong(const Axis &axis, const ConstantView &constant
 /// The indices of a tile's elements, in row-major order of its axes; negative outside the constant.
 std::vector<int64_t> indicesOf(const ConstantView &constant, ArrayRef<int64_t> tile,
                                ArrayRef<int64_t> origin) {
-  std::vector<int64_t> indices = {constant.indexing.offset};
-  for (auto [index, stride] : zip_equal(origin, constant.indexing.strides))
-    indices.front() += index * stride;
+  std::vector<int64_t> indices = {constant.first};
   for (const Axis &axis : constant.layout.axes) {
     std::vector<int64_t> offsets = offsetsAlong(axis, constant, tile, origin), inner;
     inner.reserve(indices.size() * offsets.size());
@@ -63,10 +63,15 @@ std::vector<uint8_t> encodePanel(const ConstantView &constant, const nn::Constan
   Shape extent(tile);
   for (int64_t dim : constant.layout.axes[1].dims)
     extent[dim] = std::min(tile[dim], constant.sizes[dim] - origin[dim]);
-  std::vector<int64_t> indices = indicesOf(constant, extent, origin);
-  std::vector<float> values(indices.size());
-  for (auto [value, index] : zip_equal(values, indices))
-    value = index < 0 ? 0 : data.at<float>(index);
+  std::vector<int64_t> rows = offsetsAlong(constant.layout.axes[0], constant, extent, origin);
+  std::vector<int64_t> columns = offsetsAlong(constant.layout.axes[1], constant, extent, origin);
+  std::vector<float> values(rows.size() * columns.size());
+  // A few rows at a time, since either they or the columns may be the neighbours in memory.
+  for (size_t top = 0; top < rows.size(); top += kBlockSide)
+    for (size_t column = 0; column < columns.size(); ++column)
+      for (size_t row = top; row < top + kBlockSide; ++row)
+        if (int64_t index = constant.first + rows[row] + columns[column]; index >= 0)
+          values[row * columns.size() + column] = data.at<float>(index);
   return kernel::packPanel(values, constant.layout.axes[0].padded(extent) / kBlockSide,
                            constant.layout.axes[1].padded(extent) / kBlockSide,
                            constant.layout.encoding == Encoding::Panel ? kernel::PanelPart::High
@@ -80,13 +85,8 @@ uint32_t bitsOf(const nn::ConstantData &data, int64_t index, Storage storage) {
   return storage == Storage::BF16 ? xdna::toBf16(value) : std::bit_cast<uint32_t>(value);
 }
 
-} // namespace
-
-void encodeConstantTile(MutableArrayRef<uint8_t> bytes, const TiledNest &nest, const Action &load,
-                        ArrayRef<int64_t> origin) {
-  ConstantView constant{nest.flow.layoutOf(load), load.indexing, nest.flow.sizes};
-  nn::ConstantData data = *nn::ConstantData::of(load.tensor);
-  ArrayRef<int64_t> tile = nest.tiling.tile;
+void encode(MutableArrayRef<uint8_t> bytes, const ConstantView &constant,
+            const nn::ConstantData &data, ArrayRef<int64_t> tile, ArrayRef<int64_t> origin) {
   if (constant.layout.isPanel())
     return void(copy(encodePanel(constant, data, tile, origin), bytes.begin()));
 
@@ -103,6 +103,23 @@ void encodeConstantTile(MutableArrayRef<uint8_t> bytes, const TiledNest &nest, c
       for (int64_t byte : seq(width))
         bytes[place * width + byte] = uint8_t(bits >> 8 * byte);
     }
+  }
+}
+
+} // namespace
+
+void encodeConstantTile(MutableArrayRef<uint8_t> bytes, const TiledNest &nest, const Action &load,
+                        ArrayRef<int64_t> origin) {
+  Layout layout = nest.flow.layoutOf(load);
+  Axis matrices = layout.matrices();
+  if (!matrices.dims.empty())
+    layout.axes.pop_back();
+  ConstantView constant{layout, load.indexing, nest.flow.sizes};
+  ArrayRef<int64_t> tile = nest.tiling.tile;
+  for (auto [index, offset] : enumerate(offsetsAlong(matrices, constant, tile, origin))) {
+    constant.first = nest.flow.elementAt(load, origin) + offset;
+    encode(bytes.drop_front(index * layout.bytes(tile)), constant,
+           *nn::ConstantData::of(load.tensor), tile, origin);
   }
 }
 

@@ -1,7 +1,7 @@
 // Cuts the scripts into the pages in which the cores receive them.
 
 #include "midend/Passes.h"
-#include "midend/kernel/Script.h"
+#include "midend/phases/Commands.h"
 #include "midend/phases/Scripts.h"
 
 using namespace mlir;
@@ -20,6 +20,11 @@ int64_t longestScriptOf(PhaseOp phase) {
   return bytes;
 }
 
+/// The cores must not run ahead into such a phase.
+bool changesCode(PhaseOp phase) {
+  return phase.getBoots() || !phase.getOps<LoadOverlayOp>().empty();
+}
+
 /// A page takes the scripts of as many phases as all of them have room for.
 LogicalResult paginate(func::FuncOp function, BuffersOp buffers) {
   SmallVector<PhaseOp> phases = to_vector(function.getOps<PhaseOp>());
@@ -28,7 +33,7 @@ LogicalResult paginate(func::FuncOp function, BuffersOp buffers) {
     int64_t bytes = kPageTrailerBytes + longestScriptOf(*first);
     if (alignUp(bytes, kPageGranuleBytes) > room)
       return first->emitOpError() << "has a script of " << bytes << " bytes, and room for " << room;
-    for (end = first + 1; end != phases.end() && !end->getBoots(); ++end) {
+    for (end = first + 1; end != phases.end() && !changesCode(*end); ++end) {
       room = std::min<int64_t>(room, end->getRoom());
       int64_t more = longestScriptOf(*end);
       if (alignUp(bytes + more, kPageGranuleBytes) > room)

@@ -247,7 +247,7 @@ void Pipeliner::runCall(int index) {
   auto [known, isNew] = knownCalls.try_emplace(key, calls.size(), 0);
   if (isNew) {
     for (kernel::Call call : action.kernel->calls(action.site, nest.tiling.tile, extent)) {
-      call.accumulate = accumulate;
+      call.accumulate |= accumulate;
       for (auto [operand, buffer] : zip_equal(call.operands, action.buffers))
         operand.address += (*AllocOp(flow.buffers[buffer].op).getAddresses())[copyOf(buffer)];
       calls.push_back(call);

@@ -199,19 +199,4 @@ SmallVector<ScriptOp> buildScripts(ImplicitLocOpBuilder &builder, const TiledNes
       seq(rows), [&](int64_t row) { return ScriptBuilder(builder, nest, schedule, row).build(); });
 }
 
-int64_t encodedBytes(ScriptOp script) {
-  using namespace kernel::script;
-  int64_t bytes = 0;
-  script.walk([&](Operation *op) {
-    bytes += TypeSwitch<Operation *, int64_t>(op)
-                 .Case([](DefineOp) { return kDefineBytes; })
-                 .Case([](RunOp run) { return runBytes(std::ssize(run.getCall().operands)); })
-                 .Case<StartOp, array::WaitOp>([](auto) { return kControlBytes; })
-                 .Case([](RepeatOp) { return 2 * kControlBytes; })
-                 .Case([](IfColumnOp) { return 4 * kControlBytes; })
-                 .Default([](Operation *) { return 0; });
-  });
-  return bytes;
-}
-
 } // namespace deploy::tile

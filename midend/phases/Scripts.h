@@ -10,9 +10,6 @@ namespace deploy::tile {
 llvm::SmallVector<ScriptOp> buildScripts(mlir::ImplicitLocOpBuilder &builder, const TiledNest &nest,
                                          int64_t rows = xdna::kCoreRows);
 
-/// An upper bound on what a script takes of a page.
-int64_t encodedBytes(ScriptOp script);
-
 /// The last command of each page.
 constexpr int64_t kPageTrailerBytes = 16;
 /// Pages are multiples of this, which keeps the words of a row stream easy to cut into chunks.

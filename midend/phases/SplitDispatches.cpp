@@ -44,6 +44,7 @@ void addRollCall(NestOp before, uint64_t program, int64_t address) {
                 .scriptBytes = xdna::kCoreTileLimits.memoryBytes};
   nest.setTilingAttr(tiling.toAttribute(b.getContext()));
   nest.setProgram(program);
+  nest.setRoom(before.getRoom());
   nest.setCycles(0);
   if (WorkAttr work = before.getWorkAttr())
     nest.setWorkAttr(WorkAttr::get(b.getContext(), work.getNodes(), 0, 0, false));
@@ -62,25 +63,33 @@ void split(func::FuncOp function, KernelModels &kernels, int64_t rollCallAddress
   Timeline planned{target.costs}, slow{xdna::kSlowCosts};
   llvm::MapVector<Value, Lifetime> lifetimes = lifetimesIn(function);
   lifetimes.remove_if([](const auto &entry) { return !isa<ShardsType>(entry.first.getType()); });
-  double dispatchCycles = 0;
-  uint64_t program = 0;
-  for (auto [index, op] : enumerate(nestsIn(function))) {
+  SmallVector<NestOp> nests = nestsIn(function);
+  for (NestOp op : nests) {
     Dataflow flow(op, kernels);
     TiledNest nest(flow);
-    double cycles = planned.cyclesOf(nest, !target.isConservative);
-    // Another program's dispatch may come between two of ours, and overwrite the memory tiles.
-    bool holdsShards = any_of(lifetimes, [now = int64_t(index)](const auto &entry) {
+    op.setCycles(std::llround(planned.cyclesOf(nest, !target.isConservative)));
+    op.setSlowCycles(std::llround(slow.cyclesOf(nest, !target.isConservative)));
+  }
+  // Another program's dispatch may come between two of ours, and overwrite the memory tiles.
+  auto holdsShards = [&](size_t index) {
+    return any_of(lifetimes, [now = int64_t(index)](const auto &entry) {
       return entry.second.first < now && now <= entry.second.last;
     });
-    bool begins = index == 0 || (dispatchCycles + cycles > longestCycles && !holdsShards);
+  };
+  double dispatchCycles = 0;
+  uint64_t program = 0;
+  for (auto [index, op] : enumerate(nests)) {
+    double cycles = 0;
+    if (!holdsShards(index))
+      for (size_t next = index; next == index || holdsShards(next); ++next)
+        cycles += double(*nests[next].getCycles());
+    bool begins = index == 0 || (!holdsShards(index) && dispatchCycles + cycles > longestCycles);
     dispatchCycles = (begins ? 0 : dispatchCycles) + cycles;
 
     bool reloads = !begins && op.getProgram() != program;
     if (reloads)
       addRollCall(op, program, rollCallAddress);
     program = *op.getProgram();
-    op.setCycles(std::llround(cycles));
-    op.setSlowCycles(std::llround(slow.cyclesOf(nest, !target.isConservative)));
     op.setBeginsDispatch(begins);
     op.setBoots(begins || reloads);
   }

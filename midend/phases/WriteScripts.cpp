@@ -39,6 +39,7 @@ LogicalResult addPhase(NestOp op, NestOp previous, KernelModels &kernels) {
   phase.setExclusive(op.getExclusive() || Target::of(op).isConservative ||
                      overwritesWhatIsInUse(op, previous));
   phase.setRoom(nest.tiling.scriptBytes);
+  phase.setOverlaysAttr(op.getOverlaysAttr());
   phase.setWorkAttr(op.getWorkAttr());
   phase.setSpreadAttr(builder.getAttr<SpreadAttr>(op.getSizesAttr(), op.getTilingAttr().getTile(),
                                                   nest.tiling.rows, nest.tiling.columns,

@@ -1,7 +1,7 @@
 // Spends time on precision where that takes most off the error of a model's results.
 
 #include "midend/Passes.h"
-#include "midend/layers/Roles.h"
+#include "midend/layers/Attention.h"
 #include "midend/nn/Constants.h"
 #include "midend/precision/ProgramFit.h"
 #include "midend/precision/Remedies.h"
@@ -65,6 +65,13 @@ SmallVector<ContractOp> productsIn(func::FuncOp function) {
   SmallVector<ContractOp> products;
   function.walk([&](ContractOp contract) { products.push_back(contract); });
   return products;
+}
+
+/// The scores of fused attention stay in the cores, where f32 costs nothing.
+void widenScores(func::FuncOp function) {
+  for (LayerOp layer : function.getOps<LayerOp>())
+    if (std::optional<AttentionLayers> parts = AttentionLayers::endingIn(layer))
+      tensorOf(parts->scores).setWide(true);
 }
 
 double varianceOf(ArrayRef<Remedy> remedies) {
@@ -162,6 +169,7 @@ struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPas
       if (any_of(products, [](ContractOp contract) { return !contract.getType().isF32(); }))
         continue;
       productCount += products.size();
+      widenScores(function);
       microseconds += estimateMicroseconds(function);
       append_range(remedies, findRemedies(function, findHarm(function, samples)));
     }

@@ -286,7 +286,7 @@ struct KeepBitsPass : array::impl::KeepBitsBase<KeepBitsPass> {
     getOperation().walk(keepSubtracted);
     getOperation().walk(keepMean);
     for (LayerOp layer : getOperation().getOps<LayerOp>())
-      layer.setFine(tensorOf(layer.getStore()).getWide() && precision::staysCoarse(layer));
+      layer.setFine(tensorOf(layer.getStore()).getWide() && staysCoarse(layer));
   }
 };
 

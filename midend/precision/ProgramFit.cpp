@@ -1,8 +1,9 @@
-// Keeps a mix of bf16 and f32 tensors from overflowing the cores' program memory.
+// Widens more tensors where the kernels for a mix of bf16 and f32 would cost more, as overlays.
 
 #include "midend/precision/ProgramFit.h"
 
 #include "midend/kernel/Body.h"
+#include "midend/layers/Attention.h"
 #include "midend/precision/Remedies.h"
 #include "midend/tiles/Selection.h"
 
@@ -16,9 +17,10 @@ namespace deploy::precision {
 namespace {
 
 /// The interpreter, and a typical kernel that is no map.
-constexpr int64_t kInterpreterBytes = 704, kKernelBytes = 470;
-/// What is left of the program memory once the estimate's error is allowed for.
-constexpr int64_t kUsableBytes = xdna::kProgramMemoryBytes * 15 / 16;
+constexpr int64_t kInterpreterBytes = 816, kKernelBytes = 470;
+/// The stream writes a byte to all cores in 0.064 µs. Each byte too many displaces another, and
+/// about half of them must then be written twice.
+constexpr double kOverflowMicrosecondsPerByte = 0.2;
 
 /// Maps that differ only in their constants share their code.
 std::string familyOf(Operation *kernel) {
@@ -36,12 +38,22 @@ class ProgramEstimate {
 public:
   int64_t bytesFor(ModuleOp model) {
     std::map<std::string, int64_t> all;
-    model.walk([&](LayerOp layer) {
-      auto [entry, isNew] = known.try_emplace(signatureOf(layer));
-      if (isNew)
-        entry->second = kernelsOf(layer);
-      all.insert(entry->second.begin(), entry->second.end());
-    });
+    for (func::FuncOp function : model.getOps<func::FuncOp>()) {
+      DenseSet<Operation *> fused;
+      SmallVector<LayerOp> layers = to_vector(function.getOps<LayerOp>());
+      for (LayerOp layer : reverse(layers)) {
+        if (fused.contains(layer))
+          continue;
+        std::optional<AttentionLayers> parts = AttentionLayers::endingIn(layer);
+        OwningOpRef<LayerOp> attention = parts ? parts->join() : nullptr;
+        if (attention)
+          fused.insert_range(parts->layers());
+        auto [entry, isNew] = known.try_emplace(signatureOf(attention ? *attention : layer));
+        if (isNew)
+          entry->second = kernelsOf(attention ? *attention : layer);
+        all.insert(entry->second.begin(), entry->second.end());
+      }
+    }
     int64_t bytes = kInterpreterBytes;
     for (int64_t own : llvm::make_second_range(all))
       bytes += own;
@@ -65,7 +77,7 @@ private:
     for (Operation &op : *scratch->getBody()) {
       auto map = dyn_cast<kernel::MapOp>(op);
       if (int64_t bytes = map ? kernel::likelyMapBytes(map) : kKernelBytes;
-          !isa<tile::TensorOp>(op))
+          !isa<tile::TensorOp, arith::ConstantOp>(op))
         kernels[familyOf(&op)] = bytes;
     }
     return kernels;
@@ -79,7 +91,8 @@ private:
 struct Kin {
   SmallVector<TensorOp> tensors;
   SmallVector<LayerOp> coarseWriters;
-  int64_t elements = 0;
+  /// What widening them costs.
+  double microseconds = 0;
 
   void setWide(bool isWide) const {
     for (TensorOp tensor : tensors)
@@ -89,9 +102,10 @@ struct Kin {
   }
 };
 
-/// Those with the most elements first.
+/// The most costly first.
 std::vector<Kin> findKin(ModuleOp module) {
   llvm::MapVector<std::string, Kin, std::map<std::string, unsigned>> kin;
+  DenseMap<Operation *, double> costs = microsecondsOfWidening(module);
   module.walk([&](TensorOp tensor) {
     if (tensor.getStorage() != kernel::Storage::BF16)
       return;
@@ -101,12 +115,12 @@ std::vector<Kin> findKin(ModuleOp module) {
         key += op.getName().getStringRef();
     Kin &own = kin[key];
     own.tensors.push_back(tensor);
-    own.elements += tensor.getType().getNumElements();
+    own.microseconds += costs.lookup(tensor);
     llvm::copy_if(writersOf(tensor), std::back_inserter(own.coarseWriters), staysCoarse);
   });
   auto values = llvm::make_second_range(kin);
   std::vector<Kin> all(values.begin(), values.end());
-  std::ranges::stable_sort(all, std::greater(), &Kin::elements);
+  std::ranges::stable_sort(all, std::greater(), &Kin::microseconds);
   return all;
 }
 
@@ -114,20 +128,30 @@ std::vector<Kin> findKin(ModuleOp module) {
 
 void fitOneProgram(ModuleOp module) {
   ProgramEstimate estimate;
-  int64_t asChosen = estimate.bytesFor(module);
-  if (asChosen <= kUsableBytes)
+  auto overflow = [&] {
+    return kOverflowMicrosecondsPerByte *
+           double(std::max<int64_t>(0, estimate.bytesFor(module) - xdna::kProgramMemoryBytes));
+  };
+  double asChosen = overflow();
+  if (asChosen == 0)
     return;
+  // Kernels are shared only once several kin are wide, so the search starts from all.
   std::vector<Kin> all = findKin(module);
   for (const Kin &kin : all)
     kin.setWide(true);
-  int64_t allWide = estimate.bytesFor(module);
-  // If even that overflows, less code still means fewer changes of program.
-  int64_t limit = allWide <= kUsableBytes ? kUsableBytes : allWide + allWide / 16;
+  double least = overflow(), widening = 0;
   for (const Kin &kin : all) {
     kin.setWide(false);
-    if (limit < asChosen && estimate.bytesFor(module) > limit)
+    if (double found = overflow(); found <= least + kin.microseconds) {
+      least = found;
+    } else {
       kin.setWide(true);
+      widening += kin.microseconds;
+    }
   }
+  if (least + widening >= asChosen)
+    for (const Kin &kin : all)
+      kin.setWide(false);
 }
 
 } // namespace deploy::precision

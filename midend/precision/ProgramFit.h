@@ -7,8 +7,8 @@
 
 namespace deploy::precision {
 
-/// Each mix of storages needs a kernel of its own, and a change of program takes longer than most
-/// layers do. So this widens further tensors, as few as it can, until the kernels are few enough.
+/// Each mix of storages needs a kernel of its own, and those that do not fit take time to load. So
+/// this widens further tensors wherever that costs less.
 void fitOneProgram(mlir::ModuleOp module);
 
 } // namespace deploy::precision

@@ -3,7 +3,7 @@
 #include "midend/precision/Remedies.h"
 
 #include "midend/array/Target.h"
-#include "midend/layers/Roles.h"
+#include "midend/layers/Attention.h"
 #include "midend/precision/Exact.h"
 #include "xdna/numbers/Bfp16.h"
 
@@ -24,6 +24,9 @@ constexpr double kExactOpsPerMicrosecond = 6e4;
 constexpr double kLongestExactMicroseconds = 2000;
 /// Kernels transpose only narrow elements. The DMA would fetch wide ones a word at a time.
 constexpr double kTransposingSlowdown = 10;
+/// The array's cores take about 3 cycles for a score of fused attention. A wide exponential adds
+/// half of that. So does a wide operand, which leaves room only for smaller tiles.
+constexpr double kScoresPerMicrosecond = 2e4, kWideScoresPerMicrosecond = 2 * kScoresPerMicrosecond;
 /// Every remedy adds a kernel call or a transfer.
 constexpr double kLeastMicroseconds = 0.2;
 
@@ -31,14 +34,31 @@ double elementsOf(Operation *access) {
   return pointsOf(access->getParentOfType<LayerOp>(), accessDims(access));
 }
 
-double bytesAddedByWidening(TensorOp tensor) {
+/// For each layer that is part of attention, the number of its scores.
+DenseMap<Operation *, double> findAttention(func::FuncOp function) {
+  DenseMap<Operation *, double> scores;
+  for (LayerOp last : function.getOps<LayerOp>())
+    if (std::optional<AttentionLayers> parts = AttentionLayers::endingIn(last))
+      for (LayerOp layer : parts->layers())
+        scores[layer] = elementsOf(parts->scores);
+  return scores;
+}
+
+double wideningOf(TensorOp tensor, const DenseMap<Operation *, double> &scores,
+                  double bytesPerMicrosecond) {
   constexpr double kAddedBytes = 2;
-  double elements = 0;
-  for (Operation *user : tensor->getUsers())
-    if (auto layer = user->getParentOfType<LayerOp>())
-      elements += elementsOf(user) *
-                  (assignRoles(layer)->kind == Roles::Kind::Blocks ? kTransposingSlowdown : 1);
-  return kAddedBytes * elements;
+  bool staysInCores = all_of(tensor->getUsers(),
+                             [&](Operation *user) { return scores.contains(user->getParentOp()); });
+  double microseconds = 0;
+  for (Operation *user : tensor->getUsers()) {
+    auto layer = user->getParentOfType<LayerOp>();
+    if (layer && !staysInCores)
+      microseconds += kAddedBytes * elementsOf(user) / bytesPerMicrosecond *
+                      (assignRoles(layer)->kind == Roles::Kind::Blocks ? kTransposingSlowdown : 1);
+    if (layer && isa<LoadOp>(user))
+      microseconds += scores.lookup(layer) / kWideScoresPerMicrosecond;
+  }
+  return microseconds;
 }
 
 double bytesAddedBySplitting(LoadOp operand) {
@@ -47,10 +67,6 @@ double bytesAddedBySplitting(LoadOp operand) {
 }
 
 } // namespace
-
-bool staysCoarse(LayerOp layer) {
-  return !layer.getPrecise() && !layer.getFine() && assignRoles(layer)->whole != 0;
-}
 
 SmallVector<LayerOp> writersOf(TensorOp tensor) {
   return map_to_vector(make_filter_range(tensor->getUsers(), llvm::IsaPred<StoreOp>),
@@ -75,7 +91,13 @@ double estimateMicroseconds(func::FuncOp function) {
   constexpr double kSetUpMicroseconds = 5, kBytesInElement = 2;
   const xdna::Costs costs = Target::of(function).costs;
   double microseconds = costs.launchMicroseconds;
+  DenseMap<Operation *, double> scores = findAttention(function);
   for (LayerOp layer : function.getOps<LayerOp>()) {
+    if (scores.contains(layer)) {
+      microseconds +=
+          contractionOf(layer) ? 0 : kSetUpMicroseconds + scores[layer] / kScoresPerMicrosecond;
+      continue;
+    }
     double bytes = 0;
     for (Operation *access : accessesOf(layer))
       bytes += kBytesInElement * elementsOf(access);
@@ -85,8 +107,20 @@ double estimateMicroseconds(func::FuncOp function) {
   return microseconds;
 }
 
+DenseMap<Operation *, double> microsecondsOfWidening(Operation *root) {
+  DenseMap<Operation *, double> microseconds;
+  root->walk([&](func::FuncOp function) {
+    DenseMap<Operation *, double> scores = findAttention(function);
+    double bytesPerMicrosecond = Target::of(function).costs.dramBytesPerMicrosecond;
+    for (TensorOp tensor : function.getOps<TensorOp>())
+      microseconds[tensor] = wideningOf(tensor, scores, bytesPerMicrosecond);
+  });
+  return microseconds;
+}
+
 std::vector<Remedy> findRemedies(func::FuncOp function, const Harm &harm) {
   const double bytesPerMicrosecond = Target::of(function).costs.dramBytesPerMicrosecond;
+  DenseMap<Operation *, double> widening = microsecondsOfWidening(function);
   std::vector<Remedy> remedies;
   auto add = [&](Operation *subject, double variance, double microseconds) {
     if (variance > 0)
@@ -94,7 +128,7 @@ std::vector<Remedy> findRemedies(func::FuncOp function, const Harm &harm) {
   };
   for (TensorOp tensor : function.getOps<TensorOp>())
     if (!tensor.getWide())
-      add(tensor, harm.lookup(tensor), bytesAddedByWidening(tensor) / bytesPerMicrosecond);
+      add(tensor, harm.lookup(tensor), widening.lookup(tensor));
   for (LayerOp layer : function.getOps<LayerOp>()) {
     if (layer.getExact())
       continue;

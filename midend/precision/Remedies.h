@@ -20,15 +20,14 @@ struct Remedy {
 
 llvm::SmallVector<array::LayerOp> writersOf(array::TensorOp tensor);
 
-/// Whether widening the layer's result would leave bf16 between its kernels, unless it is made
-/// fine.
-bool staysCoarse(array::LayerOp layer);
-
 /// A rough estimate of the time that a function's layers take as they are.
 double estimateMicroseconds(mlir::func::FuncOp function);
 
 /// Their variances add up to the function's. That of an operand of a precise layer is listed though
 /// it is split already, so that raising one layer does not lower another.
 std::vector<Remedy> findRemedies(mlir::func::FuncOp function, const Harm &harm);
+
+/// About what each tensor of a function or a module would add to its time, if it were wide.
+llvm::DenseMap<mlir::Operation *, double> microsecondsOfWidening(mlir::Operation *root);
 
 } // namespace deploy::precision

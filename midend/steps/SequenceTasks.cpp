@@ -21,6 +21,8 @@ namespace {
 /// takes a patch only for words that a block write has covered (Xilinx/mlir-aie, pull request
 /// 3559).
 constexpr uint64_t kShimHeadWords = 0b111;
+/// A phase seldom takes less than this share of its estimate.
+constexpr double kSureShare = 0.75;
 
 /// What the command processor knows of one channel, at the point in the stream that has been
 /// reached.
@@ -30,8 +32,9 @@ public:
       : channel(channel), isConservative(isConservative), kind(channel.tile().kind()),
         pool(fabric::descriptorPool(kind, channel.channel())), descriptors(pool.count) {}
 
-  /// Writes a task's descriptors and gives the first, unless that would take a wait.
-  std::optional<int> tryPrepare(ImplicitLocOpBuilder &b, TaskOp task);
+  /// Writes a task's descriptors and gives the first, unless that would take a wait. If the task
+  /// `isAhead`, they stay free, and only spare it the writing later.
+  std::optional<int> tryPrepare(ImplicitLocOpBuilder &b, TaskOp task, bool isAhead = false);
   int prepare(ImplicitLocOpBuilder &b, TaskOp task);
   bool hasRoom() const { return pushed - finished < xdna::kTaskQueueDepth; }
   /// For the task that was prepared last.
@@ -76,7 +79,7 @@ uint64_t ChannelState::changedWords(const Descriptor &old, const Descriptor &wan
   return changed != 0 && kind == TileKind::Shim ? changed | kShimHeadWords : changed;
 }
 
-std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task) {
+std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task, bool isAhead) {
   struct Link {
     DescriptorAttr descriptor;
     int index;
@@ -107,8 +110,10 @@ std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task
     }
     if (!best)
       return std::nullopt;
-    // The DMA counts its iterations in the descriptor itself.
-    setCurrentIteration(kind, wanted.words, task.getRuns() % hardware.iteration.size);
+    if (isAhead)
+      wanted.busyUntil = descriptors[best->index].busyUntil;
+    else // The DMA counts its iterations in the descriptor itself.
+      setCurrentIteration(kind, wanted.words, task.getRuns() % hardware.iteration.size);
     // Only the host knows where a run-time scalar leaves it.
     if (descriptor.getShift() || task.getCount())
       wanted.words.clear();
@@ -158,12 +163,26 @@ void ChannelState::assumeFinished(int64_t count) {
     pushes.pop_front();
 }
 
+/// About what the stream takes for some steps, without the time for which it waits.
+double microsecondsOf(iterator_range<Block::iterator> steps, const xdna::Costs &costs) {
+  double sum = 0;
+  for (Operation &op : steps) {
+    if (auto set = dyn_cast<SetDescriptorOp>(op))
+      sum += costs.blockWriteMicroseconds(std::bit_width(set.getChanged())) +
+             (set.getDescriptor().getBuffer() ? costs.patchMicroseconds : 0);
+    sum += isa<PushOp>(op) ? costs.writeMicroseconds : 0;
+  }
+  return sum;
+}
+
 /// Sequences one dispatch. It assumes nothing of what descriptors hold at the start.
 class Sequencer {
 public:
-  explicit Sequencer(bool isConservative) : isConservative(isConservative) {}
+  explicit Sequencer(const Target &target)
+      : isConservative(target.isConservative), costs(target.costs) {}
 
-  void add(PhaseOp phase, bool loadsProgram);
+  /// `next` is null at the end of a dispatch.
+  void add(PhaseOp phase, PhaseOp next, bool loadsProgram);
   /// Waits for all phases but the last `keep`.
   void finishPhases(ImplicitLocOpBuilder &b, size_t keep = 0);
 
@@ -180,8 +199,13 @@ private:
     return channels.try_emplace(channel, channel, isConservative).first->second;
   }
   Prepared startEarly(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks);
+  void writeAhead(ImplicitLocOpBuilder &b, PhaseOp next, ArrayRef<TaskOp> tasks,
+                  const Prepared &prepared);
 
   bool isConservative;
+  xdna::Costs costs;
+  /// About how long the last phase runs on once the stream has issued all its tasks.
+  double spareMicroseconds = 0;
   DenseMap<Attribute, ChannelState> channels;
   std::deque<SmallVector<Mark>> unfinished;
 };
@@ -202,13 +226,23 @@ void Sequencer::finishPhases(ImplicitLocOpBuilder &b, size_t keep) {
 /// nothing if it was started, and to its descriptor if it only needs its push.
 Sequencer::Prepared Sequencer::startEarly(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks) {
   Prepared prepared;
-  DenseSet<Attribute> stopped;
+  DenseSet<Attribute> stopped, polled;
+  // A poll cannot count exactly, so it must not come after tasks that have to wait for this phase.
+  for (const Mark &mark : unfinished.back()) {
+    if (!mark.mustAwait || mark.channel.tile().kind() == TileKind::Shim)
+      continue;
+    if (mark.channel.getReads())
+      stateOf(mark.channel).await(b, mark.count);
+    else
+      polled.insert(mark.channel);
+  }
   for (TaskOp task : tasks) {
     if (stopped.contains(task.getChannel()))
       continue;
     ChannelState &state = stateOf(task.getChannel());
     std::optional<int> descriptor = state.tryPrepare(b, task);
-    if (descriptor && !task.getDependent() && state.hasRoom()) {
+    if (descriptor && !task.getDependent() && !polled.contains(task.getChannel()) &&
+        state.hasRoom()) {
       state.push(b, task, *descriptor);
       prepared[task] = std::nullopt;
       continue;
@@ -220,24 +254,42 @@ Sequencer::Prepared Sequencer::startEarly(ImplicitLocOpBuilder &b, ArrayRef<Task
   return prepared;
 }
 
-void Sequencer::add(PhaseOp phase, bool loadsProgram) {
+/// A short phase cannot hide the next one's set-up. So while a long one runs, the stream also
+/// writes the descriptors of the phase after next, on the channels that need no others before.
+void Sequencer::writeAhead(ImplicitLocOpBuilder &b, PhaseOp next, ArrayRef<TaskOp> tasks,
+                           const Prepared &prepared) {
+  DenseSet<Attribute> taken;
+  for (TaskOp task : tasks)
+    if (!prepared.contains(task))
+      taken.insert(task.getChannel());
+  double spare = spareMicroseconds - microsecondsOf(*b.getInsertionBlock(), costs);
+  for (TaskOp task : next.getOps<TaskOp>()) {
+    Block::iterator last = std::prev(b.getInsertionPoint());
+    if (spare > 0 && taken.insert(task.getChannel()).second)
+      stateOf(task.getChannel()).tryPrepare(b, task, /*isAhead=*/true);
+    spare -= microsecondsOf(make_range(std::next(last), b.getInsertionPoint()), costs);
+  }
+}
+
+void Sequencer::add(PhaseOp phase, PhaseOp next, bool loadsProgram) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(phase.getLoc(), phase.getBody());
   SmallVector<TaskOp> tasks = to_vector(phase.getOps<TaskOp>());
   // Rings, their locks and scratch tensors are reused two phases later.
-  finishPhases(b, phase.getExclusive() || loadsProgram ? 0 : 1);
+  SmallVector<LoadOverlayOp> overlays = to_vector(phase.getOps<LoadOverlayOp>());
+  finishPhases(b, phase.getExclusive() || loadsProgram || !overlays.empty() ? 0 : 1);
+  for (LoadOverlayOp overlay : overlays)
+    overlay->moveBefore(phase.getBody(), phase.getBody()->end());
   if (loadsProgram)
     LoadProgramOp::create(b, phase.getProgram());
 
   Prepared prepared;
   if (!unfinished.empty() && any_of(tasks, [](TaskOp task) { return task.getDependent(); })) {
-    // A poll cannot count exactly, so it must not come after tasks that have to wait for this
-    // phase.
-    for (const Mark &mark : unfinished.back())
-      if (mark.mustAwait && mark.channel.tile().kind() != TileKind::Shim)
-        stateOf(mark.channel).await(b, mark.count);
     prepared = startEarly(b, tasks);
+    if (next)
+      writeAhead(b, next, tasks, prepared);
     finishPhases(b);
   }
+  size_t beforeStart = phase.getBody()->getOperations().size();
   llvm::MapVector<Attribute, bool> used;
   for (TaskOp task : tasks) {
     ChannelAttr channel = task.getChannel();
@@ -254,6 +306,12 @@ void Sequencer::add(PhaseOp phase, bool loadsProgram) {
     auto channel = cast<ChannelAttr>(entry.first);
     return Mark{channel, stateOf(channel).tasksPushed(), entry.second};
   }));
+  auto issuing = drop_begin(*phase.getBody(), beforeStart);
+  // Where the stream has to wait between tasks, little is left to run after the last.
+  spareMicroseconds = any_of(issuing, IsaPred<AwaitTokenOp, AwaitQueueOp>)
+                          ? 0
+                          : kSureShare * costs.toMicroseconds(double(phase.getCycles())) -
+                                microsecondsOf(issuing, costs);
   for (TaskOp task : tasks)
     task.erase();
 }
@@ -281,17 +339,19 @@ struct SequenceTasksPass : array::impl::SequenceTasksBase<SequenceTasksPass> {
     if (failed(checkTasks(getOperation())))
       return signalPassFailure();
     SmallVector<PhaseOp> phases = to_vector(getOperation().getOps<PhaseOp>());
-    bool isConservative = Target::of(getOperation()).isConservative;
+    Target target = Target::of(getOperation());
     // With several programs, a dispatch may find any of them in the cores.
     auto programs = getOperation()->getParentOfType<ModuleOp>().getOps<ProgramOp>();
     bool reloads = reloadPrograms || llvm::hasNItemsOrMore(programs, 2);
-    Sequencer sequencer(isConservative);
+    Sequencer sequencer(target);
     for (auto [index, phase] : enumerate(phases)) {
-      sequencer.add(phase, phase.getBoots() && (reloads || !phase.getBeginsDispatch()));
-      if (index + 1 == phases.size() || phases[index + 1].getBeginsDispatch()) {
+      bool isLast = index + 1 == phases.size() || phases[index + 1].getBeginsDispatch();
+      sequencer.add(phase, isLast ? nullptr : phases[index + 1],
+                    phase.getBoots() && (reloads || !phase.getBeginsDispatch()));
+      if (isLast) {
         auto builder = ImplicitLocOpBuilder::atBlockEnd(phase.getLoc(), phase.getBody());
         sequencer.finishPhases(builder);
-        sequencer = Sequencer(isConservative);
+        sequencer = Sequencer(target);
       }
     }
   }

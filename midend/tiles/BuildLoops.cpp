@@ -67,8 +67,10 @@ void LoopBuilder::guard(DimSet onlyInLast) {
 
 void LoopBuilder::place(const Action &action) {
   Shape last = map_to_vector<6>(nest.steps, [](int64_t steps) { return steps - 1; });
-  if (action.isCall() &&
-      action.kernel->calls(action.site, nest.tiling.tile, nest.extentAt(last)).empty())
+  auto isIdle = [&](ArrayRef<int64_t> extent) {
+    return action.kernel->calls(action.site, nest.tiling.tile, extent).empty();
+  };
+  if (action.isCall() && isIdle(nest.tiling.tile) && isIdle(nest.extentAt(last)))
     return action.op->erase();
   action.op->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
   Shape dims = toDims(action.isCall() ? action.dims & flow.streamed : action.indexing.dims());
@@ -91,8 +93,9 @@ bool LoopBuilder::hasSpareRoom(const CoreBuffer &buffer) const {
 
 FlatSymbolRefAttr LoopBuilder::clearKernel() {
   auto module = op->getParentOfType<ModuleOp>();
-  if (auto known = module.getOps<kernel::ClearOp>(); !known.empty())
-    return FlatSymbolRefAttr::get(*known.begin());
+  for (kernel::ClearOp known : module.getOps<kernel::ClearOp>())
+    if (!known.getLowest())
+      return FlatSymbolRefAttr::get(known);
   OpBuilder detached(op.getContext());
   auto clear = kernel::ClearOp::create(detached, detached.getUnknownLoc(), "clear");
   return FlatSymbolRefAttr::get(SymbolTable(module).insert(clear, module.begin()));

@@ -20,4 +20,17 @@ inline llvm::MapVector<mlir::Value, Lifetime> lifetimesIn(mlir::func::FuncOp fun
   return lifetimes;
 }
 
+/// The moments at which a tensor holds room in the memory tiles. Nest n is set up at moment n, and
+/// runs at the next. Its results may come early, unless it waits for those of the nest before.
+inline Lifetime momentsOf(Lifetime lifetime, ArrayRef<NestOp> nests) {
+  auto isStoredBefore = [&](mlir::Operation *user) {
+    return mlir::isa<StoreOp>(user) && nests[lifetime.first - 1]->isAncestor(user);
+  };
+  bool waits = false;
+  if (lifetime.first > 0)
+    nests[lifetime.first]->walk(
+        [&](LoadOp load) { waits |= any_of(load.getTensor().getUsers(), isStoredBefore); });
+  return {lifetime.first + int64_t(waits), std::min(lifetime.last, INT64_MAX - 1) + 1};
+}
+
 } // namespace deploy::tile

@@ -30,6 +30,7 @@ struct Axes {
     if (const Action *product = flow.product()) {
       std::tie(m, n) = std::pair(product->site.result().axes[0], product->site.result().axes[1]);
       k = product->site.operands[0].axes[1];
+      hasWindow = bool(product->site.operands[0].axes[0].window);
     } else if (result.encoding == Encoding::Blocks) {
       std::tie(m, n) = std::pair(result.axes[0], result.axes[1]);
     } else {
@@ -37,13 +38,21 @@ struct Axes {
         if (Shape dims(make_filter_range(action.site.along, [](int64_t dim) { return dim >= 0; }));
             dims.size() > rows.size())
           rows = dims;
+      lanes = rows.empty() ? 0 : dimBit(rows.back());
+      // A result may be broadcast along a dimension that the reduction before it does not have.
+      for (int64_t dim : toDims(result.dims() & ~toDimSet(rows))) {
+        rows.push_back(dim);
+        lanes |= result.lanes().dimSet() & dimBit(dim);
+      }
     }
   }
 
-  /// For kernels over rows: up to three dimensions, of which the last is the lanes'.
+  /// For kernels over rows: their dimensions, and those among them that are cut into vectors.
   Shape rows;
+  DimSet lanes = 0;
   /// For kernels over blocks.
   Axis m, n, k;
+  bool hasWindow = false;
 };
 
 /// A dimension whose tile size is chosen.
@@ -55,6 +64,8 @@ struct Knob {
   int64_t roomGranule;
   int64_t largest;
   int64_t start;
+  /// Not even a tile that has the whole dimension may be no multiple of the granule.
+  bool isStrict = false;
 };
 
 SmallVector<Knob> knobsOf(const Dataflow &flow, const Axes &axes) {
@@ -67,7 +78,7 @@ SmallVector<Knob> knobsOf(const Dataflow &flow, const Axes &axes) {
   for (int64_t dim : axes.rows) {
     if (contains(flow.whole, dim))
       continue;
-    if (dim == axes.rows.back())
+    if (contains(axes.lanes, dim))
       knobs.push_back({dim, kernel::kMapLanes, kernel::kMapLanes, kMostLanes, 8 * kTypical});
     else
       knobs.push_back({dim, 1, 1, kMostRows, 4});
@@ -80,14 +91,18 @@ SmallVector<Knob> knobsOf(const Dataflow &flow, const Axes &axes) {
              buffer.layout.axes[1].dims == axis->dims;
     });
     int64_t granule = axis == &axes.k ? axis->granule : isLanes ? kernel::kBlockSide : 1;
-    if (axis->dims.size() == 1)
+    if (axis->dims.size() == 1 && !contains(flow.whole, axis->dims[0]))
       knobs.push_back({axis->dims[0], granule, axis->granule, kMostBlockSide, kTypical});
     if (axis->dims.size() == 2) {
       knobs.push_back({axis->dims[0], 1, 1, kTypical, 2});
       // Lanes are cut only where they have to be: a further knob makes the search much longer.
       int64_t lanes = flow.sizes[axis->dims[1]];
-      int64_t inner = axis != &axes.n ? 1 : lanes <= kTypical ? lanes : kernel::kBlockSide;
-      knobs.push_back({axis->dims[1], inner, inner, kMostRows, kTypical});
+      bool isStrict = axis == &axes.m && axes.hasWindow;
+      int64_t inner = isStrict            ? axis->granule
+                      : axis != &axes.n   ? 1
+                      : lanes <= kTypical ? lanes
+                                          : kernel::kBlockSide;
+      knobs.push_back({axis->dims[1], inner, inner, kMostRows, kTypical, isStrict});
     }
   }
   return knobs;
@@ -99,10 +114,21 @@ Shape sizesFor(const Knob &knob, int64_t size, int64_t spread) {
   for (int64_t limit = knob.roomGranule; limit <= knob.largest;
        limit = alignUp(limit + divideUp(limit, 6), knob.roomGranule)) {
     int64_t tiles = divideUp(size, limit * spread) * spread;
-    int64_t tile = std::min(size, alignUp(divideUp(size, tiles), knob.granule));
+    int64_t tile = std::min(knob.isStrict ? alignDown(size, knob.granule) : size,
+                            alignUp(divideUp(size, tiles), knob.granule));
     if (sizes.empty() || sizes.back() != tile)
       sizes.push_back(tile);
   }
+  return sizes;
+}
+
+/// For a reduced dimension of a shard, whose last tile must not reach past its end.
+Shape divisorsFor(const Knob &knob, int64_t size) {
+  int64_t granule = std::min(knob.granule, kernel::kBlockSide);
+  Shape sizes;
+  for (int64_t tile = 1; tile <= std::min(size, knob.largest); ++tile)
+    if (size % tile == 0 && (tile % granule == 0 || tile == size))
+      sizes.push_back(tile);
   return sizes;
 }
 
@@ -127,9 +153,11 @@ SmallVector<Shape, 2> loopOrders(const Dataflow &flow, const Axes &axes) {
   for (const Action &action : flow.actions)
     if (action.isLoad() && !action.isConstant() && includes(action.dims, reduced))
       sortAsIn(inner, action);
+  std::ranges::stable_partition(inner, [&](int64_t dim) { return contains(flow.whole, dim); });
   for (Shape &outer : orders)
     outer.append(inner);
-  for (int64_t held : toDims(axes.k.dims.empty() ? 0 : axes.m.dimSet() | axes.n.dimSet())) {
+  bool canHold = (axes.k.dimSet() & flow.streamed) != 0;
+  for (int64_t held : toDims(canHold ? axes.m.dimSet() | axes.n.dimSet() : 0)) {
     Shape holding = orders.front();
     erase(holding, held);
     holding.push_back(held);
@@ -142,7 +170,10 @@ class TilingSearch {
 public:
   TilingSearch(const Dataflow &flow, const std::optional<WeightTiling> &weights,
                TilingFilter accepts)
-      : flow(flow), axes(flow), weights(weights), accepts(accepts), knobs(knobsOf(flow, axes)) {}
+      : flow(flow), axes(flow), weights(weights), accepts(accepts), knobs(knobsOf(flow, axes)) {
+    for (const Action &copy : flow.actions)
+      evenDims |= copy.isOnChip() ? copy.indexing.dims() & flow.streamed : 0;
+  }
 
   /// A rough search tries only even numbers of rows, and powers of two of columns.
   std::optional<Tiling> run(int64_t scriptBytes, bool isRough);
@@ -156,6 +187,8 @@ private:
   std::optional<WeightTiling> weights;
   TilingFilter accepts;
   SmallVector<Knob> knobs;
+  /// Those whose tiles must divide them.
+  DimSet evenDims = 0;
   std::optional<Tiling> best;
   double bestCost = kUnfit;
 };
@@ -185,7 +218,7 @@ double TilingSearch::costOf(Tiling &tiling, double toBeat) const {
       tiling.resident = other < cost;
       cost = std::min(cost, other);
     }
-    if (cost >= toBeat || fitsDescriptors(nest))
+    if (cost >= toBeat || (fitsDescriptors(nest) && StagingNeeds(nest).fits()))
       return cost;
     tiling.resident = false;
   }
@@ -206,7 +239,9 @@ void TilingSearch::descend(Tiling tiling) {
   Shape position;
   for (const Knob &knob : knobs) {
     int64_t spread = tiling.spread(knob.dim);
-    Shape &sizes = choices.emplace_back(sizesFor(knob, flow.sizes[knob.dim], spread));
+    Shape &sizes = choices.emplace_back(contains(evenDims, knob.dim)
+                                            ? divisorsFor(knob, flow.sizes[knob.dim])
+                                            : sizesFor(knob, flow.sizes[knob.dim], spread));
     if (knob.dim == heldDim) {
       erase_if(sizes, [&](int64_t tile) {
         return divideUp(flow.sizes[heldDim], tile * spread) != kMaxCopies;
@@ -275,6 +310,7 @@ std::optional<Tiling> TilingSearch::run(int64_t scriptBytes, bool isRough) {
   for (int64_t dim : toDims(flow.whole))
     tiling.tile[dim] = flow.sizes[dim];
   Shape parallel = toDims(flow.allDims() & ~flow.reducedDims());
+  erase(parallel, flow.stripeDim);
   stable_sort(parallel,
               [&](int64_t lhs, int64_t rhs) { return flow.sizes[lhs] > flow.sizes[rhs]; });
   parallel.truncate(std::min(parallel.size(), kSpreadCandidates + size_t(axes.m.dims.size() / 2)));
@@ -288,6 +324,16 @@ std::optional<Tiling> TilingSearch::run(int64_t scriptBytes, bool isRough) {
     if (parallel.empty())
       descend(tiling);
     for (int64_t rows : {4, 3, 2, 1}) {
+      if (flow.stripeDim >= 0) {
+        std::tie(tiling.columnDim, tiling.columns) =
+            std::pair(flow.stripeDim, flow.sizes[flow.stripeDim]);
+        for (int64_t rowDim : ArrayRef(parallel).take_front(rows == 1 ? 1 : parallel.size())) {
+          std::tie(tiling.rowDim, tiling.rows) = std::pair(rowDim, rows);
+          if (rows <= tilesAtMost(rowDim))
+            descend(tiling);
+        }
+        continue;
+      }
       // Weights that were packed for the row streams must come that way, if only to one column.
       if (weights && weights->columns == 0 && !axes.n.dims.empty()) {
         std::tie(tiling.rowDim, tiling.rows) = std::pair(axes.n.dims.front(), rows);
@@ -339,8 +385,8 @@ std::optional<Tiling> findTiling(const Dataflow &flow, int64_t scriptBytes,
   return TilingSearch(flow, weights, accepts).run(scriptBytes, /*isRough=*/false);
 }
 
-std::optional<Tiling> findRoughTiling(const Dataflow &flow) {
-  return TilingSearch(flow, std::nullopt, nullptr).run(kUsualScriptBytes, /*isRough=*/true);
+std::optional<Tiling> findRoughTiling(const Dataflow &flow, int64_t scriptBytes) {
+  return TilingSearch(flow, std::nullopt, nullptr).run(scriptBytes, /*isRough=*/true);
 }
 
 } // namespace deploy::tile

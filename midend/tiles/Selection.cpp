@@ -2,8 +2,10 @@
 
 #include "midend/tiles/Selection.h"
 
-#include "midend/kernel/Panels.h"
 #include "midend/layers/Cuts.h"
+#include "midend/layers/Windows.h"
+#include "midend/tiles/NestWriter.h"
+#include "midend/tiles/SelectAttention.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -12,11 +14,10 @@ using namespace mlir;
 namespace deploy::tile {
 namespace {
 
-using kernel::kBlockSide;
 using kernel::Storage;
 
-/// Kernels get their names when they are declared.
-constexpr StringLiteral kUnnamed = "kernel";
+/// A tile holds all the rows of a window that has no more than these.
+constexpr int64_t kHighestWholeWindow = 7;
 
 kernel::Combiner convert(Reduction kind) {
   return kind == Reduction::Sum   ? kernel::Combiner::Add
@@ -24,55 +25,53 @@ kernel::Combiner convert(Reduction kind) {
                                   : kernel::Combiner::Min;
 }
 
-Layout layoutOf(Value buffer) { return allocOf(buffer).getLayout(); }
-
-Layout transposed(Layout layout) {
-  std::swap(layout.axes[0], layout.axes[1]);
-  return layout;
-}
-
-class NestBuilder {
+class NestBuilder : NestWriter {
 public:
-  NestBuilder(ImplicitLocOpBuilder builder, LayerOp layer, const IRMapping &tensors,
-              KernelTable &kernels)
-      : b(builder), detached(layer.getLoc(), layer.getContext()), layer(layer),
-        roles(*assignRoles(layer)), dims(analyseDims(layer)), tensors(tensors), kernels(kernels) {}
+  NestBuilder(OpBuilder &builder, LayerOp layer, const IRMapping &tensors, KernelTable &kernels)
+      : NestWriter(builder, layer, tensors, kernels), roles(*assignRoles(layer)) {
+    findWindows();
+  }
 
   NestOp run();
 
 private:
+  void findWindows();
   Layout valueLayout(DimSet varies, Storage storage) const;
-  AffineMap mapOf(Operation *access) const {
-    View view = viewOf(access);
-    return Indexing{view.offset, view.strides}.toMap(b.getContext());
-  }
-  Value load(array::LoadOp source, const Layout &layout);
-  CallOp call(Operation *kernel, ValueRange inputs, Value result) {
-    return CallOp::create(b, kernels.declare(kernel), inputs, result);
-  }
+  Layout windowLayout(array::LoadOp source, Storage storage) const;
 
   Value bufferOf(Value value);
   Storage constantStorage(array::LoadOp source);
   Value loadOperand(array::LoadOp source);
   Value transpose(Value buffer);
-  std::pair<Value, bool> loadRawFactor(array::LoadOp source, const Axis &rows);
-  Value loadIntegerFactor(array::LoadOp source, const Axis &rows);
-  SmallVector<Value, 2> loadFloatFactor(array::LoadOp source, const Axis &rows);
-  void addProduct(ContractOp contract);
-  std::array<int64_t, 3> chooseWalk(const Cut &cut) const;
+  Factor loadConstantFactor(array::LoadOp source, const Axis &rows);
+  Factor loadFactor(array::LoadOp source, Axis rows);
+  Shape chooseWalk(const Cut &cut) const;
   Value addMap(const Cut &cut, const Layout &result);
   void addResult(const Cut &cut);
 
-  /// The second makes kernels, which are in no block until they are declared.
-  ImplicitLocOpBuilder b, detached;
-  LayerOp layer;
   Roles roles;
-  DenseMap<Value, DimSet> dims;
-  const IRMapping &tensors;
-  KernelTable &kernels;
+  std::optional<RowWindows> rowWindows;
+  Window productWindow;
+  /// The taps of the windows that a tile holds whole.
+  DimSet wholeTaps = 0;
   /// The buffer that holds a value of the layer's body.
   DenseMap<Value, Value> buffers;
 };
+
+/// Over windows, the maps walk the image and leave the taps to the one that reduces.
+void NestBuilder::findWindows() {
+  if (layer.getWindowed())
+    productWindow = productWindowOf(layer, roles).value_or(Window());
+  wholeTaps = productWindow ? dimBit(productWindow.tap) : 0;
+  if (rowWindows = RowWindows::of(layer, roles); !rowWindows)
+    return;
+  auto [rows, columns] = rowWindows->windows;
+  wholeTaps = dimBit(columns.tap);
+  if (rows && layer.getSizes()[rows.tap] <= kHighestWholeWindow)
+    wholeTaps |= dimBit(rows.tap);
+  roles.rowDims = {rowWindows->dims[0], rowWindows->dims[1], roles.rowDims.back()};
+  erase(roles.rowDims, -1);
+}
 
 /// The form in which maps read and write a value.
 Layout NestBuilder::valueLayout(DimSet varies, Storage storage) const {
@@ -88,10 +87,19 @@ Layout NestBuilder::valueLayout(DimSet varies, Storage storage) const {
   return layout;
 }
 
-Value NestBuilder::load(array::LoadOp source, const Layout &layout) {
-  Value buffer = AllocOp::create(b, layout);
-  LoadOp::create(b, tensors.lookupOrDefault(source.getSource()), buffer, mapOf(source));
-  return buffer;
+/// That of a load which varies along the taps: a patch of pixels, or weights.
+Layout NestBuilder::windowLayout(array::LoadOp source, Storage storage) const {
+  Layout layout{storage, Encoding::Rows};
+  for (auto [dim, window] : zip_equal(rowWindows->dims, rowWindows->windows)) {
+    if (source == rowWindows->pixels && dim >= 0)
+      layout.axes.push_back({.dims = {dim}, .window = window});
+    else if (window && contains(accessDims(source), window.tap))
+      layout.axes.push_back({{window.tap}});
+  }
+  if (contains(accessDims(source), roles.rowDims.back()))
+    layout.axes.push_back({{roles.rowDims.back()}});
+  layout.axes.back().granule = kernel::kMapLanes;
+  return layout;
 }
 
 Value NestBuilder::bufferOf(Value value) {
@@ -114,15 +122,15 @@ Storage NestBuilder::constantStorage(array::LoadOp source) {
 /// An operand of a map.
 Value NestBuilder::loadOperand(array::LoadOp source) {
   array::TensorOp tensor = tensorOf(source);
-  Layout layout =
-      valueLayout(accessDims(source), tensor ? tensor.getStorage() : constantStorage(source));
-  if (layout.encoding == Encoding::Blocks && !tensor)
-    for (Axis &axis : layout.axes)
-      if ((axis.dimSet() & accessDims(source)) == 0)
-        axis = {.granule = kBlockSide, .repeats = true};
+  Storage storage = tensor ? tensor.getStorage() : constantStorage(source);
+  if (rowWindows && (accessDims(source) & roles.streamed) != 0)
+    return load(source, windowLayout(source, storage));
+  if (roles.kind == Roles::Kind::Rows)
+    return load(source, valueLayout(accessDims(source), storage));
   bool runsAcross = roles.kind == Roles::Kind::Blocks && tensor &&
                     !is_contained(roles.n.dims, roles.innerDim(source));
-  return runsAcross ? transpose(load(source, transposed(layout))) : load(source, layout);
+  return runsAcross ? transpose(loadBlocks(source, storage, roles.n, roles.m))
+                    : loadBlocks(source, storage, roles.m, roles.n);
 }
 
 Value NestBuilder::transpose(Value buffer) {
@@ -133,71 +141,45 @@ Value NestBuilder::transpose(Value buffer) {
   return result;
 }
 
-/// An operand of a product as it arrives from DRAM, with what lies past the end of k zeroed, and
-/// whether its axes are [k][rows].
-std::pair<Value, bool> NestBuilder::loadRawFactor(array::LoadOp source, const Axis &rows) {
-  Layout layout{tensorOf(source).getStorage(), Encoding::Blocks, {rows, roles.k}};
-  bool isTransposed = is_contained(rows.dims, roles.innerDim(source));
-  Value buffer = load(source, isTransposed ? transposed(layout) : layout);
-  call(kernel::ClearOp::create(detached, kUnnamed), {}, buffer).setAlong(ArrayRef(roles.k.dims));
-  return {buffer, isTransposed};
+/// The multiplier takes integers as blocks of [m][k] for A, and of [k][n] for B.
+NestWriter::Factor NestBuilder::loadConstantFactor(array::LoadOp source, const Axis &rows) {
+  Layout layout{storageOf(getElementTypeOrSelf(source.getSource()), source.getType().isF32()),
+                Encoding::Blocks,
+                {rows, roles.k}};
+  if (productWindow)
+    layout.axes.push_back({{productWindow.tap}});
+  if (!source.getType().isF32())
+    return {load(source, source == roles.b ? transposed(layout) : layout)};
+  Factor panels = {load(source, {layout.storage, Encoding::Panel, layout.axes})};
+  if (source.getSplit())
+    panels.push_back(load(source, {layout.storage, Encoding::LowPanel, layout.axes}));
+  return panels;
 }
 
-/// The multiplier takes A as blocks of [m][k], and B as blocks of [k][n].
-Value NestBuilder::loadIntegerFactor(array::LoadOp source, const Axis &rows) {
-  bool wantsTransposed = source == roles.b;
+NestWriter::Factor NestBuilder::loadFactor(array::LoadOp source, Axis rows) {
+  if (!tensorOf(source))
+    return loadConstantFactor(source, rows);
+  rows.window = productWindow;
+  bool isTransposed = is_contained(rows.dims, roles.innerDim(source));
+  Value buffer = loadRawFactor(source, rows, roles.k, isTransposed);
+  if (source.getType().isF32())
+    return pack(buffer, isTransposed, source.getSplit());
+
   Storage narrow = storageOf(getElementTypeOrSelf(source.getSource()), false);
-  if (!tensorOf(source)) {
-    Layout layout{narrow, Encoding::Blocks, {rows, roles.k}};
-    return load(source, wantsTransposed ? transposed(layout) : layout);
-  }
-  auto [buffer, isTransposed] = loadRawFactor(source, rows);
   if (Layout layout = layoutOf(buffer); std::exchange(layout.storage, narrow) != narrow) {
     auto copy = kernel::MapOp::create(detached, kUnnamed, kernel::MapInput{Storage::I32}, narrow);
     auto body = OpBuilder::atBlockEnd(&copy.getBody());
     kernel::YieldOp::create(body, layer.getLoc(), copy.getBody().getArgument(0));
     buffer = call(copy, buffer, AllocOp::create(b, layout)).getResult();
   }
-  return isTransposed == wantsTransposed ? buffer : transpose(buffer);
+  return {isTransposed == (source == roles.b) ? buffer : transpose(buffer)};
 }
 
-/// The panels whose sum is the operand.
-SmallVector<Value, 2> NestBuilder::loadFloatFactor(array::LoadOp source, const Axis &rows) {
-  auto [raw, isTransposed] =
-      tensorOf(source) ? loadRawFactor(source, rows) : std::pair<Value, bool>();
-  SmallVector<Value, 2> panels;
-  for (Encoding part : {Encoding::Panel, Encoding::LowPanel}) {
-    bool isLow = part == Encoding::LowPanel;
-    if (isLow && !source.getSplit())
-      break;
-    Layout layout{Storage::F32, part, {rows, roles.k}};
-    panels.push_back(raw ? AllocOp::create(b, layout) : load(source, layout));
-    if (raw)
-      call(kernel::PackOp::create(detached, kUnnamed, layoutOf(raw).storage, isTransposed, isLow),
-           raw, panels.back());
-  }
-  return panels;
-}
-
-void NestBuilder::addProduct(ContractOp contract) {
-  bool isFloat = contract.getType().isF32();
-  auto factor = [&](array::LoadOp source, const Axis &rows) {
-    return isFloat ? loadFloatFactor(source, rows)
-                   : SmallVector<Value, 2>{loadIntegerFactor(source, rows)};
-  };
-  SmallVector<Value, 2> lhs = factor(roles.a, roles.m), rhs = factor(roles.b, roles.n);
-  Value sums = buffers[contract] =
-      AllocOp::create(b, valueLayout(dims.at(contract), storageOf(contract.getType(), true)));
-  auto type = isFloat ? kernel::MatmulType::Bfp16 : kernel::MatmulType::Int8;
-  // The product of the two low parts is too small to show.
-  for (size_t i = 0; i < lhs.size(); ++i)
-    for (size_t j = 0; j < rhs.size() && i + j < 2; ++j)
-      call(kernel::MatmulOp::create(detached, kUnnamed, type), {lhs[i], rhs[j]}, sums)
-          .setAccumulates(true);
-}
-
-std::array<int64_t, 3> NestBuilder::chooseWalk(const Cut &cut) const {
-  std::array<int64_t, 3> walk = {-1, -1, -1};
+Shape NestBuilder::chooseWalk(const Cut &cut) const {
+  if (rowWindows && (cut.dims & roles.streamed) != 0)
+    return {rowWindows->dims[0], rowWindows->windows[0].tap, rowWindows->dims[1],
+            rowWindows->windows[1].tap, roles.rowDims.back()};
+  Shape walk = {-1, -1, -1};
   auto next = walk.rbegin();
   for (int64_t dim : reverse(roles.rowDims))
     if (contains(cut.dims, dim))
@@ -209,27 +191,24 @@ std::array<int64_t, 3> NestBuilder::chooseWalk(const Cut &cut) const {
 
 Value NestBuilder::addMap(const Cut &cut, const Layout &result) {
   bool overRows = roles.kind == Roles::Kind::Rows;
-  std::array<int64_t, 3> walk = chooseWalk(cut);
+  Shape walk = chooseWalk(cut);
+  int64_t lanes = walk.back();
   SmallVector<Value> inputs;
   SmallVector<kernel::MapInput> operands;
   for (Value input : cut.inputs)
     operands.push_back({layoutOf(inputs.emplace_back(bufferOf(input))).storage,
-                        overRows && (walk[2] < 0 || !contains(dims.at(input), walk[2]))});
+                        overRows && (lanes < 0 || !contains(dims.at(input), lanes))});
 
   auto reduce = cut.isFinal ? nullptr : cut.root.getDefiningOp<ReduceOp>();
-  auto kind = !reduce                                  ? kernel::MapKind::Elementwise
-              : contains(reducedDims(reduce), walk[2]) ? kernel::MapKind::ReduceLanes
-                                                       : kernel::MapKind::ReduceD1;
-  // Integers that the user gets are compared exactly, so their ties must fall the right way.
-  array::TensorOp stored = tensorOf(layer.getStore());
+  auto kind = !reduce                                ? kernel::MapKind::Elementwise
+              : contains(reducedDims(reduce), lanes) ? kernel::MapKind::ReduceLanes
+                                                     : kernel::MapKind::ReduceD1;
   // The rounding errors of a few terms do not average out.
   bool isShortSum = reduce && layer.getFine() && roles.whole != 0 &&
                     layer.getSizes()[std::countr_zero(roles.whole)] < kernel::kMapLanes;
-  bool isHigh = layer.getPrecise() || isShortSum ||
-                (stored.getBuffer() == Buffer::Outputs && !isFloat(stored.getStorage()));
   auto map = kernel::MapOp::create(detached, kUnnamed, operands, result.storage, kind,
                                    reduce ? std::optional(convert(reduce.getKind())) : std::nullopt,
-                                   isHigh);
+                                   needsHighMaps() || isShortSum);
   // A single number costs no time, and may be the scale by which a whole tensor is quantised. A
   // row's quotient by a constant costs little, and may be the mean that is taken off the row.
   auto quotient = cut.root.getDefiningOp<arith::DivFOp>();
@@ -249,57 +228,28 @@ Value NestBuilder::addMap(const Cut &cut, const Layout &result) {
   CallOp made = call(map, inputs, AllocOp::create(b, result));
   if (overRows)
     made.setAlong(ArrayRef(walk));
-  made.setAccumulates(reduce && roles.streamed != 0);
+  made.setAccumulates(reduce && roles.streamed != wholeTaps);
   return made.getResult();
 }
 
 /// What a kernel has left as it is to be stored leaves from there.
 void NestBuilder::addResult(const Cut &cut) {
-  array::StoreOp store = layer.getStore();
-  array::TensorOp tensor = tensorOf(store);
+  Storage storage = tensorOf(layer.getStore()).getStorage();
   Value buffer = cut.ops.empty() ? bufferOf(cut.root) : nullptr;
   if (!buffer || any_of(buffer.getUsers(), IsaPred<LoadOp>) ||
-      layoutOf(buffer).storage != tensor.getStorage() || dims.at(cut.root) != accessDims(store))
-    buffer = addMap(cut, valueLayout(cut.dims, tensor.getStorage()));
-  StoreOp::create(b, tensors.lookup(tensor.getResult()), buffer, mapOf(store))
-      .setInPlace(tensor.getState().has_value());
-}
-
-/// What the model asks of a layer, without padding or the split of an operand.
-WorkAttr describe(LayerOp layer, const DenseMap<Value, DimSet> &dims) {
-  int64_t macs = 0, operations = 0;
-  for (Operation &op : *layer.getBody()) {
-    if (isa<array::LoadOp, array::StoreOp, arith::ConstantOp>(op))
-      continue;
-    DimSet varying = reducedDims(&op);
-    for (Value operand : op.getOperands())
-      varying |= dims.lookup(operand);
-    int64_t points = 1;
-    for (int64_t dim : toDims(varying))
-      points *= layer.getSizes()[dim];
-    (isa<ContractOp>(op) ? macs : operations) += points;
-  }
-  SetVector<Attribute> nodes;
-  layer.getLoc()->walk([&](Location location) {
-    if (auto node = dyn_cast<NameLoc>(location))
-      nodes.insert(node.getName());
-    return WalkResult::advance();
-  });
-  return WorkAttr::get(layer.getContext(), ArrayAttr::get(layer.getContext(), nodes.getArrayRef()),
-                       macs, operations, layer.getPrecise());
+      layoutOf(buffer).storage != storage || dims.at(cut.root) != accessDims(layer.getStore()))
+    buffer = addMap(cut, valueLayout(cut.dims, storage));
+  store(buffer);
 }
 
 NestOp NestBuilder::run() {
-  auto nest = NestOp::create(b, layer.getSizes());
-  if (roles.streamed != 0)
-    nest.setReduces(ArrayRef(toDims(roles.streamed)));
-  if (roles.whole != 0)
-    nest.setWhole(ArrayRef(toDims(roles.whole)));
-  nest.setWorkAttr(describe(layer, dims));
-  b.setInsertionPointToStart(nest.getBody());
-
-  if (ContractOp contract = contractionOf(layer))
-    addProduct(contract);
+  NestOp nest = begin(roles.streamed & ~wholeTaps, roles.whole | wholeTaps);
+  if (ContractOp contract = contractionOf(layer)) {
+    Factor lhs = loadFactor(roles.a, roles.m), rhs = loadFactor(roles.b, roles.n);
+    buffers[contract] =
+        AllocOp::create(b, valueLayout(dims.at(contract), storageOf(contract.getType(), true)));
+    multiply(lhs, rhs, buffers[contract]);
+  }
   DimSet all = dimBit(std::ssize(layer.getSizes())) - 1;
   for (const Cut &cut : cutBody(layer, roles)) {
     if (cut.isFinal) {
@@ -343,7 +293,9 @@ TensorOp convertTensor(OpBuilder &builder, array::TensorOp tensor) {
 
 NestOp selectKernels(OpBuilder &builder, LayerOp layer, const IRMapping &tensors,
                      KernelTable &kernels) {
-  return NestBuilder({layer.getLoc(), builder}, layer, tensors, kernels).run();
+  if (std::optional<Attention> attention = Attention::of(layer))
+    return selectAttention(builder, *attention, tensors, kernels);
+  return NestBuilder(builder, layer, tensors, kernels).run();
 }
 
 } // namespace deploy::tile

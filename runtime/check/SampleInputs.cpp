@@ -142,6 +142,18 @@ bool hasLandmarks(const bundle::TensorInfo &input, const InputHint &hint) {
          std::ranges::any_of(hint.landmarks, [](double number) { return number != 0; });
 }
 
+/// A text is mostly far shorter than the model's length, and the padding's roundings all agree.
+constexpr size_t kTokensForEachWord = 4;
+
+bool isPaddedText(const bundle::TensorInfo &input, std::span<const bundle::TensorInfo> inputs) {
+  constexpr int64_t kLeastTokens = 32;
+  return !bundle::isFloat(input.type) && input.shape.size() == 2 &&
+         input.shape[1] >= kLeastTokens && !mentions(input.name, "position") &&
+         std::ranges::any_of(inputs, [&](const bundle::TensorInfo &other) {
+           return other.shape == input.shape && mentions(other.name, "mask");
+         });
+}
+
 } // namespace
 
 TensorMap sampleInputs(std::span<const bundle::TensorInfo> inputs, const InputHints &hints,
@@ -155,9 +167,16 @@ TensorMap sampleInputs(std::span<const bundle::TensorInfo> inputs, const InputHi
     int64_t index = 0;
     for (double &value : tensor.values<double>())
       value = sample(index++ % rowLength(input.shape));
-    if (style == SampleStyle::Sound && bundle::isFloat(input.type) && isSoundShape(input.shape) &&
-        !mentions(input.name, "mask") && !hint.indexBound && rangeOf(input, hint) == Range::Usual) {
+    bool isRecorded = style == SampleStyle::Sound && bundle::isFloat(input.type) &&
+                      !mentions(input.name, "mask") && !hint.indexBound &&
+                      rangeOf(input, hint) == Range::Usual;
+    if (isRecorded && isSoundShape(input.shape)) {
       std::ranges::copy(makeSound(tensor.size(), random), tensor.values<double>().begin());
+    } else if (isRecorded && isSpectrogramShape(input.shape)) {
+      std::ranges::copy(makeSpectrograms(input.shape, random), tensor.values<double>().begin());
+    } else if (style == SampleStyle::Sound && isPaddedText(input, inputs)) {
+      for (size_t place = 0, length = rowLength(input.shape); place < tensor.size(); ++place)
+        tensor.values<double>()[place] *= double(place % length < length / kTokensForEachWord);
     } else if (style == SampleStyle::Suggested || style == SampleStyle::Sound) {
       suggestRange(input, hint, tensor.values<double>(), random);
       if (hasLandmarks(input, hint))

@@ -74,4 +74,23 @@ std::vector<double> makeSound(size_t length, std::mt19937_64 &random) {
   return values;
 }
 
+bool isSpectrogramShape(const Shape &shape) {
+  constexpr int64_t kLeastFeatures = 16, kLeastFrames = 256;
+  return shape.size() == 3 && shape[1] >= kLeastFeatures && shape[2] >= kLeastFrames &&
+         shape[2] > 2 * shape[1];
+}
+
+std::vector<double> makeSpectrograms(const Shape &shape, std::mt19937_64 &random) {
+  constexpr double kFromNeighbours = 0.48, kGrainOfSpeech = 0.15, kSilence = -2.0 / 3;
+  std::normal_distribution noise(0.0, kGrainOfSpeech);
+  auto frames = size_t(shape[2]);
+  std::vector<double> values(bundle::elementCount(shape), kSilence);
+  for (size_t index = 0; index < values.size(); ++index)
+    if (index % frames < frames / 2)
+      values[index] =
+          noise(random) + kFromNeighbours * ((index % frames > 0 ? values[index - 1] : 0) +
+                                             (index >= frames ? values[index - frames] : 0));
+  return values;
+}
+
 } // namespace deploy::runtime

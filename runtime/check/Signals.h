@@ -20,4 +20,10 @@ bool isSoundShape(const Shape &shape);
 /// Quiet, and mostly of low pitch, so that a spectrum of it has a wide range.
 std::vector<double> makeSound(size_t length, std::mt19937_64 &random);
 
+/// Whether a shape is that of some features over a long time, which is last.
+bool isSpectrogramShape(const Shape &shape);
+
+/// Near 0 and smooth, and then flat: a recording is padded with silence to the model's length.
+std::vector<double> makeSpectrograms(const Shape &shape, std::mt19937_64 &random);
+
 } // namespace deploy::runtime

@@ -3,6 +3,9 @@
 // The driver may configure the array afresh at any time between dispatches. So, like the compiler's
 // designs, these give the same result whether it did or not.
 #include "runtime/selftest/Echo.h"
+#include "xdna/isa/Assembly.h"
+
+#include <cstring>
 
 namespace deploy::selftest {
 namespace {
@@ -53,6 +56,24 @@ Trial changeOfProgram() {
   return rig.finish();
 }
 
+/// The core runs, or waits for its lock, while the stream writes each overlay.
+Trial overlays() {
+  Rig rig(size_t{2} * kWords, size_t{2} * kWords);
+  rig.connectBothWays(kCore);
+  rig.configure(Rig::loadCore(kCore, BusProgram().echoWithOverlay(kWords, 1)));
+  rig.stream.add(enableBus(kCore));
+  rig.stream.add(enableCore(kCore));
+  for (uint32_t half : {0, 1}) {
+    const Bytes code = isa::assemble(BusProgram().echoWithOverlay(kWords, int(half) + 2)).code;
+    std::vector<uint32_t> words((code.size() - kOverlayAddress) / kWordBytes);
+    std::memcpy(words.data(), &code[kOverlayAddress], words.size() * kWordBytes);
+    rig.stream.operations.emplace_back(
+        BlockWrite{arrayAddress(kCore, kProgramMemoryOffset + kOverlayAddress), words});
+    addEcho(rig, half);
+  }
+  return rig.finish();
+}
+
 } // namespace
 
 Probes dispatchProbes() {
@@ -66,6 +87,7 @@ Probes dispatchProbes() {
       {Dispatches, "a stream that the host has rewritten",
        [] { return twoDispatches(Action::Kind::Rewrite); }},
       {Dispatches, "the stream changes a core's program", changeOfProgram},
+      {Dispatches, "the stream writes an overlay into a core that runs", overlays},
   };
 }
 

@@ -29,13 +29,26 @@ std::string BusProgram::wait(int lock, int count) {
   return settled(std::format("movx r7, #{}\nnop\nacq #{}, r7", -count, kCoreLock + lock));
 }
 
+static std::string adding(int addend) {
+  return settled(std::format("movxm p4, #{}\nnop\nlda r0, [p4, #0]", kCoreMemory)) +
+         settled(std::format("add r0, r0, #{}\nnop\nst r0, [p4, #0]", addend));
+}
+
+static std::string echoing(const BusProgram &bus, uint32_t words, const std::string &between) {
+  return "again:\n" + bus.define(0, {.lengthWords = words, .release = give(kReceivedLock)}) +
+         bus.push(s2mm(0), {0}) + BusProgram::wait(kReceivedLock) + between +
+         bus.define(1, {.lengthWords = words, .release = give(kSentLock)}) +
+         bus.push(mm2s(0), {1}) + BusProgram::wait(kSentLock) + settled("j #again");
+}
+
 std::string BusProgram::echo(uint32_t words, int addend) const {
-  return "again:\n" + define(0, {.lengthWords = words, .release = give(kReceivedLock)}) +
-         push(s2mm(0), {0}) + wait(kReceivedLock) +
-         settled(std::format("movxm p4, #{}\nnop\nlda r0, [p4, #0]", kCoreMemory)) +
-         settled(std::format("add r0, r0, #{}\nnop\nst r0, [p4, #0]", addend)) +
-         define(1, {.lengthWords = words, .release = give(kSentLock)}) + push(mm2s(0), {1}) +
-         wait(kSentLock) + settled("j #again");
+  return echoing(*this, words, adding(addend));
+}
+
+std::string BusProgram::echoWithOverlay(uint32_t words, int addend) const {
+  return echoing(*this, words, settled("j #overlay") + ".p2align 4\nback:\n") +
+         ".p2align 13\nnop\n.p2align 12\noverlay:\n" + adding(addend) + settled("j #back") +
+         ".p2align 4\n";
 }
 
 } // namespace deploy::selftest

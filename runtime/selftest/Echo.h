@@ -16,7 +16,12 @@ struct BusProgram {
 
   /// For ever: receives `words`, adds `addend` to the first, and sends them back.
   std::string echo(uint32_t words, int addend) const;
+  /// The same, with the adding at kOverlayAddress.
+  std::string echoWithOverlay(uint32_t words, int addend) const;
 };
+
+/// Far enough from the rest of a program that the stream may write there.
+constexpr uint32_t kOverlayAddress = 12 * 1024;
 
 /// The locks that a core's two channels release.
 constexpr int kReceivedLock = 0, kSentLock = 1;

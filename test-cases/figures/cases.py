@@ -99,6 +99,23 @@ def transformer_block():
 
 
 @case()
+def attention():
+    net = Network()
+    scores = net.MatMul(net.input("q", 4, 256, 64), net.input("k", 4, 64, 256))
+    return net.model(y=net.MatMul(net.Softmax(net.Mul(scores, 0.125)), net.input("v", 4, 256, 64)))
+
+
+@case()
+def bottlenecks():
+    net = Network()
+    x = net.Relu(net.conv(net.input("x", 1, 64, 28, 28), 64, 256))
+    for groups in (1, 16):
+        narrow = net.Relu(net.conv(net.Relu(net.conv(x, 256, 64)), 64, 64, 3, group=groups))
+        x = net.Relu(net.Add(x, net.conv(narrow, 64, 256)))
+    return net.model(y=x)
+
+
+@case()
 def elementwise():
     net = Network()
     a, b = net.input("a", 384, 1000), net.input("b", 384, 1000)

@@ -11,6 +11,9 @@
 namespace deploy::xdna {
 
 inline constexpr uint32_t kProgramMemoryBytes = 16 * 1024;
+/// A write to program memory lands if the core runs this far away, or waits for a lock. Closer to
+/// it may be lost in silence (Xilinx/mlir-aie, test/npu-xrt/pm_write_while_running/).
+inline constexpr uint32_t kSafeProgramDistanceBytes = 8320;
 inline constexpr uint32_t kCoreBankBytes = 16 * 1024;
 inline constexpr int kMaxLockValue = 63;
 /// Tasks that may wait on a channel, besides the one that runs.

@@ -8,7 +8,7 @@
 // RUN:   | FileCheck %s --check-prefix=NO-STEPS
 // RUN: not deploy-opt %s --array-sequence-tasks 2>&1 | FileCheck %s --check-prefix=NO-TASKS
 
-// The interpreter takes about 700 bytes, and each of the two functions about 1,100.
+// The interpreter takes about 800 bytes, and each of the two functions about 1,100.
 // CHECK: array.program [@tanh, @erf]
 // TWO: array.program [@tanh]
 // TWO-NEXT: array.program [@erf]

@@ -76,8 +76,17 @@ LoopNest planLoops(MapKind kind, ArrayRef<MapInput> operands, const Call &call, 
   Level once{1, SmallVector<int64_t, 4>(operands.size(), 0)};
   if (kind == MapKind::ReduceLanes)
     return {addresses, {vectors, once, d1, d0}};
-  if (kind == MapKind::ReduceD1)
-    return {addresses, {d1, once, vectors, d0}};
+  if (kind != MapKind::Elementwise) {
+    auto around = [&](size_t dim) {
+      return Level{call.outerSizes[dim],
+                   llvm::map_to_vector<4>(call.operands, [&](const CallOperand &operand) {
+                     return operand.outerStrides[dim];
+                   })};
+    };
+    Level aroundD1 = call.outerSizes[1] > 1 ? around(1) : once;
+    return call.outerSizes[0] > 1 ? LoopNest{addresses, {d1, aroundD1, d0, around(0)}}
+                                  : LoopNest{addresses, {d1, aroundD1, vectors, d0}};
+  }
 
   // An elementwise map may run in any order: take the longest inner loop that is safe.
   SmallVector<Level, 3> dimensions = merge({vectors, d1, d0});

@@ -6,7 +6,7 @@
 namespace deploy::backend {
 
 /// Levels 0 and 1 are one pipelined hardware loop, in which each pointer does a 2-D walk. Levels 2
-/// and 3 are one loop around it. A reduction runs over level 0.
+/// and 3 are one loop around it. A reduction runs over levels 0 and 1.
 struct LoopNest {
   struct Level {
     int64_t size = 1;

@@ -59,7 +59,7 @@ private:
 /// enough instructions in each to hide much of their latency.
 int stagesFor(aie2p::LoopOp loop) {
   constexpr int kMinStages = 4;
-  constexpr int kMaxStages = 8;
+  constexpr int kMaxStages = kMapOverrun + 1;
   constexpr int kInstructionBudget = 160;
   auto instructions = loop.getRegion().getOps<aie2p::InstOp>();
   int count = static_cast<int>(std::distance(instructions.begin(), instructions.end()));
@@ -163,7 +163,7 @@ void MapGenerator::encodeArguments(const Call &call, std::vector<uint32_t> &word
   };
   LoopNest nest = planLoops(kind, operands, call, stages - 1);
   append({nest.innerTrips(), nest.outerTrips(), nest.levels[0].size - 1, nest.levels[2].size});
-  if (kind == MapKind::ReduceD1)
+  if (kind == MapKind::ReduceD1 || kind == MapKind::ReduceBlocks)
     append({call.accumulate ? -1 : 0});
   if (kind == MapKind::ReduceLanes)
     append({call.accumulate ? 1 : 0, (int64_t{2} << (call.sizes[2] - 1) % kMapLanes) - 1});

@@ -11,13 +11,15 @@ constexpr int32_t kInfinityBits = 0x7F800000;
 
 Reduction::Reduction(VectorBuilder &vectors, kernel::MapOp map)
     : v(vectors), yielded(map.getYielded()), combiner(map.getCombiner().value_or(Combiner::Add)),
-      alongLanes(map.getKind() == kernel::MapKind::ReduceLanes) {
+      alongLanes(map.getKind() == kernel::MapKind::ReduceLanes),
+      alongBlockRows(map.getKind() == kernel::MapKind::ReduceBlocks) {
   if (map.getResultStorage() == Storage::I32)
     domain = Domain::Integer;
   else if (combiner == Combiner::Add)
     domain = Domain::FloatSum;
   else
-    domain = yielded.getDefiningOp<arith::ExtFOp>() ? Domain::Bf16 : Domain::Keys;
+    domain =
+        yielded.getDefiningOp<arith::ExtFOp>() && !alongBlockRows ? Domain::Bf16 : Domain::Keys;
   isPendingShort =
       alongLanes && domain == Domain::FloatSum && yielded.getDefiningOp<arith::ExtFOp>();
 }
@@ -144,7 +146,24 @@ Value Reduction::foldLanes() {
   return v.shuffle(v.shortConstant(0), rest, Shuffle::InterleaveLow16);
 }
 
+/// Halves each eight lanes until one is left, and then doubles that one until there are eight.
+Reduction::Vector Reduction::foldBlockRows() {
+  auto halve = [&](Value low, Value high) {
+    Value even = v.shuffle(low, high, Shuffle::Even32);
+    return combineRegisters(even, v.shuffle(low, high, Shuffle::Odd32));
+  };
+  Value rows = halve(total[0], total[1]);
+  for (int step = 0; step < 2; ++step)
+    rows = halve(rows, rows);
+  for (int step = 0; step < 2; ++step)
+    rows = v.shuffle(rows, rows, Shuffle::InterleaveLow32);
+  return {v.shuffle(rows, rows, Shuffle::InterleaveLow32),
+          v.shuffle(rows, rows, Shuffle::InterleaveHigh32)};
+}
+
 void Reduction::end(Cursor result, Value lastLanes) {
+  if (alongBlockRows)
+    total = foldBlockRows();
   if (alongLanes) {
     Vector last =
         isPendingShort

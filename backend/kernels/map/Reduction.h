@@ -35,11 +35,12 @@ private:
   Vector fromHalves(Halves halves);
   Value flipKey(Value half);
   Value foldLanes();
+  Vector foldBlockRows();
 
   VectorBuilder &v;
   Value yielded;
   kernel::Combiner combiner;
-  bool alongLanes;
+  bool alongLanes, alongBlockRows;
   Domain domain;
   Vector total;
   /// Along lanes, each vector joins the total one step late. The last then needs no test in the

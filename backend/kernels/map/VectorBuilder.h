@@ -24,6 +24,8 @@ enum class Shuffle : uint8_t {
   Odd64 = 7,
   Odd128 = 9,
   Odd256 = 11,
+  InterleaveLow32 = 16,
+  InterleaveHigh32 = 17,
   InterleaveLow16 = 18,
   InterleaveHigh16 = 19,
 };

@@ -31,11 +31,12 @@ public:
   Trace appendCommands(Page &page, int depth = 0) {
     Trace trace;
     for (int count = pick(0, 6); count > 0; --count) {
-      int kind = pick(0, depth < 6 ? 8 : 6);
+      int kind = pick(0, depth < 6 ? 10 : 6);
       llvm::append_range(trace, kind < 3    ? appendStart(page)
                                 : kind < 6  ? appendWait(page)
                                 : kind == 6 ? appendDefine(page)
-                                            : appendBlock(page, depth));
+                                : kind < 9  ? appendBlock(page, depth)
+                                            : appendRoutine(page, depth));
     }
     return trace;
   }
@@ -88,6 +89,27 @@ private:
     return trace;
   }
 
+  /// A new one, or one that the page has.
+  Trace appendRoutine(Page &page, int depth) {
+    if (std::exchange(lastPage, &page) != &page)
+      routines.clear();
+    int number = pick(0, 3);
+    if (auto known = routines.find(number); known != routines.end()) {
+      if (!known->second)
+        return {};
+      page.emplace_back(Recall{number});
+      return *known->second;
+    }
+    routines[number] = std::nullopt;
+    page.emplace_back(Routine{number});
+    Trace trace = appendCommands(page, depth + 1);
+    page.emplace_back(End{});
+    return *(routines[number] = trace);
+  }
+
+  /// Nothing while a routine is open.
+  std::map<int, std::optional<Trace>> routines;
+  const Page *lastPage = nullptr;
   std::mt19937 random;
   int column;
 };
@@ -95,7 +117,11 @@ private:
 int64_t plannedBytes(const Page &page) {
   int64_t bytes = 0;
   for (const Command &command : page)
-    bytes += std::holds_alternative<Define>(command) ? kDefineBytes : kControlBytes;
+    bytes += std::holds_alternative<Define>(command)    ? kDefineBytes
+             : std::holds_alternative<Routine>(command) ? 0
+             : std::holds_alternative<Start>(command) || std::holds_alternative<Wait>(command)
+                 ? kTransferBytes
+                 : kControlBytes;
   return bytes;
 }
 
@@ -129,7 +155,8 @@ TEST(Interpreter, IsSmallAndQuick) {
   EXPECT_LE(cycles({Define{}}), 21U);
   EXPECT_LE(cycles({IfColumnBelow{1}, End{}}), 19U);
   EXPECT_LE(cycles({Repeat{10}, start, End{}}), 10 * (13U + 20U));
-  EXPECT_LE(runner.program().interpreterBytes(), 768);
+  EXPECT_LE(cycles({Routine{}, start, End{}, Recall{}}), 2 * 13U + 3 * 16U);
+  EXPECT_LE(runner.program().interpreterBytes(), 896);
 }
 
 } // namespace

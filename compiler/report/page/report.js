@@ -157,7 +157,7 @@ function viewOf(variant) {
       found.us += machine.launchUs;
       for (const given of dispatch.layers) {
         const layer = { ...given, index: found.layers.length, start: found.us };
-        if (layer.kind === "wait") layer.name = "change of program";
+        if (layer.kind === "wait" && layer.nodes.length) layer.name = "roll call";
         layer.bytes = sum(layer.routeBytes, (bytes) => bytes);
         layer.work = layer.macs + layer.operations;
         for (const node of layer.nodes) found.layerOfNode.set(node, layer);

@@ -130,3 +130,12 @@ array.phase attributes {cycles = 0, program = 0} {
   // expected-error @+1 {{expected 0, 1, 2 or 4 tasks to be left, found 3}}
   array.await_queue <(0, 1) s2mm 0> left 3
 }
+
+// -----
+
+array.phase attributes {cycles = 0, program = 0} {
+  array.script row 0 {
+    // expected-error @+1 {{expected two outer sizes, and two outer strides for each operand}}
+    array.run @copy sizes [1, 1, 32] operands [4096, 0, 0] outer [2, 2]
+  }
+}

@@ -1,9 +1,10 @@
 // RUN: deploy-opt %s --array-form-layers --array-assign-storage --array-group-pixels \
 // RUN:   --split-input-file | FileCheck %s
 
-// Sixteen pixels make a group of 128 filters, and of a window that is 20 pixels of 16 channels wide.
+// Two pixels make a group of 16 filters, and of a window that is 6 pixels of 16 channels wide. The
+// cores form its five rows.
 // CHECK-LABEL: @few_filters
-// CHECK: array.layer sizes [128, 128, 8, 5, 320]
+// CHECK: array.layer sizes [16, 128, 64, 5, 96] windowed
 // CHECK-NOT: array.layer
 func.func @few_filters(%x: tensor<1x16x132x132xf32>) -> tensor<1x8x128x128xf32> {
   %w = arith.constant dense<1.0> : tensor<8x16x5x5xf32>

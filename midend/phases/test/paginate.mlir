@@ -30,7 +30,7 @@ func.func @f() {
 
 array.buffers [0, 0, 100, 0, 0] constants dense_resource<weights> : tensor<100xui8>
 func.func @f() {
-  // expected-error @+1 {{has a script of 32 bytes, and room for 16}}
+  // expected-error @+1 {{has a script of 28 bytes, and room for 16}}
   array.phase attributes {cycles = 1, program = 0, room = 16} {
     array.script row 0 {
       array.wait row runs 1

@@ -28,6 +28,12 @@ Wanted unless(bool holds, const char *wanted) { return holds ? Wanted() : wanted
 
 bool isBlocks(const Layout &layout) { return layout.encoding == Encoding::Blocks; }
 
+/// Where `tap` is 0, and each index has a position of its own.
+Axis withoutWindow(Axis axis) {
+  axis.window = {};
+  return axis;
+}
+
 /// Whether `to` has the axes of `from`, perhaps the other way round.
 bool hasAxesOf(const Layout &to, const Layout &from, bool isTransposed) {
   return to.axes[0] == from.axes[isTransposed] && to.axes[1] == from.axes[!isTransposed];
@@ -137,6 +143,16 @@ struct PackModel : KernelModel {
 };
 
 struct MatmulModel : KernelModel {
+  static constexpr int64_t kRows = kernel::kMatmulRowGranule * kBlockSide;
+
+  static Window windowOf(const CallSite &site) { return site.operands[0].axes[0].window; }
+  /// It runs for each tap, and for each row of the image too if a stride skips some.
+  static std::array<int64_t, 2> runsOf(const CallSite &site, Sizes tile) {
+    Window window = windowOf(site);
+    return {window ? tile[window.tap] : 1,
+            window.stride > 1 ? tile[site.result().axes[0].dims[0]] : 1};
+  }
+
   explicit MatmulModel(kernel::MatmulOp op) : isInt8(op.getElement() == kernel::MatmulType::Int8) {}
 
   Wanted whatItTakes(const CallSite &site) const override {
@@ -149,28 +165,56 @@ struct MatmulModel : KernelModel {
                     : "two panels, and gives f32 blocks";
     const Axis &m = site.result().axes[0], &n = site.result().axes[1];
     const Axis &k = site.operands[0].axes[1];
-    constexpr int64_t kRows = kernel::kMatmulRowGranule * kBlockSide;
-    return unless(site.operands[0].axes[0] == m && site.operands[1].axes[isInt8] == n &&
-                      site.operands[1].axes[!isInt8] == k && m.granule % kRows == 0 &&
-                      n.granule % kRows == 0 &&
+    Window window = windowOf(site);
+    if (window ? m.dims.size() != 2 || site.operands[1].matrices() != Axis{{window.tap}}
+               : site.operands[1].matrices() != Axis())
+      return "a window only over the rows of an image, and a matrix for each of its taps";
+    return unless(withoutWindow(site.operands[0].axes[0]) == m &&
+                      site.operands[1].axes[isInt8] == n && site.operands[1].axes[!isInt8] == k &&
+                      m.granule % kRows == 0 && n.granule % kRows == 0 &&
                       k.granule % (kernel::kMatmulKGranule * kBlockSide) == 0,
                   "axes m and n by 16, and k by 32, that its operands agree on");
   }
 
+  /// A tap shifts a panel by whole rows of the image, which must be whole pairs of blocks.
+  bool suits(const CallSite &site, Sizes tile) const override {
+    return !windowOf(site) || tile[site.result().axes[0].dims[1]] % kRows == 0;
+  }
+
   Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
     auto [m, n] = site.result().grid(extent);
-    Call call{.sizes = {m, n, site.operands[0].grid(extent)[1]},
+    auto [taps, strips] = runsOf(site, tile);
+    Call call{.sizes = {m / strips, n, site.operands[0].grid(extent)[1]},
               .lhsSigned = site.operands[0].storage != Storage::U8,
               .rhsSigned = site.operands[1].storage != Storage::U8};
     for (const Layout &operand : site.operands)
       call.operands.push_back({0, operand.blockStrides(tile)});
-    return {call};
+    Window window = windowOf(site);
+    if (!window)
+      return {call};
+
+    int64_t width = tile[site.result().axes[0].dims[1]] / kBlockSide;
+    int64_t imageRow =
+        isInt8 ? width * call.operands[0].strides[0] : kernel::panelBytes(width, call.sizes[2]);
+    Calls calls;
+    for (int64_t strip : seq(strips)) {
+      for (int64_t tap : seq(extent[window.tap])) {
+        call.operands[0].address = (strip * window.stride + tap * window.dilation) * imageRow;
+        call.operands[1].address = tap * site.operands[1].bytes(tile) / taps;
+        call.operands[2].address = strip * width * call.operands[2].strides[0];
+        call.accumulate = tap > 0;
+        calls.push_back(call);
+      }
+    }
+    return calls;
   }
 
   double cycles(const CallSite &site, Sizes tile) const override {
     auto [m, n] = site.result().grid(tile);
-    return double(
-        kernel::estimateMatmulCycles(m, n, site.operands[0].grid(tile)[1], /*accumulate=*/true));
+    auto [taps, strips] = runsOf(site, tile);
+    return double(taps * strips *
+                  kernel::estimateMatmulCycles(m / strips, n, site.operands[0].grid(tile)[1],
+                                               /*accumulate=*/true));
   }
 
   /// It takes two blocks of each factor for four multiplications, and passes over its sums twice.
@@ -195,16 +239,9 @@ public:
                 [](auto pair) { return std::get<0>(pair).storage == std::get<1>(pair).storage; }))
       return "a buffer of the declared type for each input and for its result";
     if (all_of(site.operands, isBlocks))
-      return unless(op.getKind() == kernel::MapKind::Elementwise &&
-                        all_of(site.operands,
-                               [&](const Layout &layout) {
-                                 return all_of(seq(2), [&](int axis) {
-                                   return layout.axes[axis].repeats ||
-                                          layout.axes[axis] == site.result().axes[axis];
-                                 });
-                               }),
-                    "blocks only if it is elementwise, and with the axes of its result");
-    return unless(site.along.size() == 3 &&
+      return unless(suitsBlocks(site), "blocks only if it is elementwise, and with the axes of its "
+                                       "result, or if it reduces them to one that repeats");
+    return unless(site.along.size() == (isOverWindows(site) ? 5 : 3) && !reducesBlocks() &&
                       all_of(site.operands,
                              [](const Layout &layout) {
                                return layout.encoding == Encoding::Rows &&
@@ -215,55 +252,127 @@ public:
 
   Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
     Call call{.sizes = sizesOf(site, extent)};
+    Sizes along = ArrayRef(site.along).take_back(3);
     for (const Layout &operand : site.operands) {
       if (operand.encoding == Encoding::Rows)
         call.operands.push_back(
-            {0, {operand.rowStride(site.along[0], tile), operand.rowStride(site.along[1], tile)}});
+            {0, {operand.rowStride(along[0], tile), operand.rowStride(along[1], tile)}});
       else if (call.sizes[0] == site.result().grid(extent)[0])
         call.operands.push_back({0, operand.blockStrides(tile)});
       else
         call.operands.push_back({0, swapped(operand.blockStrides(tile))});
     }
-    return {call};
+    return isOverWindows(site) ? overWindows(call, site, tile, extent) : Calls{call};
   }
 
   double cycles(const CallSite &site, Sizes tile) const override {
-    if (!line)
-      line = fitLine();
+    if (!fit)
+      fit = fitCycles();
     auto [planes, rows, lanes] = sizesOf(site, tile);
-    const auto &[call, plane, row, vector] = *line;
-    auto vectors = double(divideUp(lanes, kernel::kMapLanes));
-    return call + double(planes) * (plane + double(rows) * (row + vectors * vector));
+    int64_t vectors = divideUp(lanes, kernel::kMapLanes), runs = 1;
+    if (isOverWindows(site)) {
+      auto [outerPlanes, outerRows] = outerSizesOf(site, tile);
+      runs = std::min(outerPlanes, vectors);
+      planes *= outerPlanes;
+      rows *= outerRows;
+    }
+    return double(runs) * fit->call +
+           double(planes) * (fit->plane + double(rows) * fit->row +
+                             double(vectors) * (fit->vector + double(rows) * fit->both));
+  }
+
+  int64_t overrunBytes(const CallSite &site, size_t operand, Sizes tile) const override {
+    if (!isOverWindows(site) || site.along[1] < 0)
+      return 0;
+    return divideUp(kernel::kMapOverrun, sizesOf(site, tile)[1]) *
+           site.operands[operand].rowStride(site.along[1], tile);
   }
 
 private:
-  /// A block is one row of lanes, and the longer side of the grid is the inner loop.
-  static std::array<int64_t, 3> sizesOf(const CallSite &site, Sizes extent) {
+  /// The cycles of a call and of each plane, and in a plane of each row, vector, and pair of both.
+  struct Fit {
+    double call, plane, row, vector, both;
+  };
+
+  bool reducesBlocks() const { return op.getKind() == kernel::MapKind::ReduceBlocks; }
+  bool isOverWindows(const CallSite &site) const {
+    return site.along.size() > 3 && op.getKind() == kernel::MapKind::ReduceD1;
+  }
+
+  bool suitsBlocks(const CallSite &site) const {
+    if (reducesBlocks() ? site.operands.size() < 2 || !site.result().axes[1].repeats
+                        : op.getKind() != kernel::MapKind::Elementwise)
+      return false;
+    return all_of(site.operands, [&](const Layout &layout) {
+      return layout.axes.size() == 2 && all_of(seq(2), [&](int axis) {
+               return layout.axes[axis].repeats || layout.axes[axis] == walked(site).axes[axis];
+             });
+    });
+  }
+
+  /// The operand whose blocks a call goes through.
+  const Layout &walked(const CallSite &site) const {
+    return reducesBlocks() ? site.operands.front() : site.result();
+  }
+
+  /// A block is one row of lanes. Where it may, the longer side of the grid is the inner loop.
+  std::array<int64_t, 3> sizesOf(const CallSite &site, Sizes extent) const {
     if (isBlocks(site.result())) {
-      auto [least, most] = std::ranges::minmax(site.result().grid(extent));
-      return {least, most, kBlockSide * kBlockSide};
+      auto [outer, inner] = walked(site).grid(extent);
+      if (outer > inner && !reducesBlocks())
+        std::swap(outer, inner);
+      return {outer, inner, kBlockSide * kBlockSide};
     }
     std::array<int64_t, 3> sizes;
-    for (auto [size, dim] : zip_equal(sizes, site.along))
+    for (auto [size, dim] : zip_equal(sizes, ArrayRef(site.along).take_back(3)))
       size = dim < 0 ? 1 : extent[dim];
     return sizes;
   }
 
-  /// The cycles of a call, and of each of its planes, rows and vectors. The estimate itself is too
-  /// slow to ask for each tiling that is tried.
-  std::array<double, 4> fitLine() const {
-    constexpr int64_t kSpan = 32, kLanes = kernel::kMapLanes;
-    auto least = double(estimateMapCycles(op, {1, 1, kLanes}));
-    auto slope = [&](std::array<int64_t, 3> sizes) {
-      return (double(estimateMapCycles(op, sizes)) - least) / kSpan;
+  static std::array<int64_t, 2> outerSizesOf(const CallSite &site, Sizes extent) {
+    auto sizeOf = [&](int64_t dim) { return dim < 0 ? 1 : extent[dim]; };
+    return {sizeOf(site.along[0]), sizeOf(site.along[1])};
+  }
+
+  /// A kernel has four levels of loops. The fifth is a run for each row of the image, or for each
+  /// vector of lanes if those are fewer.
+  Calls overWindows(Call call, const CallSite &site, Sizes tile, Sizes extent) const {
+    call.outerSizes = outerSizesOf(site, extent);
+    int64_t vectors = divideUp(call.sizes[2], kernel::kMapLanes), rows = call.outerSizes[0];
+    SmallVector<kernel::MapInput> kinds = op.getInputs();
+    kinds.push_back({op.getResultStorage()});
+    Shape steps;
+    for (auto [operand, layout, kind] : zip_equal(call.operands, site.operands, kinds)) {
+      operand.outerStrides = {layout.rowStride(site.along[0], tile),
+                              layout.rowStride(site.along[1], tile)};
+      steps.push_back(rows <= vectors ? operand.outerStrides[0]
+                      : kind.isScalar ? 0
+                                      : kernel::mapRowBytes(kind.storage, 1));
+    }
+    if (rows <= vectors)
+      call.outerSizes[0] = 1;
+    else
+      call.sizes[2] = kernel::kMapLanes;
+    Calls calls;
+    for (int64_t run : seq(std::min(rows, vectors)))
+      for (auto [operand, step] : zip_equal(calls.emplace_back(call).operands, steps))
+        operand.address = run * step;
+    return calls;
+  }
+
+  /// The estimate itself is too slow to ask for each tiling that is tried.
+  Fit fitCycles() const {
+    auto at = [&](int64_t planes, int64_t rows, int64_t vectors) {
+      return double(estimateMapCycles(op, {planes, rows, vectors * kernel::kMapLanes}));
     };
-    double vector = slope({1, 1, (kSpan + 1) * kLanes}), row = slope({1, kSpan + 1, kLanes});
-    double plane = slope({kSpan + 1, 1, kLanes});
-    return {least - plane, plane - row, row - vector, vector};
+    double least = at(1, 1, 1), plane = at(2, 1, 1) - least;
+    double row = at(1, 2, 1) - least, vector = at(1, 1, 2) - least;
+    double both = at(1, 2, 2) - least - row - vector;
+    return {least - plane, plane - row - vector + both, row - both, vector - both, both};
   }
 
   mutable kernel::MapOp op;
-  mutable std::optional<std::array<double, 4>> line;
+  mutable std::optional<Fit> fit;
 };
 
 } // namespace

@@ -13,7 +13,8 @@ struct CallSite {
   /// The inputs, then the result.
   llvm::SmallVector<Layout, 3> operands;
   /// For kernel.clear, the dimensions of the axis whose spare end it zeroes. For a kernel.map over
-  /// rows, the nest's dimension for each of the kernel's three, or -1.
+  /// rows, the nest's dimension for each of the kernel's three, or -1. Over windows, those
+  /// of its two outer levels come first.
   Shape along;
 
   static CallSite of(CallOp call);
@@ -28,14 +29,18 @@ public:
 
   /// What the kernel takes, if the site gives it something else.
   virtual std::optional<std::string> whatItTakes(const CallSite &site) const = 0;
+  /// Whether it can walk a tile of these sizes.
+  virtual bool suits(const CallSite &, ArrayRef<int64_t>) const { return true; }
   /// The runs of the kernel for a tile of which `extent` is left. Addresses count from the start of
-  /// each buffer.
+  /// each buffer. A run accumulates if it must add to an earlier one of these.
   virtual llvm::SmallVector<kernel::Call, 1> calls(const CallSite &site, ArrayRef<int64_t> tile,
                                                    ArrayRef<int64_t> extent) const = 0;
   /// An estimate for a whole tile.
   virtual double cycles(const CallSite &site, ArrayRef<int64_t> tile) const = 0;
   /// How many times in a cycle it reads or writes an operand. Most kernels pass over each once.
   virtual double accessRate(const CallSite &site, size_t operand, ArrayRef<int64_t> tile) const;
+  /// How far past the end of an input it may read, which must still be the core's memory.
+  virtual int64_t overrunBytes(const CallSite &, size_t, ArrayRef<int64_t>) const { return 0; }
   /// Whether it multiplies two matrices, with the axes [m][k] first and [m][n] last.
   virtual bool isProduct() const { return false; }
 };

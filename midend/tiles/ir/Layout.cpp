@@ -35,10 +35,24 @@ TilingAttr Tiling::toAttribute(MLIRContext *context) const {
                          rows, rowDim, columns, columnDim, buffering, resident, scriptBytes);
 }
 
+DimSet Layout::taps() const {
+  DimSet set = 0;
+  for (const Axis &axis : axes)
+    set |= axis.window ? dimBit(axis.window.tap) : 0;
+  return set;
+}
+
+DimSet Layout::dims() const {
+  DimSet set = taps();
+  for (const Axis &axis : axes)
+    set |= axis.dimSet();
+  return set;
+}
+
 int64_t Layout::bytes(ArrayRef<int64_t> tile) const {
   if (isPanel()) {
     auto [rows, depth] = grid(tile);
-    return kernel::panelBytes(rows, depth);
+    return kernel::panelBytes(rows, depth) * (axes.size() > 2 ? axes[2].extent(tile) : 1);
   }
   int64_t product = elementBytes(storage);
   for (const Axis &axis : axes)
@@ -50,7 +64,9 @@ int64_t Layout::rowStride(int64_t dim, ArrayRef<int64_t> tile) const {
   int64_t stride = elementBytes(storage);
   for (const Axis &axis : reverse(axes)) {
     if (is_contained(axis.dims, dim))
-      return stride;
+      return stride * axis.window.stride;
+    if (axis.window && axis.window.tap == dim)
+      return stride * axis.window.dilation;
     stride *= axis.padded(tile);
   }
   return 0;

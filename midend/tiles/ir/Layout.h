@@ -18,6 +18,8 @@ constexpr int64_t kUsualScriptBytes = int64_t{3} * 1024;
 constexpr int64_t kMaxCopies = 2;
 /// No tile that is longer fits a core, and products of such sides cannot overflow.
 constexpr int64_t kMaxTileSide = 1 << 20;
+/// Of a window's stride and its dilation.
+constexpr int64_t kMaxWindowStep = 16;
 
 /// All cores go through the same steps. At each, the cores of a column take neighbouring tiles
 /// along `rowDim`, and those of a row take neighbouring tiles along `columnDim`. A core whose tile
@@ -55,6 +57,13 @@ struct Layout {
   llvm::SmallVector<Axis, 3> axes;
 
   bool isPanel() const { return encoding == Encoding::Panel || encoding == Encoding::LowPanel; }
+  /// The axis along which elements lie side by side.
+  const Axis &lanes() const { return encoding == Encoding::Rows ? axes.back() : axes[1]; }
+  /// Blocks and panels: the axis along which whole matrices follow each other. Mostly it is empty.
+  Axis matrices() const { return encoding != Encoding::Rows && axes.size() > 2 ? axes[2] : Axis(); }
+  /// Those of the axes, and the taps of their windows.
+  DimSet dims() const;
+  DimSet taps() const;
   int64_t bytes(ArrayRef<int64_t> tile) const;
   /// Rows: the bytes from one index of a dimension to the next; 0 if it has no such axis.
   int64_t rowStride(int64_t dim, ArrayRef<int64_t> tile) const;

@@ -54,6 +54,9 @@ def Tile_Core : TypeDef<TileDialect, "Core"> {
     - `blocks`: two axes, rows and lanes, in the order [lane / 8][row][lane % 8].
     - `bfp16`: two axes, rows and k, as a panel (kernel/Panels.h).
     - `bfp16_low`: a panel of what rounding to bfp16 leaves over.
+
+    A constant in blocks or in a panel may have a third axis, along which whole matrices follow each
+    other.
   }];
   let parameters = (ins "::deploy::kernel::Storage":$storage, "Encoding":$encoding);
   let assemblyFormat = "`<` $storage `,` $encoding `>`";
@@ -75,8 +78,9 @@ class Tile_Attr<string name, string attrMnemonic> : AttrDef<TileDialect, name> {
 
 def Tile_AxisAttr : AttrDef<TileDialect, "Axis"> {
   let mnemonic = "axis";
-  let summary = "One direction of a buffer, such as [d0 d1 by 16]; see Axis in array/Dims.h";
-  let parameters = (ins ArrayRefParameter<"int64_t">:$dims, "int64_t":$granule, "bool":$repeats);
+  let summary = "One direction of a buffer, such as [d0 d1 by 16] or [d0 * 2 + d3]; see Axis in Dims.h";
+  let parameters = (ins ArrayRefParameter<"int64_t">:$dims, "int64_t":$granule, "bool":$repeats,
+                        "int64_t":$tap, "int64_t":$stride, "int64_t":$dilation);
   let hasCustomAssemblyFormat = 1;
 }
 
@@ -90,6 +94,17 @@ def Tile_TilingAttr : Tile_Attr<"Tiling", "tiling"> {
                         DefaultValuedParameter<"Buffering", "Buffering::Paired">:$buffering,
                         DefaultValuedParameter<"bool", "false">:$resident,
                         DefaultValuedParameter<"int64_t", "kUsualScriptBytes">:$scriptBytes);
+}
+
+def Tile_StripesAttr : Tile_Attr<"Stripes", "stripes"> {
+  let summary = "Gives each column of cores one stripe of a nest";
+  let description = [{
+    The dimension `across` counts the stripes, and `along` runs within one. Stripes are equally long,
+    so the last may begin `overlap` indices early, in every tensor that is not in shards. In the same
+    way, the last tile of a dimension that is not reduced begins early enough to be whole.
+  }];
+  let parameters = (ins "int64_t":$across, "int64_t":$along,
+                        DefaultValuedParameter<"int64_t", "0">:$overlap);
 }
 
 def Tile_PackedAttr : Tile_Attr<"Packed", "packed"> {

@@ -16,18 +16,40 @@ static ParseResult readDim(AsmParser &parser, StringRef word, SmallVectorImpl<in
   return parser.emitError(parser.getCurrentLocation(), "expected a dimension such as d0");
 }
 
+static ParseResult parseFactor(AsmParser &parser, int64_t &factor) {
+  return succeeded(parser.parseOptionalStar()) ? parser.parseInteger(factor) : success();
+}
+
+/// What may follow an axis's first dimension: `* 2 + d3 * 4`.
+static ParseResult parseWindow(AsmParser &parser, Window &window) {
+  if (parseFactor(parser, window.stride))
+    return failure();
+  if (failed(parser.parseOptionalPlus()))
+    return success();
+  StringRef word;
+  SmallVector<int64_t> taps;
+  if (parser.parseKeyword(&word) || readDim(parser, word, taps))
+    return failure();
+  window.tap = taps.front();
+  return parseFactor(parser, window.dilation);
+}
+
 static Attribute parseAxisAfterBracket(AsmParser &parser) {
   SmallVector<int64_t> dims;
   int64_t granule = 1;
   bool repeats = false;
+  Window window;
   for (StringRef word; succeeded(parser.parseOptionalKeyword(&word));) {
     if (word == "repeats")
       repeats = true;
-    else if (word == "by" ? parser.parseInteger(granule) : readDim(parser, word, dims))
+    else if (word == "by"
+                 ? failed(parser.parseInteger(granule))
+                 : readDim(parser, word, dims) || (dims.size() == 1 && parseWindow(parser, window)))
       return {};
   }
   return parser.parseRSquare() ? Attribute()
-                               : AxisAttr::get(parser.getContext(), dims, granule, repeats);
+                               : AxisAttr::get(parser.getContext(), dims, granule, repeats,
+                                               window.tap, window.stride, window.dilation);
 }
 
 Attribute AxisAttr::parse(AsmParser &parser, Type) {
@@ -38,6 +60,9 @@ void AxisAttr::print(AsmPrinter &printer) const {
   SmallVector<std::string> words;
   for (int64_t dim : getDims())
     words.push_back("d" + std::to_string(dim));
+  auto times = [](int64_t factor) { return factor == 1 ? "" : " * " + std::to_string(factor); };
+  if (getTap() >= 0)
+    words.front() += times(getStride()) + " + d" + std::to_string(getTap()) + times(getDilation());
   if (getRepeats())
     words.emplace_back("repeats");
   if (getGranule() != 1)

@@ -73,7 +73,8 @@ AllocOp allocOf(Value buffer) {
 
 void AllocOp::build(OpBuilder &builder, OperationState &state, const Layout &layout) {
   auto axes = map_to_vector(layout.axes, [&](const Axis &axis) -> Attribute {
-    return builder.getAttr<AxisAttr>(ArrayRef(axis.dims), axis.granule, axis.repeats);
+    return builder.getAttr<AxisAttr>(ArrayRef(axis.dims), axis.granule, axis.repeats,
+                                     axis.window.tap, axis.window.stride, axis.window.dilation);
   });
   state.getOrAddProperties<Properties>().axes = builder.getArrayAttr(axes);
   state.addTypes(builder.getType<CoreType>(layout.storage, layout.encoding));
@@ -82,21 +83,28 @@ void AllocOp::build(OpBuilder &builder, OperationState &state, const Layout &lay
 Layout AllocOp::getLayout() {
   Layout layout{getType().getStorage(), getType().getEncoding()};
   for (auto axis : getAxes().getAsRange<AxisAttr>())
-    layout.axes.push_back(
-        {llvm::to_vector<2>(axis.getDims()), axis.getGranule(), axis.getRepeats()});
+    layout.axes.push_back({llvm::to_vector<2>(axis.getDims()),
+                           axis.getGranule(),
+                           axis.getRepeats(),
+                           {axis.getTap(), axis.getStride(), axis.getDilation()}});
   return layout;
 }
 
 LogicalResult AllocOp::verify() {
   Layout layout = getLayout();
   bool isRows = layout.encoding == Encoding::Rows;
-  if (isRows ? layout.axes.empty() || layout.axes.size() > 3 : layout.axes.size() != 2)
-    return emitOpError() << "expected " << (isRows ? "one to three" : "two") << " axes, found "
+  if (layout.axes.size() < (isRows ? 1 : 2) || layout.axes.size() > 3)
+    return emitOpError() << "expected " << (isRows ? "one to" : "two or") << " three axes, found "
                          << layout.axes.size();
-  int64_t unit = isRows ? 1 : kernel::kBlockSide;
-  for (const Axis &axis : layout.axes) {
-    if (failed(verifyDims(*this, axis.dims)))
+  for (auto [index, axis] : enumerate(layout.axes)) {
+    int64_t unit = isRows || index == 2 ? 1 : kernel::kBlockSide;
+    if (failed(verifyDims(*this, axis.dims)) || failed(verifyDims(*this, axis.window.tap, -1)))
       return failure();
+    auto [least, most] = std::minmax(axis.window.stride, axis.window.dilation);
+    if (least < 1 || most > (axis.window ? kMaxWindowStep : 1) ||
+        (axis.window && &axis == &layout.lanes()))
+      return emitOpError() << "expected a window's stride and dilation to be 1 to "
+                           << kMaxWindowStep << ", and no window along the lanes";
     if (axis.granule < 1 || axis.granule % unit != 0 || axis.granule > kMaxTileSide)
       return emitOpError() << "expected each granule to be a positive multiple of " << unit
                            << ", found " << axis.granule;
@@ -142,13 +150,28 @@ static bool movesWords(const Indexing &indexing, const Layout &layout, ArrayRef<
   int64_t perWord = kWordBytes / elementBytes(layout.storage);
   if (perWord == 1)
     return true;
-  ArrayRef<int64_t> lanes = layout.axes.back().dims;
+  ArrayRef<int64_t> lanes = layout.lanes().dims;
   if (lanes.empty() || indexing.offset % perWord != 0 || indexing.scalarStride % perWord != 0)
     return false;
   return all_of(seq(std::ssize(sizes)), [&](int64_t dim) {
     int64_t stride = indexing.strides[dim];
     return dim == lanes.back() ? stride == 1 : stride % perWord == 0;
   });
+}
+
+/// Only a load of a tensor fills a window, whose positions must be equally far apart in it. Only a
+/// constant fills a stack of matrices.
+static bool suitsAxes(Operation *copy, bool isConstant, const Indexing &indexing,
+                      const Layout &layout) {
+  return (isConstant || layout.matrices().dims.empty()) &&
+         all_of(layout.axes, [&](const Axis &axis) {
+           if (!axis.window)
+             return true;
+           int64_t pitch = indexing.strides[axis.dims.front()] / axis.window.stride;
+           return isa<LoadOp>(copy) && !isConstant &&
+                  indexing.strides[axis.dims.front()] == pitch * axis.window.stride &&
+                  indexing.strides[axis.window.tap] == pitch * axis.window.dilation;
+         });
 }
 
 template <typename Op>
@@ -172,6 +195,9 @@ static LogicalResult verifyCopy(Op op) {
     return op.emitOpError("expected a tensor or a constant of this function, and a tile.alloc");
 
   Layout layout = alloc.getLayout();
+  if (!suitsAxes(op, isa<TensorType>(type), *indexing, layout))
+    return op.emitOpError("expected a window to be loaded from a tensor with its strides, and a "
+                          "third axis of blocks from a constant");
   int64_t elements = 0;
   if (auto constant = dyn_cast<RankedTensorType>(type)) {
     elements = constant.getNumElements();
@@ -194,6 +220,9 @@ static LogicalResult verifyCopy(Op op) {
                             "axis, in runs that start on a word");
   }
   int64_t furthest = scalar ? int64_t(scalar.getMost()) * indexing->scalarStride : 0;
+  StripesAttr stripes = op->template getParentOfType<NestOp>().getStripesAttr();
+  if (stripes && !isa<ShardsType>(type))
+    furthest -= stripes.getOverlap() * indexing->strides[stripes.getAlong()];
   return success(
       succeeded(verifyView(op, elements - furthest, indexing->offset, sizes, indexing->strides)) &&
       succeeded(verifySteps(op)));
@@ -229,6 +258,9 @@ LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return emitOpError() << "expected " << getKernelAttr() << " to be a kernel";
   if (std::optional<std::string> wanted = model->whatItTakes(CallSite::of(*this)))
     return emitOpError() << "does not suit " << getKernelAttr() << ", which takes " << *wanted;
+  TilingAttr tiling = (*this)->getParentOfType<NestOp>().getTilingAttr();
+  if (tiling && !model->suits(CallSite::of(*this), tiling.getTile()))
+    return emitOpError() << "has a tile that " << getKernelAttr() << " cannot walk";
   return success();
 }
 

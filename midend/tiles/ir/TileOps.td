@@ -77,12 +77,15 @@ def Tile_NestOp : Tile_FunctionOp<"nest", [SingleBlock, NoTerminator, RecursiveM
     several steps has an `scf.for` over them, and an `scf.if` may pick out a loop's last step. The
     memory tiles send the column streams' tiles again for each step of a `tile.replayed` loop.
 
-    `sink` is where a core drops the tiles of other rows. `program` is the number of the core
-    program that holds the kernels. The attributes from `cycles` on pass to array.phase.
+    Shards leave the nest's streams `room` bytes of each memory tile. `sink` is where a core drops the
+    tiles of other rows. `program` is the number of the core program that holds the kernels, but for
+    those in `overlays`. The attributes from `cycles` on pass to array.phase.
   }];
   let arguments = (ins DenseI64ArrayAttr:$sizes, OptionalAttr<DenseI64ArrayAttr>:$reduces,
                        OptionalAttr<DenseI64ArrayAttr>:$whole, OptionalAttr<Tile_TilingAttr>:$tiling,
+                       OptionalAttr<Tile_StripesAttr>:$stripes, OptionalAttr<I64Attr>:$room,
                        OptionalAttr<Array_WorkAttr>:$work, OptionalAttr<I64Attr>:$sink,
+                       OptionalAttr<Array_Overlays>:$overlays,
                        OptionalAttr<I64Attr>:$program, OptionalAttr<Tile_StagingAttr>:$staging,
                        OptionalAttr<I64Attr>:$cycles, OptionalAttr<I64Attr>:$slow_cycles,
                        UnitAttr:$begins_dispatch, UnitAttr:$boots, UnitAttr:$exclusive);
@@ -95,7 +98,7 @@ def Tile_NestOp : Tile_FunctionOp<"nest", [SingleBlock, NoTerminator, RecursiveM
     $_state.addRegion()->emplaceBlock();
   }]>];
   let assemblyFormat = [{
-    `sizes` $sizes (`reduces` $reduces^)? (`whole` $whole^)?
+    `sizes` $sizes (`reduces` $reduces^)? (`whole` $whole^)? (`stripes` $stripes^)?
     (`\n` ` ` ` ` ` ` `tiling` $tiling^)? (`\n` ` ` ` ` ` ` `work` $work^)?
     attr-dict-with-keyword $bodyRegion
   }];
@@ -202,8 +205,8 @@ def Tile_CallOp : Tile_BodyOp<"call", [AttrSizedOperandSegments,
   let summary = "Runs a kernel on one tile";
   let description = [{
     A call that `accumulates` starts from its result's old value, if a call has written that since its
-    tile.alloc. `steps` are those of the reduced dimensions, whose last tile may be short. What
-    `along` says depends on the kernel (KernelModel.h).
+    tile.alloc. It runs in each step of the reduced dimensions. `steps` are their counters, since the
+    last tile may be short. What `along` says depends on the kernel (KernelModel.h).
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel,
                        Arg<Variadic<Tile_Core>, "", [MemRead]>:$inputs,

@@ -76,6 +76,11 @@ static LogicalResult verifyTiling(NestOp nest, DimSet reduced) {
     return nest.emitOpError() << "expected up to " << xdna::kCoreRows << " rows and "
                               << xdna::kColumns
                               << " columns, along dimensions that are not reduced";
+  if (StripesAttr stripes = nest.getStripesAttr();
+      stripes &&
+      (tiling.columnDim != stripes.getAcross() || tiling.rowDim == tiling.columnDim ||
+       tiling.columns != nest.getSizes()[tiling.columnDim] || tiling.tile[tiling.columnDim] != 1))
+    return nest.emitOpError("expected one column for each stripe");
   if (tiling.scriptBytes < 0 || tiling.scriptBytes > xdna::kCoreTileLimits.memoryBytes)
     return nest.emitOpError("expected the script's room to lie within a core");
   return success();
@@ -94,6 +99,13 @@ LogicalResult NestOp::verify() {
       reduced |= dimBit(dim);
     }
   }
+  auto isParallel = [&](int64_t dim) { return dim >= 0 && dim < rank && !contains(reduced, dim); };
+  if (StripesAttr stripes = getStripesAttr();
+      stripes &&
+      (!isParallel(stripes.getAcross()) || !isParallel(stripes.getAlong()) ||
+       stripes.getOverlap() < 0 || stripes.getOverlap() >= getSizes()[stripes.getAlong()]))
+    return emitOpError("expected stripes along dimensions that are not reduced, which overlap by "
+                       "less than their length");
   constexpr int64_t kLeastRingBytes = fabric::kRingSlots * xdna::kWordBytes;
   if (StagingAttr staging = getStagingAttr();
       staging && std::min(staging.getRowBytes(), staging.getColumnBytes()) < kLeastRingBytes)

@@ -21,6 +21,8 @@ struct Tenant {
   int64_t copy, bytes;
   /// In items of the program.
   Lifetime lifetime;
+  /// It must end by this address.
+  int64_t ceiling = kMemory;
 };
 
 SmallVector<Tenant, 16> tenantsOf(const TiledNest &nest) {
@@ -36,6 +38,18 @@ SmallVector<Tenant, 16> tenantsOf(const TiledNest &nest) {
              [&](const Action &action) { return action.isLoad() && nest.slicesOf(action) > 1; }))
     tenants.push_back({-1, 0, kSinkBytes, {}});
   return tenants;
+}
+
+/// Keeps what kernels read past the end of a buffer within the memory.
+void lowerCeilings(MutableArrayRef<Tenant> tenants, const TiledNest &nest) {
+  for (const Action &call : nest.flow.actions) {
+    for (auto [operand, buffer] : enumerate(ArrayRef(call.buffers).drop_back())) {
+      int64_t overrun = call.kernel->overrunBytes(call.site, operand, nest.tiling.tile);
+      for (Tenant &tenant : tenants)
+        if (tenant.buffer == buffer)
+          tenant.ceiling = std::min(tenant.ceiling, alignDown(kMemory - overrun, kAlignment));
+    }
+  }
 }
 
 Range usableMemory(const TiledNest &nest) {
@@ -165,6 +179,7 @@ private:
     const Tenant &buffer = buffers[placed.size()];
     std::set<std::pair<double, int64_t>> choices;
     for (Range gap : arena.gaps(buffer.lifetime)) {
+      gap.end = std::min(gap.end, buffer.ceiling);
       auto consider = [&](int64_t address) {
         if (address >= gap.begin && address + buffer.bytes <= gap.end)
           choices.emplace(cost + costOf({address, address + buffer.bytes}), address);
@@ -211,17 +226,19 @@ int64_t excessCoreBytes(const TiledNest &nest) {
 
 std::optional<CoreMemory> planCoreMemory(const TiledNest &nest, bool avoidStalls) {
   SmallVector<Tenant, 16> tenants = tenantsOf(nest);
+  lowerCeilings(tenants, nest);
   // With the lasting buffers first, packing leaves one gap for the rest to share. The order must
   // not depend on that of the buffers, which changes as the loops are built.
   auto rank = [](const Tenant &tenant) {
-    return std::tuple(tenant.lifetime.last == INT64_MAX, tenant.bytes, -tenant.lifetime.first);
+    return std::tuple(tenant.lifetime.last == INT64_MAX, -tenant.ceiling, tenant.bytes,
+                      -tenant.lifetime.first);
   };
   stable_sort(tenants, [&](const Tenant &lhs, const Tenant &rhs) { return rank(lhs) > rank(rhs); });
   Arena arena(usableMemory(nest), kAlignment);
   SmallVector<Range> ranges;
   for (const Tenant &tenant : tenants) {
     std::optional<int64_t> address = arena.allocate(tenant.bytes, tenant.lifetime);
-    if (!address)
+    if (!address || *address + tenant.bytes > tenant.ceiling)
       return std::nullopt;
     ranges.push_back({*address, *address + tenant.bytes});
   }

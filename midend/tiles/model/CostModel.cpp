@@ -28,6 +28,8 @@ constexpr double kJoinOperations = 2, kOutputOperations = 3.25;
 /// Interleaving makes the join's chain five descriptors longer. All nine are written, and three of
 /// the usual ones must be written back for the next nest.
 constexpr double kInterleavingOperations = 12;
+/// A channel that reads or writes a shard takes one descriptor and a push.
+constexpr double kShardOperations = 2;
 /// A descriptor is rewritten in part: mostly its length, its address and one step.
 constexpr size_t kWordsInOperation = 3;
 
@@ -44,8 +46,8 @@ constexpr double kInterference = 0.05;
 constexpr double kHiddenFetch = 1.5;
 
 /// By how much short runs make DRAM slower.
-double wasteOf(const Costs &costs, int64_t runWords) {
-  return costs.dramSlowdown(double(runWords * kWordBytes));
+double wasteOf(const Costs &costs, int64_t runWords, bool isShared = false) {
+  return costs.dramSlowdown(double(runWords * kWordBytes), isShared);
 }
 
 double operationCycles(const Costs &costs) {
@@ -75,7 +77,7 @@ struct StreamLoad {
   /// Time for which a kernel holds a buffer that has no twin.
   double blockedCycles = 0;
   int tensors = 0;
-  bool hasConstants = false;
+  bool hasConstants = false, isOnChip = false;
 
   int sources() const { return tensors + int(hasConstants); }
 };
@@ -97,6 +99,7 @@ private:
     return port == Port::Column ? nest.stepsOf(nest.replayed) : 1;
   }
   void addCopy(int index);
+  double addShards(Port port);
   void addStreams(double lastStep);
   void addCommands(Port port);
 
@@ -128,19 +131,33 @@ void Estimator::addCopy(int index) {
   // A product's epilogue gets its operands while the sums gather.
   if (copy.isStore() || !copy.isEpilogue || flow.streamed == 0 || !flow.product())
     load.firstBytes += bytes;
-  if (copy.isOnChip())
+  if (load.isOnChip = copy.isOnChip(); load.isOnChip)
     return;
 
   double waste = 1;
   if (!copy.isConstant()) {
     bool interleaves = copy.isStore() && interleavesResults(nest, copy);
-    waste = wasteOf(costs, runWordsOf(firstTile(nest, copy)) * (interleaves ? tiling.rows : 1));
+    bool isShared = port == Port::Row && tiling.rows > 1 && !contains(copy.dims, tiling.rowDim);
+    waste = wasteOf(costs, runWordsOf(firstTile(nest, copy)) * (interleaves ? tiling.rows : 1),
+                    isShared);
     if (interleaves)
       cost.setUp += countOf(port) * kInterleavingOperations * operationCycles(costs);
   }
   double fetched = bytes * waste * times / double(passesOn(port));
   load.shimBytes += fetched;
   cost.dram += fetched * countOf(port) / costs.dramBytesPerCycle();
+}
+
+/// Returns the cycles in which the first tile passes.
+double Estimator::addShards(Port port) {
+  const StreamLoad &load = loadOn(port);
+  // Each core has a stream and a channel of its own for its results.
+  double streams = port == Port::Output ? double(tiling.rows) : 1;
+  double rate = streams * costs.streamBytesPerCycle;
+  cost.streams = std::max(cost.streams, load.bytes / rate + load.blockedCycles);
+  cost.setUp +=
+      countOf(port) * streams * load.sources() * kShardOperations * operationCycles(costs);
+  return load.firstBytes / rate;
 }
 
 void Estimator::addStreams(double lastStep) {
@@ -151,6 +168,12 @@ void Estimator::addStreams(double lastStep) {
     if (load.sources() == 0)
       continue;
     bool isOutput = port == Port::Output;
+    if (load.isOnChip) {
+      double first = addShards(port);
+      cost.ramp += isOutput ? first : 0;
+      firstIn = std::max(firstIn, isOutput ? 0 : first);
+      continue;
+    }
     double shimRate = isOutput ? costs.shimWriteBytesPerCycle : costs.shimReadBytesPerCycle;
     double rate = passesOn(port) > 1 ? costs.streamBytesPerCycle : shimRate;
     // A core hands its results to the memory tile on a stream of its own.
@@ -175,8 +198,10 @@ void Estimator::addStreams(double lastStep) {
   cost.dram = std::max(0.0, cost.dram - firstInDram - lastInDram);
   cost.streams = std::max(0.0, cost.streams - firstIn);
   cost.cores -= lastStep;
-  cost.ramp += costs.shimReadStartCycles + std::max(firstIn, firstInDram) + lastStep +
-               tokenCycles(costs, countOf(Port::Output));
+  cost.ramp += costs.shimReadStartCycles + std::max(firstIn, firstInDram) + lastStep;
+  cost.ramp += loadOn(Port::Output).isOnChip ? countOf(Port::Output) * double(tiling.rows) *
+                                                   costs.toCycles(costs.pollMicroseconds)
+                                             : tokenCycles(costs, countOf(Port::Output));
   if (int64_t passes = passesOn(Port::Column); passes > 1) {
     double fetching =
         loadOn(Port::Column).bytes * countOf(Port::Column) / costs.dramBytesPerCycle();
@@ -186,17 +211,21 @@ void Estimator::addStreams(double lastStep) {
 
 /// The first row or column stands for all.
 void Estimator::addCommands(Port port) {
-  TaskLimits limits{.longestChain = fabric::kMaxChain};
+  bool isOnChip = loadOn(port).isOnChip;
+  TaskLimits limits{isOnChip ? xdna::TileKind::Memory : xdna::TileKind::Shim, fabric::kMaxChain};
   double descriptors = 0;
   for (Stretch stretch : nest.stretches()) {
-    Traffic traffic =
-        port == Port::Output ? storeTraffic(nest, stretch, 0) : loadTraffic(nest, stretch, port, 0);
+    Traffic traffic = port != Port::Output ? loadTraffic(nest, stretch, port, 0)
+                      : isOnChip ? collectTraffic(nest, stretch, 0, tiling.rows - 1, nullptr)
+                                 : storeTraffic(nest, stretch, 0);
     descriptors += double(countDescriptors(fold(std::move(traffic), limits), limits));
   }
-  double transfer = costs.toCycles(costs.shimTransferMicroseconds());
-  cost.commands +=
-      countOf(port) * (transfer * std::max(0.0, descriptors - loadOn(port).sources()) +
-                       tokenCycles(costs, 1) * std::max(0.0, descriptors - xdna::kTaskQueueDepth));
+  double channels = countOf(port) * double(isOnChip && port == Port::Output ? tiling.rows : 1);
+  double transfer = isOnChip ? kShardOperations * operationCycles(costs)
+                             : costs.toCycles(costs.shimTransferMicroseconds());
+  double wait = isOnChip ? costs.toCycles(costs.pollMicroseconds) : tokenCycles(costs, 1);
+  cost.commands += channels * (transfer * std::max(0.0, descriptors - loadOn(port).sources()) +
+                               wait * std::max(0.0, descriptors - xdna::kTaskQueueDepth));
 }
 
 NestCost Estimator::run(double toBeat) {
@@ -234,20 +263,28 @@ double leastCycles(const Dataflow &flow, const Tiling &tiling) {
   };
   // Each element passes its stream at least once, and each multiplication is made.
   std::array<double, 3> bytes = {};
-  double macs = 0;
+  double macs = 0, operations = kJoinOperations + kOutputOperations * double(tiling.rows);
   for (const Action &action : flow.actions) {
-    bool byColumn =
-        action.isStore() || (tiling.columnDim >= 0 && contains(action.dims, tiling.columnDim));
-    if (!action.isCall())
-      bytes[action.isStore() ? 2 : byColumn] +=
-          (byColumn ? shareOf(action.dims, tiling.columnDim, tiling.columns)
-                    : shareOf(action.dims, tiling.rowDim, tiling.rows)) *
-          double(flow.layoutOf(action).isPanel() ? 1 : elementBytes(flow.layoutOf(action).storage));
-    else if (action.kernel->isProduct())
-      macs += shareOf(action.dims, tiling.columnDim, tiling.columns) / double(tiling.rows);
+    if (action.isCall()) {
+      DimSet dims = action.dims & ~flow.whole;
+      for (const Layout &operand : action.site.operands)
+        dims |= operand.dims() & action.dims;
+      if (action.kernel->isProduct())
+        macs += shareOf(dims, tiling.columnDim, tiling.columns) / double(tiling.rows);
+      continue;
+    }
+    const Layout &layout = flow.layoutOf(action);
+    DimSet dims = action.indexing.dims() & ~layout.taps();
+    bool isDirect = action.isStore() && action.isOnChip();
+    bool byColumn = action.isStore() || (tiling.columnDim >= 0 && contains(dims, tiling.columnDim));
+    bytes[action.isStore() ? 2 : byColumn] +=
+        (byColumn ? shareOf(dims, tiling.columnDim, tiling.columns)
+                  : shareOf(dims, tiling.rowDim, tiling.rows)) *
+        double(layout.isPanel() ? 1 : elementBytes(layout.storage)) /
+        double(isDirect ? tiling.rows : 1);
+    operations = isDirect ? kShardOperations * double(tiling.rows) : operations;
   }
-  double setUp = double(tiling.columns) * operationCycles(flow.costs) *
-                 (kJoinOperations + kOutputOperations * double(tiling.rows));
+  double setUp = double(tiling.columns) * operationCycles(flow.costs) * operations;
   return kExposedSetUp * setUp + std::max(std::ranges::max(bytes) / flow.costs.streamBytesPerCycle,
                                           macs / Costs::kMacsPerCycle);
 }

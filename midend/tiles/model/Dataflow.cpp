@@ -34,8 +34,9 @@ static void addCall(Dataflow &flow, CallOp op, KernelModels &kernels) {
   for (int buffer : action.buffers)
     action.dims |= flow.buffers[buffer].dims;
   CoreBuffer &result = flow.buffers[action.buffers.back()];
-  result.gathers |= action.accumulates;
-  result.dims |= action.dims & ~(action.accumulates ? flow.streamed : 0);
+  bool gathers = action.accumulates && (result.layout.dims() & flow.streamed) == 0;
+  result.gathers |= gathers;
+  result.dims |= action.dims & ~(gathers ? flow.streamed : 0);
 }
 
 /// A result that is broadcast varies along more dimensions than its inputs do, as its store shows.
@@ -56,6 +57,12 @@ Dataflow::Dataflow(NestOp nest, KernelModels &kernels)
     : op(nest), costs(Target::of(nest).costs), sizes(nest.getSizes()),
       streamed(toDimSet(nest.getReduces().value_or(ArrayRef<int64_t>()))),
       whole(toDimSet(nest.getWhole().value_or(ArrayRef<int64_t>()))) {
+  if (StripesAttr stripes = nest.getStripesAttr()) {
+    stripeDim = stripes.getAcross();
+    cutDim = stripes.getAlong();
+    overlap = stripes.getOverlap();
+  }
+  room = int64_t(nest.getRoom().value_or(room));
   nest.getBody()->walk<WalkOrder::PreOrder>([&](Operation *inner) {
     TypeSwitch<Operation *>(inner)
         .Case([&](AllocOp alloc) { buffers.push_back({alloc, alloc.getLayout()}); })
@@ -63,6 +70,18 @@ Dataflow::Dataflow(NestOp nest, KernelModels &kernels)
         .Case([&](CallOp call) { addCall(*this, call, kernels); });
   });
   propagateBackwards(*this);
+}
+
+int64_t Dataflow::elementAt(const Action &copy, ArrayRef<int64_t> point) const {
+  bool beginsEarly = overlap > 0 && !copy.isOnChip() && point[stripeDim] + 1 == sizes[stripeDim];
+  const Shape &strides = copy.indexing.strides;
+  return std::inner_product(point.begin(), point.end(), strides.begin(),
+                            copy.indexing.offset - (beginsEarly ? overlap * strides[cutDim] : 0));
+}
+
+int64_t Dataflow::endOf(const Action &store, int64_t dim, ArrayRef<int64_t> point) const {
+  bool endsEarly = dim == cutDim && !store.isOnChip() && point[stripeDim] + 2 == sizes[stripeDim];
+  return sizes[dim] - (endsEarly ? overlap : 0);
 }
 
 int Dataflow::indexOf(Value buffer) const {
@@ -81,12 +100,12 @@ Shape Dataflow::signature() const {
     signature.push_back(std::ssize(numbers));
     append_range(signature, numbers);
   };
-  add(Shape{int64_t(streamed), int64_t(whole)});
+  add(Shape{int64_t(streamed), int64_t(whole), stripeDim, cutDim, overlap, room});
   for (const CoreBuffer &buffer : buffers) {
     add(Shape{int64_t(buffer.layout.storage), int64_t(buffer.layout.encoding)});
     for (const Axis &axis : buffer.layout.axes) {
       add(axis.dims);
-      signature.append({axis.granule, axis.repeats});
+      signature.append({axis.granule, axis.repeats, axis.window.tap});
     }
   }
   for (const Action &action : actions) {

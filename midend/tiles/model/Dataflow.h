@@ -57,12 +57,25 @@ struct Dataflow {
   Shape sizes;
   /// The nest's `reduces` and `whole`.
   DimSet streamed = 0, whole = 0;
+  /// The dimension that counts the nest's stripes; negative if it has none.
+  int64_t stripeDim = -1;
+  /// The dimension that they cut, and how many of its indices the last two both compute.
+  int64_t cutDim = -1, overlap = 0;
+  /// The bytes that its streams have of each memory tile.
+  int64_t room = xdna::kMemoryTileLimits.memoryBytes;
   llvm::SmallVector<CoreBuffer, 8> buffers;
   /// In the order of the IR.
   llvm::SmallVector<Action, 0> actions;
 
   DimSet allDims() const { return dimBit(std::ssize(sizes)) - 1; }
   DimSet reducedDims() const { return streamed | whole; }
+  /// Whether the last tile along a dimension begins early, and does not reach past the end.
+  bool keepsTilesWhole(int64_t dim) const { return stripeDim >= 0 && !contains(streamed, dim); }
+  /// The index of the element at a point of the nest.
+  int64_t elementAt(const Action &copy, ArrayRef<int64_t> point) const;
+  /// Where a store's results end along a dimension, at a point of the nest. A product's last bit
+  /// depends on its place in the tile, so only the last stripe stores what two of them compute.
+  int64_t endOf(const Action &store, int64_t dim, ArrayRef<int64_t> point) const;
   int indexOf(mlir::Value buffer) const;
   const Layout &layoutOf(const Action &copy) const { return buffers[copy.buffers[0]].layout; }
   bool isLoaded(const CoreBuffer &buffer) const {

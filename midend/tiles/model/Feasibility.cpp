@@ -2,6 +2,7 @@
 
 #include "midend/tiles/model/Feasibility.h"
 
+#include "midend/kernel/Panels.h"
 #include "midend/kernel/Script.h"
 #include "midend/tiles/model/Sweeps.h"
 
@@ -14,7 +15,7 @@ static bool canBeTrimmed(const TiledNest &nest, const Action &store) {
   const Shape &tile = nest.tiling.tile;
   TileWalk walk(nest, store);
   Shape tiled = toDims(store.indexing.dims());
-  erase_if(tiled, [&](int64_t dim) { return tile[dim] == 1; });
+  erase_if(tiled, [&](int64_t dim) { return tile[dim] == 1 || nest.flow.keepsTilesWhole(dim); });
   return all_of(seq(dimBit(std::ssize(tiled))), [&](DimSet atEdge) {
     Shape origin(tile.size(), 0);
     for (int64_t which : toDims(atEdge))
@@ -24,12 +25,39 @@ static bool canBeTrimmed(const TiledNest &nest, const Action &store) {
   });
 }
 
+/// No word may be left to a race between two results whose last bits can differ.
+static bool hasOneOutcome(const TiledNest &nest, const Action &store) {
+  const Dataflow &flow = nest.flow;
+  const Shape &tile = nest.tiling.tile;
+  if (int64_t dim = nest.tiling.rowDim; store.isOnChip())
+    return dim < 0 || !flow.keepsTilesWhole(dim) || !flow.product() ||
+           flow.sizes[dim] % tile[dim] % kernel::kMatmulRowGranule == 0;
+  if (flow.overlap == 0)
+    return true;
+  // The overlap must be trimmed off the stripe's last tile, and leave some of it.
+  int64_t size = flow.sizes[flow.cutDim], length = tile[flow.cutDim];
+  Shape origin(tile.size(), 0);
+  origin[flow.cutDim] = size - length;
+  origin[flow.stripeDim] = flow.sizes[flow.stripeDim] - 2;
+  return flow.overlap < length && alignUp(size, length) - length <= size - flow.overlap &&
+         TileWalk(nest, store).keptWords(origin).fitTo(xdna::TileKind::Memory);
+}
+
 static bool startsOnWords(const TiledNest &nest, const Action &copy) {
   int64_t element = elementBytes(nest.flow.layoutOf(copy).storage);
   return all_of(llvm::zip(nest.tiling.tile, nest.flow.sizes, copy.indexing.strides), [&](auto dim) {
     auto [tile, size, stride] = dim;
-    return tile == size || tile * stride * element % kWordBytes == 0;
+    // The last tile of a stripe begins wherever it must to end with it.
+    int64_t step = nest.flow.stripeDim >= 0 ? std::gcd(tile, size) : tile;
+    return tile == size || step * stride * element % kWordBytes == 0;
   });
+}
+
+/// Nothing trims a result on its way to a shard, and what lies beside a shard was never written.
+static bool staysInShard(const TiledNest &nest, const Action &copy) {
+  return TileWalk(nest, copy).isExact() &&
+         all_of(toDims(copy.indexing.dims() & nest.flow.streamed),
+                [&](int64_t dim) { return nest.flow.sizes[dim] % nest.tiling.tile[dim] == 0; });
 }
 
 bool fitsDescriptors(const TiledNest &nest) {
@@ -39,18 +67,20 @@ bool fitsDescriptors(const TiledNest &nest) {
       continue;
     descriptors +=
         nest.copiesOf(copy.buffers[0]) + int64_t(copy.isLoad() && nest.slicesOf(copy) > 1);
+    if (copy.isOnChip() && nest.flow.stripeDim >= 0 && !staysInShard(nest, copy))
+      return false;
     if (!copy.isConstant() &&
         (!startsOnWords(nest, copy) || !TileWalk(nest, copy).inCore().fitTo(xdna::TileKind::Core) ||
-         (copy.isStore() && !canBeTrimmed(nest, copy))))
+         (copy.isStore() && !(canBeTrimmed(nest, copy) && hasOneOutcome(nest, copy)))))
       return false;
   }
   return descriptors <= kernel::kPageDescriptor;
 }
 
-StagingNeeds::StagingNeeds(const TiledNest &nest) {
+StagingNeeds::StagingNeeds(const TiledNest &nest) : room(nest.flow.room) {
   int64_t result = 0, panel = 0;
   for (auto [index, copy] : enumerate(nest.flow.actions)) {
-    if (copy.isCall())
+    if (copy.isCall() || copy.isOnChip())
       continue;
     int64_t bytes = streamWordsOf(nest, copy) * kWordBytes;
     if (copy.isStore())
@@ -58,19 +88,24 @@ StagingNeeds::StagingNeeds(const TiledNest &nest) {
     else if (nest.portOf(copy) == Port::Column)
       panel += bytes * nest.slicesOf(copy) * nest.runsOf(int(index));
   }
-  outputSlotBytes = alignUp(result, outputSlotBytes);
+  // Beside shards, two neighbouring nests must fit what is left.
+  if (room < xdna::kMemoryTileLimits.memoryBytes) {
+    rowBytes /= room < 2 * (rowBytes + columnBytes + xdna::kCoreRows * outputSlotBytes) ? 2 : 1;
+    columnBytes = panel > 0 ? rowBytes : kAlignment;
+    outputSlotBytes = result > 0 ? fabric::kRingSlotBytes : kAlignment;
+  }
+  outputSlotBytes = std::max(outputSlotBytes, alignUp(result, outputSlotBytes));
   if (nest.replayed != 0)
     columnBytes = panel / nest.stepsOf(~nest.flow.reducedDims());
   // A wider panel saves passes over the other operand, which is worth squeezing the rest for.
   if (!fits()) {
-    outputSlotBytes = alignUp(result, kAlignment);
+    outputSlotBytes = std::max(kAlignment, alignUp(result, kAlignment));
     rowBytes /= 2;
   }
 }
 
 bool StagingNeeds::fits() const {
-  return rowBytes + alignUp(columnBytes, kAlignment) + xdna::kCoreRows * outputSlotBytes <=
-         xdna::kMemoryTileLimits.memoryBytes;
+  return rowBytes + alignUp(columnBytes, kAlignment) + xdna::kCoreRows * outputSlotBytes <= room;
 }
 
 bool canBeReplayed(const TiledNest &nest) {

@@ -7,7 +7,7 @@
 namespace deploy::tile {
 
 /// Whether a core has a descriptor for each copy of a buffer, and each tile's walk fits one, both
-/// there and where the memory tile trims it.
+/// there and where the memory tile trims it. A stripe's tiles must also stay within their shards.
 bool fitsDescriptors(const TiledNest &nest);
 
 /// The sizes of the buffers in a memory tile. Nearly all nests have the default ones. They then
@@ -20,6 +20,9 @@ struct StagingNeeds {
   int64_t columnBytes = rowBytes;
   /// For the results of each of the column's cores. Few tiles are larger than a bank of a core.
   int64_t outputSlotBytes = xdna::kCoreBankBytes;
+
+  /// What they may take together.
+  int64_t room;
 
   /// Of each buffer.
   static constexpr int64_t kAlignment = 256;

@@ -81,11 +81,11 @@ bool fitsStep(xdna::TileKind kind, int64_t words) {
 }
 
 TileWalk::TileWalk(const TiledNest &nest, const Action &copy)
-    : copy(copy), layout(nest.flow.layoutOf(copy)), sizes(nest.flow.sizes), tile(nest.tiling.tile),
+    : flow(nest.flow), copy(copy), layout(nest.flow.layoutOf(copy)), tile(nest.tiling.tile),
       perWord(kWordBytes / elementBytes(layout.storage)) {
   for (const Axis &axis : reverse(layout.axes)) {
     for (int64_t dim : reverse(axis.dims))
-      spans.push_back({dim, tile[dim]});
+      spans.push_back({dim, axis.extentOf(dim, tile), axis.windowOn(dim).stride});
     if (spans.empty())
       spans.push_back({-1, 1});
   }
@@ -94,9 +94,7 @@ TileWalk::TileWalk(const TiledNest &nest, const Action &copy)
     return;
   }
   int64_t lanes = spans.front().dim;
-  stable_sort(spans, [&](Span lhs, Span rhs) {
-    return copy.indexing.strides[lhs.dim] < copy.indexing.strides[rhs.dim];
-  });
+  stable_sort(spans, [&](Span lhs, Span rhs) { return pitchOf(lhs) < pitchOf(rhs); });
   // A row that is too long for a dimension of the core's descriptor must join the next one.
   Span &first = spans.front();
   bool isLong = divideUp(first.count, perWord) > xdna::kCoreTileLimits.maxDimensionSize &&
@@ -112,7 +110,9 @@ int64_t TileWalk::unitsOf(size_t span, int64_t elements) const {
 int64_t TileWalk::keptElements(const Span &span, ArrayRef<int64_t> origin) const {
   if (!copy.isStore())
     return span.count;
-  return span.dim < 0 ? 1 : std::min(tile[span.dim], sizes[span.dim] - origin[span.dim]);
+  if (span.dim < 0)
+    return 1;
+  return std::min(tile[span.dim], flow.endOf(copy, span.dim, origin) - origin[span.dim]);
 }
 
 int64_t TileWalk::streamWords() const {
@@ -120,6 +120,13 @@ int64_t TileWalk::streamWords() const {
   for (auto [index, span] : enumerate(spans))
     words *= unitsOf(index, span.count);
   return words;
+}
+
+bool TileWalk::isExact() const {
+  const Span &first = spans.front();
+  bool isPadded = first.dim == (layout.lanes().dims.empty() ? -1 : layout.lanes().dims.back()) &&
+                  first.count != (first.dim < 0 ? 1 : tile[first.dim]);
+  return first.count % perWord == 0 && !isPadded;
 }
 
 Sweep TileWalk::inCore() const {
@@ -134,18 +141,15 @@ Sweep TileWalk::inCore() const {
   }
   for (auto [index, span] : enumerate(spans))
     sweep.repeat(unitsOf(index, span.count),
-                 divideUp(layout.rowStride(span.dim, tile), kWordBytes));
+                 divideUp(layout.rowStride(span.dim, tile) / span.stride, kWordBytes));
   return sweep;
 }
 
 Sweep TileWalk::inTensor(ArrayRef<int64_t> origin) const {
-  int64_t start = copy.indexing.offset;
-  for (auto [index, stride] : zip_equal(origin, copy.indexing.strides))
-    start += index * stride;
-  Sweep sweep{start / perWord};
+  Sweep sweep{flow.elementAt(copy, origin) / perWord};
   for (auto [index, span] : enumerate(spans))
     sweep.repeat(unitsOf(index, keptElements(span, origin)),
-                 span.dim < 0 ? 1 : divideUp(copy.indexing.strides[span.dim], perWord));
+                 span.dim < 0 ? 1 : divideUp(pitchOf(span), perWord));
   return sweep;
 }
 

@@ -45,6 +45,8 @@ public:
   TileWalk(const TiledNest &nest, const Action &copy);
 
   int64_t streamWords() const;
+  /// Whether the tile is whole words, so that nothing beside it passes.
+  bool isExact() const;
   /// From the start of the buffer.
   Sweep inCore() const;
   /// From the start of the tensor. For a result, only the words that are kept.
@@ -56,15 +58,19 @@ private:
   /// A dimension of the nest, or none, with the number of its elements that pass.
   struct Span {
     int64_t dim, count;
+    /// How many of them one index of the dimension passes, in a window.
+    int64_t stride = 1;
   };
 
   /// The innermost span counts words from here on, and the others rows.
   int64_t unitsOf(size_t span, int64_t elements) const;
   int64_t keptElements(const Span &span, ArrayRef<int64_t> origin) const;
+  int64_t pitchOf(const Span &span) const { return copy.indexing.strides[span.dim] / span.stride; }
 
+  const Dataflow &flow;
   const Action &copy;
   const Layout &layout;
-  ArrayRef<int64_t> sizes, tile;
+  ArrayRef<int64_t> tile;
   int64_t perWord;
   /// Innermost first.
   llvm::SmallVector<Span, 3> spans;

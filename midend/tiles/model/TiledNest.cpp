@@ -118,8 +118,8 @@ std::optional<std::pair<int, int>> TiledNest::spanOf(int buffer) const {
       continue;
     first = first ? first : &site;
     last = &site;
-    if (site.block != first->block || (action.accumulates && action.buffers.back() == buffer &&
-                                       (site.loops & flow.streamed) != 0))
+    if (site.block != first->block ||
+        (flow.buffers[buffer].gathers && (site.loops & flow.streamed) != 0))
       return std::nullopt;
   }
   return first ? std::optional(std::pair(first->item, last->item)) : std::nullopt;
@@ -194,8 +194,9 @@ Shape TiledNest::origin(ArrayRef<int64_t> step, int64_t row, int64_t column) con
     index[tiling.columnDim] = index[tiling.columnDim] * tiling.columns + column;
   if (tiling.rowDim >= 0)
     index[tiling.rowDim] = index[tiling.rowDim] * tiling.rows + row;
-  for (auto [position, size, tile] : zip_equal(index, flow.sizes, tiling.tile))
-    position = std::min(position, divideUp(size, tile) - 1) * tile;
+  for (auto [dim, position, size, tile] : enumerate(index, flow.sizes, tiling.tile))
+    position = std::min(position * tile,
+                        (flow.keepsTilesWhole(int64_t(dim)) ? size : alignUp(size, tile)) - tile);
   return index;
 }
 

@@ -197,15 +197,18 @@ bool Walker::isLastStepUnlike(int loop) const {
   if (dim == tiling.rowDim)
     last = last * tiling.rows + (port == Port::Row ? index : tiling.rows - 1);
   // A load reads past the edge, and differs only if its whole tile lies there.
-  int64_t reach = last * tiling.tile[dim] + (port == Port::Output ? tiling.tile[dim] : 1);
-  return any_of(
-      ArrayRef(nest.program).slice(loop, nest.program[loop].partner - loop), [&](const Item &item) {
-        if (!isOnPort(item))
-          return false;
-        const Action &copy = nest.flow.actions[item.subject];
-        return contains(item.onlyInLast, dim) ||
-               (reach > nest.flow.sizes[dim] && contains(copy.dims, dim) && !copy.isConstant());
-      });
+  bool staysWithin = port == Port::Output || nest.flow.keepsTilesWhole(dim);
+  int64_t reach = last * tiling.tile[dim] + (staysWithin ? tiling.tile[dim] : 1);
+  return any_of(ArrayRef(nest.program).slice(loop, nest.program[loop].partner - loop),
+                [&](const Item &item) {
+                  if (!isOnPort(item))
+                    return false;
+                  const Action &copy = nest.flow.actions[item.subject];
+                  int64_t end = copy.isStore() ? nest.flow.endOf(copy, dim, originOf(0))
+                                               : nest.flow.sizes[dim];
+                  return contains(item.onlyInLast, dim) ||
+                         (reach > end && contains(copy.dims, dim) && !copy.isConstant());
+                });
 }
 
 void Walker::walk(Traffic &traffic, int begin, int end, int64_t ticks, ScalarOp count) {

@@ -118,7 +118,7 @@ func.func @f() {
 
 func.func @f() {
   tile.nest sizes [256] {
-    // expected-error @+1 {{expected two axes, found 1}}
+    // expected-error @+1 {{expected two or three axes, found 1}}
     %a = tile.alloc [d0 by 8] : !tile.core<bf16, blocks>
   }
   return
@@ -796,5 +796,99 @@ func.func @f() {
 func.func @f(%x: !tile.dram<8 x f32>) {
   // expected-error @+1 {{expected a tile.tensor}}
   tile.bind %x offset 0 shape [8] strides [1] : !tile.dram<8 x f32>
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{expected stripes along dimensions that are not reduced}}
+  tile.nest sizes [8, 4] stripes <across = 1, along = 0, overlap = 8> {}
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{expected one column for each stripe}}
+  tile.nest sizes [8, 4] stripes <across = 1, along = 0>
+      tiling <tile = [8, 1], columns = 2, columnDim = 1> {}
+  return
+}
+
+// -----
+
+func.func @f() {
+  tile.nest sizes [8, 3] {
+    // expected-error @+1 {{no window along the lanes}}
+    %a = tile.alloc [d0 + d1] : !tile.core<f32, rows>
+  }
+  return
+}
+
+// -----
+
+func.func @f() {
+  %x = tile.tensor inputs : !tile.dram<1024 x f32>
+  tile.nest sizes [8, 3, 32] {
+    %a = tile.alloc [d0 * 2 + d1][d2 by 32] : !tile.core<f32, rows>
+    // expected-error @+1 {{expected a window to be loaded from a tensor with its strides}}
+    tile.load %x (d0, d1, d2) -> (d0 * 32 + d1 * 32 + d2) into %a
+        : !tile.dram<1024 x f32>, !tile.core<f32, rows>
+  }
+  return
+}
+
+// -----
+
+!panel = !tile.core<f32, bfp16>
+!blocks = !tile.core<f32, blocks>
+!dram = !tile.dram<1024 x f32>
+kernel.pack @pack f32
+kernel.matmul @k bfp16
+func.func @f() {
+  %x = tile.tensor inputs : !tile.dram<3072 x f32>
+  %y = tile.tensor outputs : !dram
+  %w = arith.constant dense<1.0> : tensor<1xf32>
+  tile.nest sizes [4, 16, 16, 3, 32] reduces [4] whole [3] {
+    %patch = tile.alloc [d0 + d3 d1 by 16][d4 by 32] : !blocks
+    tile.load %x (d0, d1, d2, d3, d4) -> (d0 * 512 + d1 * 32 + d3 * 512 + d4) into %patch
+        : !tile.dram<3072 x f32>, !blocks
+    %a = tile.alloc [d0 + d3 d1 by 16][d4 by 32] : !panel
+    tile.call @pack(%patch) into %a : (!blocks) -> !panel
+    %b = tile.alloc [d2 by 16][d4 by 32] : !panel
+    tile.load %w (d0, d1, d2, d3, d4) -> (0) into %b : tensor<1xf32>, !panel
+    %c = tile.alloc [d0 d1 by 16][d2 by 16] : !blocks
+    // expected-error @+1 {{a matrix for each of its taps}}
+    tile.call @k(%a, %b) into %c accumulates : (!panel, !panel) -> !blocks
+    tile.store %c into %y (d0, d1, d2, d3, d4) -> (d0 * 256 + d1 * 16 + d2) : !blocks, !dram
+  }
+  return
+}
+
+// -----
+
+!panel = !tile.core<f32, bfp16>
+!blocks = !tile.core<f32, blocks>
+!dram = !tile.dram<1024 x f32>
+kernel.pack @pack f32
+kernel.matmul @k bfp16
+func.func @f() {
+  %x = tile.tensor inputs : !tile.dram<3072 x f32>
+  %y = tile.tensor outputs : !dram
+  %w = arith.constant dense<1.0> : tensor<1xf32>
+  tile.nest sizes [4, 12, 16, 3, 32] reduces [4] whole [3] tiling <tile = [4, 12, 16, 3, 32]> {
+    %patch = tile.alloc [d0 + d3 d1 by 16][d4 by 32] : !blocks
+    tile.load %x (d0, d1, d2, d3, d4) -> (d0 * 512 + d1 * 32 + d3 * 512 + d4) into %patch
+        : !tile.dram<3072 x f32>, !blocks
+    %a = tile.alloc [d0 + d3 d1 by 16][d4 by 32] : !panel
+    tile.call @pack(%patch) into %a : (!blocks) -> !panel
+    %b = tile.alloc [d2 by 16][d4 by 32][d3] : !panel
+    tile.load %w (d0, d1, d2, d3, d4) -> (0) into %b : tensor<1xf32>, !panel
+    %c = tile.alloc [d0 d1 by 16][d2 by 16] : !blocks
+    // expected-error @+1 {{has a tile that @k cannot walk}}
+    tile.call @k(%a, %b) into %c accumulates : (!panel, !panel) -> !blocks
+    tile.store %c into %y (d0, d1, d2, d3, d4) -> (d0 * 256 + d1 * 16 + d2) : !blocks, !dram
+  }
   return
 }

@@ -1,0 +1,135 @@
+// Finds tilings whose scripts fit too, and searches once for nests that are alike.
+
+#include "midend/tiles/Tiler.h"
+
+#include "midend/Passes.h"
+#include "midend/nn/Constants.h"
+#include "midend/phases/Commands.h"
+#include "midend/phases/Scripts.h"
+#include "midend/tiles/NestPasses.h"
+#include "midend/tiles/model/CoreMemory.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace mlir;
+
+namespace deploy::tile {
+namespace {
+
+/// Room for the scripts of several small nests. With the interpreter's own data it fills most of a
+/// bank.
+constexpr int64_t kRoomyScriptBytes = 11 * 1024;
+/// More would leave too little for buffers.
+constexpr int64_t kLongestScriptBytes = int64_t{24} * 1024;
+
+/// Equal for products that read equal weights in the same way. Empty if they are not worth sharing.
+Shape weightsKey(const Dataflow &flow) {
+  const Action *load = weightsOf(flow);
+  ArrayRef<char> bytes = load ? nn::ConstantData::of(load->tensor)->bytes() : ArrayRef<char>();
+  if (bytes.size() <= kSmallWeightsBytes)
+    return {};
+  Shape key = {int64_t(llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size())))};
+  for (const Axis &axis : flow.layoutOf(*load).axes) {
+    key.push_back(std::ssize(axis.dims));
+    for (int64_t dim : axis.dims)
+      key.append({flow.sizes[dim], load->indexing.strides[dim]});
+  }
+  return key;
+}
+
+} // namespace
+
+bool hasSeveralShapes(ModuleOp module) {
+  return !llvm::all_equal(llvm::map_range(module.getOps<func::FuncOp>(), variantOf));
+}
+
+std::optional<Tiling> Tiler::operator()(const Dataflow &flow) {
+  Shape key = sharesWeights ? weightsKey(flow) : Shape();
+  if (key.empty())
+    return remembered(flow, {});
+  std::optional<WeightTiling> &weights = packings[key];
+  std::optional<Tiling> tiling = remembered(flow, weights);
+  if (!tiling)
+    return remembered(flow, {});
+  weights = WeightTiling::of(flow, *tiling);
+  return tiling;
+}
+
+std::optional<Tiling> Tiler::remembered(const Dataflow &flow,
+                                        const std::optional<WeightTiling> &weights) {
+  Shape signature = flow.signature();
+  if (weights)
+    signature.append({weights->n, weights->outerN, weights->k, weights->rows, weights->columns});
+  auto [entry, isNew] = known.try_emplace(signature);
+  if (isNew)
+    entry->second = search(flow, weights);
+  return entry->second;
+}
+
+int64_t Tiler::measureScript(NestOp nest, const Tiling &tiling) {
+  auto trial = cast<NestOp>(OpBuilder(nest).clone(*nest));
+  auto erase = llvm::make_scope_exit([&] { trial.erase(); });
+  trial.setTilingAttr(tiling.toAttribute(nest.getContext()));
+  buildLoops(trial, kernels);
+  multiBuffer(trial, kernels);
+  deriveWaits(trial);
+  // No two buffers share an address, so no two commands are equal by chance.
+  int64_t address = kernel::kScriptAddress;
+  trial.walk([&](AllocOp alloc) {
+    alloc.setAddresses(ArrayRef(map_to_vector(seq(*alloc.getCopies()), [&](uint64_t) {
+      return address += kernel::kBlockAlignmentBytes;
+    })));
+  });
+  trial.setSink(0);
+  Dataflow flow(trial, kernels);
+  TiledNest tiled(flow);
+  // The rows' scripts differ only in the slices that they keep.
+  bool hasSlices = any_of(flow.actions, [&](const Action &action) {
+    return action.isLoad() && tiled.slicesOf(action) > 1;
+  });
+  ImplicitLocOpBuilder detached(nest.getLoc(), nest.getContext());
+  int64_t bytes = 0;
+  for (OwningOpRef<ScriptOp> script : buildScripts(detached, tiled, hasSlices ? tiling.rows : 1))
+    bytes = std::max(bytes, encodedBytes(*script));
+  return alignUp(bytes + kPageTrailerBytes, kPageGranuleBytes);
+}
+
+/// Searches with more room for the script, until that is enough.
+std::optional<Tiling> Tiler::leaveRoom(const Dataflow &flow,
+                                       function_ref<std::optional<Tiling>(int64_t room)> find) {
+  auto fitsWith = [&](Tiling tiling, int64_t scriptBytes) {
+    tiling.scriptBytes = scriptBytes;
+    return planCoreMemory(TiledNest(flow, tiling), /*avoidStalls=*/false).has_value();
+  };
+  for (int64_t room = kUsualScriptBytes; room <= kLongestScriptBytes;) {
+    std::optional<Tiling> tiling = find(room);
+    if (!tiling)
+      break;
+    int64_t needed = measureScript(flow.op, *tiling);
+    if (needed <= room || fitsWith(*tiling, needed)) {
+      // A nest with memory to spare lets the next nests' scripts share its page.
+      bool isRoomy = fitsWith(*tiling, kRoomyScriptBytes + xdna::kCoreBankBytes / 2);
+      tiling->scriptBytes = std::max({needed, room, isRoomy ? kRoomyScriptBytes : 0});
+      return tiling;
+    }
+    room = std::min(needed, 2 * room);
+  }
+  return std::nullopt;
+}
+
+std::optional<Tiling> Tiler::roughly(const Dataflow &flow) {
+  return leaveRoom(flow, [&](int64_t room) { return findRoughTiling(flow, room); });
+}
+
+std::optional<Tiling> Tiler::search(const Dataflow &flow,
+                                    const std::optional<WeightTiling> &weights) {
+  if (auto tiling = leaveRoom(flow, [&](int64_t room) { return findTiling(flow, room, weights); }))
+    return tiling;
+  // More room makes smaller tiles, and those may make a longer script still.
+  return findTiling(flow, kLongestScriptBytes, weights, [&](const Tiling &tiling) {
+    return measureScript(flow.op, tiling) <= kLongestScriptBytes;
+  });
+}
+
+} // namespace deploy::tile

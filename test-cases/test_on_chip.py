@@ -1,0 +1,80 @@
+"""Tensors that stay in the memory tiles between layers."""
+
+import deploy_compile as dc
+import numpy as np
+import pytest
+from networks import Network
+
+
+def shards_in(model, **options):
+    return dc.emit(model, "tiles", **options).count("tile.shards at")
+
+
+def perceptron(rows, widths):
+    net = Network()
+    x = net.input("x", rows, widths[0])
+    for inputs, outputs in zip(widths, widths[1:], strict=False):
+        x = net.Relu(net.linear(x, inputs, outputs))
+    return net.model(y=x)
+
+
+@pytest.mark.parametrize(
+    ("rows", "widths"),
+    [
+        pytest.param(256, [128, 512, 256, 128], id="even"),
+        pytest.param(197, [96, 384, 192, 50], id="the last stripe overlaps"),
+        pytest.param(1001, [40, 200, 136, 24], id="the last tiles overlap"),
+    ],
+)
+def test_products(check, rows, widths):
+    model = perceptron(rows, widths)
+    assert shards_in(model) == 2
+    check(model)
+
+
+def test_a_tensor_that_is_too_large_stays_in_dram(check):
+    model = perceptron(4096, [32, 512, 64, 32])
+    assert shards_in(model) == 1
+    check(model)
+
+
+def test_a_residual_stream_with_a_constant_for_each_row(check):
+    net = Network()
+    x = net.Add(net.linear(net.input("x", 250, 64), 64, 256), net.weights(250, 256))
+    for _ in range(2):
+        hidden = net.gelu(net.linear(net.LayerNormalization(x, net.weights(256)), 256, 512))
+        x = net.Add(x, net.linear(hidden, 512, 256))
+    model = net.model(y=x)
+    assert shards_in(model) >= 5
+    check(model)
+
+
+@pytest.mark.parametrize("side", [26, 28, 40])
+def test_images_through_a_stride_and_a_concatenation(check, side):
+    net = Network()
+    x = net.Relu(net.conv(net.input("x", 1, 32, side, side), 32, 64, 3))
+    both = net.Concat(net.Relu(net.conv(x, 64, 96)), net.Relu(net.conv(x, 64, 32)), axis=1)
+    x = net.Relu(net.conv(both, 128, 128, 1, 2))
+    model = net.model(y=net.conv(x, 128, 64))
+    assert shards_in(model) >= 2
+    check(model)
+
+
+def test_integers_stay_exact(check):
+    net = Network()
+    x, one, zero = net.input("x", 300, 128, type=3), np.float32(1), np.int8(0)
+    for _ in range(3):
+        weights = net.random.integers(-8, 9, (128, 128), np.int8)
+        x = net.QLinearMatMul(x, one, zero, weights, one, zero, np.float32(64), zero)
+    model = net.model(y=net.Cast(x, to=1))
+    assert shards_in(model) == 2
+    check(model, tolerance=0)
+
+
+def test_no_shard_outlasts_a_dispatch(check):
+    model = perceptron(256, [256] * 9)
+    assert shards_in(model, longest_dispatch_us=1) == 0
+    bundle = dc.compile(model, longest_dispatch_us=180)
+    streams = bundle.manifest["variants"][0]["steps"][0]["streams"]
+    assert len(streams) > 1 and shards_in(model, longest_dispatch_us=180) > 0
+    check(model, longest_dispatch_us=180, dispatches=len(streams))
