@@ -1,5 +1,7 @@
 """Tensors that stay in the memory tiles between layers."""
 
+from itertools import pairwise
+
 import deploy_compile as dc
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ def shards_in(model, **options):
 def perceptron(rows, widths):
     net = Network()
     x = net.input("x", rows, widths[0])
-    for inputs, outputs in zip(widths, widths[1:], strict=False):
+    for inputs, outputs in pairwise(widths):
         x = net.Relu(net.linear(x, inputs, outputs))
     return net.model(y=x)
 
