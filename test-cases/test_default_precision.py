@@ -150,6 +150,21 @@ def difference():
     return model, {"a": 1000 + normal(64), "b": normal(64, seed=1) - 1000}
 
 
+@pytest.mark.parametrize("classes", [500, 7001])
+def test_a_softmax_that_is_sure_of_every_generated_input(device, classes):
+    """As a text recogniser is sure that noise is blank."""
+    text = """(float[64,64] x, float[64,1] noise) => (float[] y) {
+        p = MatMul(x, v)  h = Relu(p)  q = MatMul(h, w)
+        a = Abs(noise)  root = Sqrt(a)  r = Sqrt(root)  b = Mul(r, blank)
+        s = Add(q, b)  y = Softmax(s) }"""
+    weights = {"v": normal(64, 128, scale=1 / 8), "w": normal(128, classes)}
+    model = model_from(text, blank=np.eye(1, classes, dtype=np.float32) * 150, **weights)
+    inputs = {"x": normal(64, 64), "noise": np.zeros((64, 1), np.float32)}
+    assert (
+        error_of(model, device, inputs) < BOUND < error_of(model, device, inputs, precision="fast")
+    )
+
+
 def test_samples_are_used_if_given(device):
     model, inputs = difference()
     session = dc.Session(dc.compile(model, inputs=inputs), device)

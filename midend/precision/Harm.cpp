@@ -28,6 +28,9 @@ constexpr double kBf16Error = 0.0017, kBfp16Error = 0.0062;
 constexpr double kGraveVariance = 0.02 * 0.02;
 /// The most by which the variance of a row's error is raised because its values are alike.
 constexpr double kMostCommonShare = 25;
+/// Between two likely classes, a softmax's relative error has half the variance of its scores'
+/// errors. Half of the rows are taken to be so.
+constexpr double kContestedShare = 0.25;
 constexpr int64_t kFewElements = 8;
 /// Masks stand for minus infinity by such values, which say nothing of a result's size.
 constexpr float kHuge = 1e30F;
@@ -123,6 +126,28 @@ double roundingsIn(LayerOp layer) {
   return any_of(*layer.getBody(), multiplies) ? 2 : 1;
 }
 
+/// The layers that take the exponentials of a softmax, with no product or logarithm between them
+/// and a result.
+SmallVector<LayerOp> finalSoftmaxes(ArrayRef<LayerOp> layers, ArrayRef<BindOp> results) {
+  auto isShifted = [](math::ExpOp exp) {
+    return bool(exp.getOperand().getDefiningOp<arith::SubFOp>());
+  };
+  DenseSet<Value> last(llvm::from_range,
+                       map_range(results, [](BindOp bind) -> Value { return bind.getTensor(); }));
+  SmallVector<LayerOp> found;
+  for (LayerOp layer : reverse(layers)) {
+    if (!last.contains(layer.getStore().getTensor()) || contractionOf(layer) ||
+        !layer.getOps<math::LogOp>().empty())
+      continue;
+    if (any_of(layer.getOps<math::ExpOp>(), isShifted))
+      found.push_back(layer);
+    else
+      for (LoadOp load : layer.getOps<LoadOp>())
+        last.insert(load.getSource());
+  }
+  return found;
+}
+
 class Run {
 public:
   Run(func::FuncOp function, Sample sample);
@@ -133,6 +158,7 @@ public:
 
 private:
   void mark(Operation *result, double weight);
+  void markScores(LayerOp softmax);
   void trace(LayerOp layer);
 
   [[maybe_unused]] NoSubnormals noSubnormals;
@@ -185,6 +211,21 @@ void Run::mark(Operation *result, double weight) {
   });
 }
 
+/// A model may be sure of every row of a sample, and its softmax then hides all errors.
+void Run::markScores(LayerOp softmax) {
+  DimSet dims = accessDims(softmax.getStore());
+  auto slope = float(std::sqrt(kContestedShare / pointsOf(softmax, dims)));
+  for (LoadOp load : softmax.getOps<LoadOp>()) {
+    if (!tensorOf(load) || !isFloat(tensorOf(load)) || accessDims(load) != dims)
+      continue;
+    Access scores = tape.readWithSlopes(load);
+    forEachElement(scores, [&](int64_t offset) {
+      if (std::abs(scores.values[offset]) < kHuge)
+        scores.slopes[offset] += random() % 2 == 0 ? slope : -slope;
+    });
+  }
+}
+
 /// Each output must meet the bound, and all the states together count as one.
 void Run::markResults(uint32_t seed) {
   random.seed(seed);
@@ -195,6 +236,8 @@ void Run::markResults(uint32_t seed) {
   for (BindOp bind : results)
     if (isFloat(tensorOf(bind)))
       mark(bind, isState(bind) ? share : 1);
+  for (LayerOp layer : finalSoftmaxes(layers, results))
+    markScores(layer);
 }
 
 void Run::trace(LayerOp layer) {
