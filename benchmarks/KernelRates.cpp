@@ -65,6 +65,47 @@ void measurePack(std::string_view variant, bool withListing) {
                            (whole - half) / (kSide * kSide / 2.0));
 }
 
+void measureUnpack(bool withListing) {
+  backend::ScriptRunner runner("kernel.unpack @kernel");
+  fillBanks(runner);
+  printHeading(runner, "unpack", withListing);
+  for (int64_t rows : {4, 8})
+    std::cout << std::format(
+        "  {:>10}   {:8} cycles\n", std::format("{}x64", rows * kBlockSide),
+        runner.call("kernel", {.sizes = {rows, 8},
+                               .operands = {{kBankBytes}, {2 * kBankBytes}, {3 * kBankBytes}}}));
+}
+
+void measureDepthwise(bool withListing) {
+  constexpr int64_t kPixel = 2 * kernel::kMapLanes, kLine = 20 * kPixel;
+  backend::ScriptRunner runner("kernel.depthwise @kernel");
+  fillBanks(runner);
+  printHeading(runner, "depthwise", withListing);
+  constexpr std::array<int64_t, 3> kShapes[] = {{1, 4, 3}, {1, 16, 3}, {4, 16, 3}, {4, 16, 5}};
+  for (auto [rows, columns, window] : kShapes) {
+    kernel::Call call{.sizes = {columns, window, kernel::kMapLanes},
+                      .operands = {{kBankBytes, {kPixel, kPixel}},
+                                   {2 * kBankBytes, {0, kPixel}},
+                                   {3 * kBankBytes, {2 * kPixel, 0}}}};
+    call.outerSizes = {rows, window};
+    call.operands.front().outerStrides = {kLine, kLine};
+    call.operands.back().outerStrides = {2 * columns * kPixel, 0};
+    std::cout << std::format("  {:>7} pixels, {}x{} window {:6} cycles\n",
+                             std::format("{}x{}", rows, columns), window, window,
+                             runner.call("kernel", call));
+  }
+}
+
+/// Of the cheapest exponential that is good enough, which is attention's.
+double exponentialsPerCycle() {
+  constexpr int64_t kLanes = kBankBytes / 4;
+  backend::ScriptRunner runner("kernel.map @kernel elementwise (%x: f32) -> bf16 {"
+                               " %y = math.exp2 %x fastmath<afn> : f32 kernel.yield %y : f32 }");
+  fillBanks(runner);
+  return kLanes / double(runner.call("kernel", {.sizes = {1, 1, kLanes},
+                                                .operands = {{kBankBytes}, {2 * kBankBytes}}}));
+}
+
 } // namespace
 
 int main(int argc, char **argv) try {
@@ -72,9 +113,9 @@ int main(int argc, char **argv) try {
   if (flag == "--limits") {
     using xdna::Costs;
     const Costs &costs = xdna::kTypicalCosts;
+    const double coreCycles = xdna::kColumns * xdna::kCoreRows * costs.cyclesPerMicrosecond;
     std::cout << costs.launchMicroseconds << ' ' << costs.dramBytesPerMicrosecond << ' '
-              << xdna::kColumns * xdna::kCoreRows * Costs::kMacsPerCycle *
-                     costs.cyclesPerMicrosecond
+              << coreCycles * Costs::kMacsPerCycle << ' ' << coreCycles * exponentialsPerCycle()
               << '\n';
     return kSuccess;
   }
@@ -87,6 +128,8 @@ int main(int argc, char **argv) try {
   for (std::string_view variant : {"bf16", "bf16 transposed", "f32", "f32 transposed", "bf16 low",
                                    "bf16 transposed low", "f32 low", "f32 transposed low"})
     measurePack(variant, withListing);
+  measureUnpack(withListing);
+  measureDepthwise(withListing);
   return kSuccess;
 } catch (const Error &error) {
   std::cerr << error.what() << '\n';

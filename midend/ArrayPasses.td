@@ -89,6 +89,16 @@ def FuseAttention : ArrayPass<"array-fuse-attention", "::mlir::ModuleOp"> {
   let dependentDialects = ["::deploy::tile::TileDialect"];
 }
 
+def CutIntoBands : ArrayPass<"array-cut-into-bands", "::mlir::ModuleOp"> {
+  let summary = "Runs a chain of layers band by band, if what passes between them is too large for the chip";
+  let description = [{
+    A band is a part of the outermost dimension: some tokens, or some rows of an image. Each has its own
+    tensors between the layers, which tile-keep-on-chip can then keep. A convolution alone is cut too,
+    so that its band of the image can be fetched whole. Only what DRAM slows down is cut.
+  }];
+  let dependentDialects = ["::deploy::tile::TileDialect"];
+}
+
 def GroupPixels : ArrayPass<"array-group-pixels", "::mlir::ModuleOp"> {
   let summary = "Lets a convolution compute several pixels from one wider window, where that is faster";
   let description = [{

@@ -17,31 +17,35 @@ set_source_files_properties(${host_runs} PROPERTIES COMPILE_OPTIONS -O3)
 deploy_library(deploy-midend MLIR
   SOURCES
     Pipeline.cpp
-    layers/AssignStorage.cpp layers/Attention.cpp layers/Cuts.cpp layers/Filters.cpp layers/Fit.cpp
+    layers/AssignStorage.cpp layers/Attention.cpp layers/CutIntoBands.cpp layers/Cuts.cpp
+    layers/Filters.cpp layers/Fit.cpp
     layers/FormLayers.cpp layers/FuseAttention.cpp layers/FuseLayers.cpp layers/GroupPixels.cpp
-    layers/Join.cpp layers/Layouts.cpp layers/MergeProducts.cpp layers/Nest.cpp layers/Pieces.cpp
-    layers/PixelGroups.cpp layers/Roles.cpp layers/View.cpp layers/Windows.cpp
+    layers/HiddenKeys.cpp layers/Join.cpp layers/Layouts.cpp layers/MergeProducts.cpp
+    layers/Nest.cpp layers/Pieces.cpp layers/PixelGroups.cpp
+    layers/Roles.cpp layers/View.cpp layers/Windows.cpp
     precision/ChoosePrecision.cpp precision/Exact.cpp precision/KeepBits.cpp
     precision/ProgramFit.cpp precision/Remedies.cpp precision/SplitOperands.cpp ${host_runs}
     tiles/AllocateCores.cpp tiles/AllocateDram.cpp tiles/BuildLoops.cpp tiles/ChooseTilings.cpp
     tiles/DeriveDependences.cpp tiles/DeriveWaits.cpp tiles/KeepOnChip.cpp tiles/MultiBuffer.cpp
     tiles/NestWriter.cpp tiles/Search.cpp tiles/SelectAttention.cpp tiles/Selection.cpp
-    tiles/SelectKernels.cpp tiles/ShardPlan.cpp tiles/Tiler.cpp tiles/Trials.cpp
+    tiles/SelectKernels.cpp tiles/ShardPlan.cpp tiles/Stripes.cpp tiles/Tiler.cpp
+    tiles/Trials.cpp
     tiles/model/Arena.cpp tiles/model/CoreMemory.cpp tiles/model/CostModel.cpp
     tiles/model/Dataflow.cpp tiles/model/Feasibility.cpp tiles/model/Folding.cpp
-    tiles/model/Sweeps.cpp tiles/model/TiledNest.cpp tiles/model/Traffic.cpp
+    tiles/model/Preparation.cpp tiles/model/Sweep.cpp tiles/model/TiledNest.cpp
+    tiles/model/TileWalk.cpp tiles/model/Traffic.cpp
     phases/AllocateMemoryTiles.cpp phases/Commands.cpp phases/ConstantTiles.cpp phases/IssueTasks.cpp
     phases/LoadOverlays.cpp
     phases/PackConstants.cpp phases/Paginate.cpp phases/Pipelining.cpp phases/Scripts.cpp
     phases/SplitDispatches.cpp phases/Tasks.cpp phases/WriteScripts.cpp
-    steps/SequenceTasks.cpp
+    steps/ChannelState.cpp steps/SequenceTasks.cpp
   LINK deploy-nn deploy-support deploy-tile MLIRPass MLIRTransforms
   DEPENDS deploy-array-passes-generated deploy-tile-passes-generated)
 
 # These run for millions of tilings or weights, so they repay more optimisation than passes do.
 set_source_files_properties(phases/ConstantTiles.cpp
   tiles/Search.cpp tiles/model/CoreMemory.cpp tiles/model/CostModel.cpp tiles/model/Folding.cpp
-  tiles/model/Sweeps.cpp tiles/model/TiledNest.cpp tiles/model/Traffic.cpp
+  tiles/model/Sweep.cpp tiles/model/TiledNest.cpp tiles/model/TileWalk.cpp tiles/model/Traffic.cpp
   PROPERTIES COMPILE_OPTIONS -O2)
 
 deploy_unit_test(midend-test MLIR

@@ -18,6 +18,7 @@ using func::FuncOp;
 void addPassesToLayers(OpPassManager &passes, LayerOptions options) {
   OpPassManager &functions = passes.nest<FuncOp>();
   functions.addPass(nn::createDecompose());
+  functions.addPass(nn::createFoldConstants());
   functions.addPass(createCanonicalizerPass());
   functions.addPass(array::createMergeProducts());
   functions.addPass(nn::createFoldConstants());
@@ -30,6 +31,7 @@ void addPassesToLayers(OpPassManager &passes, LayerOptions options) {
     passes.addPass(array::createChoosePrecision());
   passes.addPass(array::createAssignStorage({.keepsBits = options.keepsBits}));
   passes.addPass(array::createFuseAttention());
+  passes.addPass(array::createCutIntoBands());
   passes.addPass(array::createGroupPixels());
 }
 

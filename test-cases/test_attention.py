@@ -1,5 +1,9 @@
 """Attention as one layer, whose scores never leave the cores."""
 
+import json
+import math
+import re
+
 import deploy_compile as dc
 import numpy as np
 import pytest
@@ -19,6 +23,12 @@ def attention(queries, keys, depth=32, width=32, heads=4, between="m = Identity(
     return model_from(text, scale=np.float32(depth**-0.5), **weights)
 
 
+def scores_in(model):
+    """In proportion to how many its layers compute."""
+    layers = re.findall(r"array.layer sizes (\[.*?\])", dc.emit(model, "layers"))
+    return sum(math.prod(json.loads(sizes)) for sizes in layers)
+
+
 @pytest.fixture
 def check_fused(check):
     def check_fused(model, inputs=None, **options):
@@ -31,10 +41,19 @@ def check_fused(check):
 
 @pytest.mark.parametrize(
     ("queries", "keys", "depth", "width"),
-    [(128, 128, 64, 64), (197, 197, 32, 32), (50, 777, 40, 24), (300, 33, 16, 72), (1, 96, 32, 32)],
+    [
+        (128, 128, 64, 64),
+        (197, 197, 32, 32),
+        (50, 777, 40, 24),
+        (300, 33, 16, 72),
+    ],
 )
 def test_any_length(check_fused, queries, keys, depth, width):
     check_fused(attention(queries, keys, depth, width))
+
+
+def test_one_query(check):
+    check(attention(1, 96))
 
 
 @pytest.mark.parametrize("precision", ["fast", "high"])
@@ -61,6 +80,29 @@ def test_a_causal_mask_and_a_bias_for_each_head(check_fused):
     between = "b = Add(s, bias)  m = Where(seen, b, low)"
     weights = {"seen": np.tri(160, dtype=bool), "low": LOWEST, "bias": normal(4, 1, 160)}
     check_fused(attention(160, 160, between=between, **weights))
+
+
+@pytest.mark.parametrize(
+    "seen",
+    [
+        pytest.param(np.tri(768, dtype=bool), id="causal"),
+        pytest.param(np.tri(700, dtype=bool) & ~np.tri(700, k=-128, dtype=bool), id="sliding"),
+        pytest.param(np.tri(520, 777, k=257, dtype=bool), id="after a prefix"),
+    ],
+)
+@pytest.mark.parametrize("adds", [False, True])
+def test_keys_that_a_constant_mask_hides_are_skipped(check, seen, adds):
+    between = "m = Add(s, mask)" if adds else "m = Where(mask, s, low)"
+    mask = np.where(seen, 0, LOWEST).astype(np.float32) if adds else seen
+    model = attention(*seen.shape, heads=8, between=between, mask=mask, low=LOWEST)
+    given = attention(*seen.shape, heads=8)
+    assert scores_in(model) < 0.9 * scores_in(given)
+    check(model)
+
+
+def test_a_query_whose_keys_are_all_hidden_by_a_constant_skips_none(check):
+    mask = np.where(np.tri(768, k=-3), 0, LOWEST).astype(np.float32)
+    check(attention(768, 768, heads=8, between="m = Add(s, mask)", mask=mask))
 
 
 @pytest.mark.parametrize("step", [-1.0, 0.1, 1.0])

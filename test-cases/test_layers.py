@@ -1,5 +1,6 @@
 """Network layers and reductions, in float32, f16 and bf16."""
 
+import deploy_compile as dc
 import ml_dtypes
 import numpy as np
 import pytest
@@ -94,3 +95,10 @@ def test_16_bit_floats(execute, dtype, graph):
     assert y.dtype == dtype
     (expected,) = reference(make("float", np.float32), {"x": x.astype(np.float32)})
     assert relative_l2(y, expected) <= 0.015
+
+
+@pytest.mark.parametrize("op", ["ReduceSum", "ReduceMax", "ReduceMean"])
+def test_a_long_reduction_to_one_number_takes_two_layers(check, op):
+    model = model_from(f"(float[100,30,40] x) => (float[1,1,1] y) {{ a = Abs(x)  y = {op}(a) }}")
+    assert dc.emit(model, "layers").count("array.layer") == 2
+    check(model)

@@ -34,9 +34,10 @@ def test_products(check, rows, widths):
     check(model)
 
 
-def test_a_tensor_that_is_too_large_stays_in_dram(check):
-    model = perceptron(4096, [32, 512, 64, 32])
-    assert shards_in(model) == 1
+@pytest.mark.parametrize("rows", [8192, 8000])
+def test_a_tensor_that_is_too_large_passes_in_bands(check, rows):
+    model = perceptron(rows, [32, 512, 32])
+    assert dc.emit(model, "layers").count("array.layer") > 2 and shards_in(model) > 1
     check(model)
 
 
@@ -59,6 +60,34 @@ def test_images_through_a_stride_and_a_concatenation(check, side):
     x = net.Relu(net.conv(both, 128, 128, 1, 2))
     model = net.model(y=net.conv(x, 128, 64))
     assert shards_in(model) >= 2
+    check(model)
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "window", "stride"),
+    [(56, 56, 3, 1), (50, 37, 3, 1), (64, 40, 5, 1), (64, 64, 3, 2), (24, 160, 3, 1)],
+)
+@pytest.mark.parametrize("groups", [1, 64])
+def test_windows_read_a_halo(check, height, width, window, stride, groups):
+    net = Network()
+    x = net.Relu(net.conv(net.input("x", 1, 16, height, width), 16, 64))
+    model = net.model(y=net.conv(net.Relu(net.conv(x, 64, 64, window, stride, groups)), 64, 16))
+    assert "tile.surround" in dc.emit(model, "tiles")
+    check(model)
+
+
+def test_the_halo_of_a_pool_has_its_own_border(check):
+    net = Network()
+    x = net.Sub(net.conv(net.input("x", 1, 16, 48, 48), 16, 64), 20.0)
+    model = net.model(y=net.conv(net.max_pool(x, 3, 1), 64, 16))
+    assert "tile.surround" in dc.emit(model, "tiles")
+    check(model)
+
+
+def test_an_image_that_windows_read_again_and_again_is_fetched_once(check):
+    net = Network()
+    model = net.model(y=net.conv(net.input("x", 1, 128, 64, 64), 128, 32, 3))
+    assert "tile.fetch" in dc.emit(model, "tiles")
     check(model)
 
 

@@ -5,7 +5,7 @@ import re
 import deploy_compile as dc
 import numpy as np
 import pytest
-from harness import model_from, normal
+from harness import model_from, normal, reference
 
 
 def windows_in(model):
@@ -57,6 +57,41 @@ def test_a_maximum_is_exact(check, element, attributes):
     check(model, tolerance=0)
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("fast", 0.01), ("high", 1e-4)])
+def test_depthwise_has_a_kernel_of_its_own(check, precision, tolerance):
+    node = "y = Conv<group = 40, pads = [1,2,1,2]>(x, w)"
+    model = one_node("1,40,23,22", node, w=normal(40, 1, 3, 5))
+    assert "kernel.depthwise" in dc.emit(model, "tiles", precision=precision)
+    check(model, precision=precision, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("precision", ["fast", "default", "high"])
+def test_an_infinite_pixel_spoils_only_its_windows(execute, precision):
+    node = "y = Conv<group = 32, pads = [1,1,1,1]>(x, w)"
+    model = one_node("1,32,14,14", node, w=1 + abs(normal(32, 1, 3, 3)))
+    image = normal(1, 32, 14, 14)
+    image[0, 3, 5, 13] = image[0, 9, 0, 0] = np.inf
+    [actual] = execute(model, {"x": image}, precision=precision)
+    [expected] = reference(model, {"x": image})
+    np.testing.assert_array_equal(np.isfinite(actual), np.isfinite(expected))
+
+
+@pytest.mark.parametrize(
+    ("size", "attributes"),
+    [
+        ((24, 40), 'mode = "linear"'),
+        ((36, 30), 'mode = "linear", coordinate_transformation_mode = "align_corners"'),
+        ((6, 10), 'mode = "linear", coordinate_transformation_mode = "asymmetric"'),
+        ((24, 20), 'mode = "cubic"'),
+    ],
+)
+def test_a_resize_is_no_product(check, size, attributes):
+    node = f"y = Resize<{attributes}>(x, , , sizes)"
+    model = one_node("1,24,12,20", node, sizes=(1, 24, *size))
+    assert "array.contract" not in dc.emit(model, "layers")
+    check(model)
+
+
 def test_depthwise_integers_stay_exact(check):
     weights = np.random.default_rng(0).integers(-128, 128, (48, 1, 3, 3), np.int8)
     node = "y = ConvInteger<group = 48, pads = [1,1,1,1]>(x, w)"
@@ -71,7 +106,7 @@ def test_depthwise_integers_stay_exact(check):
         ("1,64,56,56", (64, 64, 3, 3), "pads = [1,1,1,1]"),
         ("1,40,57,50", (40, 40, 5, 3), "pads = [2,1,2,1]"),
         ("1,64,40,64", (64, 64, 3, 3), "dilations = [2,2], pads = [2,2,2,2]"),
-        ("1,64,64,64", (96, 64, 7, 1), "strides = [2,1], pads = [3,0,3,0]"),
+        ("1,64,256,128", (96, 64, 7, 1), "strides = [2,1], pads = [3,0,3,0]"),
     ],
 )
 def test_product(check, image, weights, attributes):

@@ -133,8 +133,9 @@ def Aie2p_PartOp : Aie2p_Op<"part", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Aie2p_JoinOp : Aie2p_Op<"join", [Pure, SameTypeOperands]> {
+def Aie2p_JoinOp : Aie2p_Op<"join", [Pure]> {
   let summary = "A register made of its halves or quarters, the lowest first";
+  let description = "The halves of an ex are an x and an e. Any other register's parts are alike.";
   let arguments = (ins Variadic<Aie2p_Register>:$parts);
   let results = (outs Aie2p_Register:$whole);
   let assemblyFormat = "$parts attr-dict `:` functional-type($parts, $whole)";

@@ -82,7 +82,8 @@ public:
   /// The address of a handler, in a pointer.
   mlir::Value addressOf(llvm::StringRef handler);
 
-  /// l has r, y has x, x has w, dm has cm and bm, and cm has bm. Neither costs an instruction.
+  /// l has r, y has x, x has w, dm has cm and bm, cm has bm, and ex has an x and an e. Neither
+  /// costs an instruction.
   mlir::Value part(mlir::Value whole, llvm::StringRef type, int index);
   mlir::Value join(llvm::StringRef type, mlir::ValueRange parts);
 

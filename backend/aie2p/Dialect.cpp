@@ -160,10 +160,16 @@ LogicalResult InstOp::verify() {
 /// How many registers of type `part` make one of type `whole`; 0 if they do not.
 static size_t countParts(RegisterType whole, RegisterType part) {
   static constexpr std::pair<StringRef, StringRef> kPairs[] = {
-      {"l", "r"}, {"x", "w"}, {"y", "x"}, {"y", "w"}, {"cm", "bm"}, {"dm", "cm"}, {"dm", "bm"}};
+      {"l", "r"},   {"x", "w"},   {"y", "x"},  {"y", "w"}, {"cm", "bm"},
+      {"dm", "cm"}, {"dm", "bm"}, {"ex", "x"}, {"ex", "e"}};
   if (!llvm::is_contained(kPairs, std::pair(whole.getName(), part.getName())))
     return 0;
   return whole.getUnitCount() / part.getUnitCount();
+}
+
+/// The parts of a block of bfp16 are its mantissas and its exponents.
+static bool canBePart(RegisterType whole, size_t index, RegisterType part, RegisterType first) {
+  return whole.getName() == "ex" ? part.getName() == (index == 0 ? "x" : "e") : part == first;
 }
 
 LogicalResult PartOp::verify() {
@@ -171,6 +177,8 @@ LogicalResult PartOp::verify() {
   if (getIndex() >= count)
     return emitOpError() << getWhole().getType() << " has " << count << " parts of type "
                          << getType() << ", so none has index " << getIndex();
+  if (!canBePart(getWhole().getType(), getIndex(), getType(), getType()))
+    return emitOpError() << "expected another type for part " << getIndex();
   return success();
 }
 
@@ -180,6 +188,9 @@ LogicalResult JoinOp::verify() {
   if (getParts().size() != count)
     return emitOpError() << getType() << " has " << count << " parts of type " << part << ", not "
                          << getParts().size();
+  for (auto [index, other] : llvm::enumerate(getParts()))
+    if (!canBePart(getType(), index, typeOf(other), part))
+      return emitOpError() << "expected another type for part " << index;
   return success();
 }
 

@@ -32,7 +32,7 @@ void addRoutes(Cdo &cdo) {
     addInput(array::Port::Row, fabric::feederOfRow(row), core);
     addInput(array::Port::Column, core.column, core);
     cdo.add(router.connect(core, fabric::coreChannel(array::Port::Output), memoryTile(core.column),
-                           fabric::collectChannel(row), row));
+                           fabric::collectChannel(core.column, row), row));
   });
   for (int column : llvm::seq(kColumns)) {
     cdo.add(router.connect(memoryTile(column), fabric::kJoinChannel, shimTile(column),
@@ -41,6 +41,9 @@ void addRoutes(Cdo &cdo) {
          {fabric::kColumnPath.shim, fabric::kRowPath.shim, fabric::kShimOutputChannel})
       cdo.add(shimDmaConnection(column, channel));
     cdo.add(tokenRoute(column));
+    if (fabric::copiesHalos(column))
+      cdo.add(router.connect(memoryTile(column), fabric::kHaloSource, memoryTile(column),
+                             fabric::kHaloSink, 0));
   }
 }
 
@@ -60,6 +63,8 @@ void addMemoryTileLocks(Cdo &cdo) {
     for (array::Port port : {array::Port::Row, array::Port::Column})
       for (int parity : {0, 1})
         setFree(fabric::ringLocks(port, parity), fabric::kRingSlots);
+    for (int parity : {0, 1})
+      setLock(cdo, memoryTile(column), fabric::arrivalLock(parity), 0);
   }
 }
 

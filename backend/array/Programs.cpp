@@ -3,9 +3,11 @@
 #include "backend/array/Programs.h"
 
 #include "backend/aie2p/Dialect.h"
+#include "backend/array/Compaction.h"
 #include "backend/array/Overlays.h"
 #include "midend/array/Fabric.h"
 #include "midend/array/Target.h"
+#include "midend/kernel/Body.h"
 #include "midend/tiles/ir/KernelModel.h"
 
 using namespace mlir;
@@ -46,6 +48,28 @@ FailureOr<KernelLibrary> compileLibrary(ModuleOp module) {
       kernels.push_back(&op);
   return KernelLibrary::compile(module.getContext(), kernels,
                                 array::Target::of(module).isConservative);
+}
+
+/// Makes some maps compact, if the kernels exceed so many bytes.
+FailureOr<KernelLibrary> compileLibraryFor(ModuleOp module, int64_t bytes) {
+  auto setCompact = [&](bool isCompact) {
+    for (kernel::MapOp map : module.getOps<kernel::MapOp>())
+      if (map->removeAttr(kernel::kCompactAttribute); isCompact)
+        map->setAttr(kernel::kCompactAttribute, UnitAttr::get(module.getContext()));
+  };
+  setCompact(false);
+  FailureOr<KernelLibrary> fast = compileLibrary(module);
+  if (failed(fast) || std::ssize(fast->whole().code()) <= bytes)
+    return fast;
+  setCompact(true);
+  FailureOr<KernelLibrary> compact = compileLibrary(module);
+  setCompact(false);
+  if (failed(compact))
+    return failure();
+  if (!compactMaps(module, fast->whole(), compact->whole(),
+                   std::ssize(fast->whole().code()) - bytes))
+    return fast;
+  return compileLibrary(module);
 }
 
 FailureOr<std::vector<CoreProgram>> linkPrograms(ModuleOp module, const KernelLibrary &library) {
@@ -147,7 +171,7 @@ private:
 };
 
 LogicalResult AssignPrograms::assign(ModuleOp module) {
-  FailureOr<KernelLibrary> library = compileLibrary(module);
+  FailureOr<KernelLibrary> library = compileLibraryFor(module, bytes);
   if (failed(library))
     return failure();
   const CoreProgram &all = library->whole();

@@ -35,6 +35,7 @@ private:
   void write(PushOp op);
   void write(AwaitTokenOp op);
   void write(AwaitQueueOp op);
+  void write(AwaitLockOp op);
   void write(FinishedOp);
   void write(LoadProgramOp op);
   void write(LoadOverlayOp op);
@@ -102,6 +103,14 @@ void StreamWriter::write(AwaitQueueOp op) {
       arrayAddress(tile, channelStatusOffset(tile.kind(), op.getChannel().channel())), 0, mask});
 }
 
+/// Reading a lock's request gives 1 if it was granted.
+void StreamWriter::write(AwaitLockOp op) {
+  uint32_t request =
+      lockRequestOffset(TileKind::Memory, int(op.getLock()), /*acquire=*/true, -int(op.getCount()));
+  stream.operations.emplace_back(
+      xdna::MaskPoll{arrayAddress(xdna::memoryTile(int(op.getColumn())), request), 1, 1});
+}
+
 /// A layer has the operations from the end of the layer before it to its own. They are what the
 /// command processor does while it runs, which includes setting up the next one.
 void StreamWriter::write(FinishedOp) {
@@ -159,8 +168,8 @@ void StreamWriter::write(PhaseOp phase) {
 
   for (Operation &op : *phase.getBody())
     TypeSwitch<Operation *>(&op)
-        .Case<SetDescriptorOp, PushOp, AwaitTokenOp, AwaitQueueOp, FinishedOp, LoadProgramOp,
-              LoadOverlayOp>([&](auto step) { write(step); });
+        .Case<SetDescriptorOp, PushOp, AwaitTokenOp, AwaitQueueOp, AwaitLockOp, FinishedOp,
+              LoadProgramOp, LoadOverlayOp>([&](auto step) { write(step); });
 }
 
 } // namespace

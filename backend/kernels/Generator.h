@@ -40,7 +40,9 @@ public:
 };
 
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::MatmulOp op);
+std::unique_ptr<KernelGenerator> makeGenerator(kernel::DepthwiseOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::PackOp op);
+std::unique_ptr<KernelGenerator> makeGenerator(kernel::UnpackOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::TransposeOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::ClearOp op);
 

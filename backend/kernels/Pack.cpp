@@ -1,10 +1,8 @@
 // kernel.pack: widens each block into an accumulator and pushes it through the converting store.
-//
-// An iteration takes four blocks of k from two rows: after eight pushes the store FIFO is a whole
-// line behind, and a flush brings it back into step with memory.
+// An iteration takes four blocks of k from two rows.
 
-#include "backend/aie2p/Builder.h"
 #include "backend/kernels/Generator.h"
+#include "backend/kernels/Panel.h"
 #include "midend/kernel/Panels.h"
 
 using namespace mlir;
@@ -18,9 +16,8 @@ constexpr int kTranspose16Bit8x8 = 52;
 constexpr int kTranspose32Bit4x8 = 32;
 constexpr int kTranspose128Bit2x4 = 12;
 
-// Configuration words (Xilinx/llvm-aie, aie2p_vmult.h).
+// A configuration word (Xilinx/llvm-aie, aie2p_vmult.h).
 constexpr int kElementwiseBf16 = 60;
-constexpr int kBfp16Product = 780;
 
 constexpr int kVectorBytes = 64;
 constexpr int kBf16One = 0x3F80;
@@ -98,7 +95,6 @@ Value PackEmitter::widenBlock(Row &row) {
   return b.join("dm", quarters);
 }
 
-/// Only a product widens bfp16 again, so the high part is multiplied by the identity.
 Value PackEmitter::lowPart(Value block) {
   Value high = b.emit("vconv.bfp16ebs8.fp32 ex, dm", {block});
   return b.emit("vmsc.f dm, dm, ex, ex, r", {block, high, identity, product});
@@ -113,13 +109,7 @@ void PackEmitter::makeConstants() {
     for (int half : {0, 1})
       modes[mode + half] = b.constant(mode + half);
 
-  Value zero = b.emit("vbcst.16 x, r", {b.constant(0)});
-  SmallVector<Value> halves;
-  for (uint32_t diagonal : {0x08040201U, 0x80402010U}) {
-    Value rows = b.emit("vsel.16 x, x, x, rh", {zero, one, b.constant(int32_t(diagonal))});
-    halves.push_back(b.emit("vconv.fp32.bf16 cm, x", {rows}));
-  }
-  identity = b.emit("vconv.bfp16ebs8.fp32 ex, dm", {b.join("dm", halves)});
+  identity = diagonalBlock(b, 1);
   product = b.constant(kBfp16Product);
 }
 
@@ -130,11 +120,11 @@ void PackEmitter::run() {
     row.pointer = b.argument("p");
   aie2p::Walk walk{b.argument("m"),  b.argument("dn"), b.argument("dj"),   b.constant(0, "dc"),
                    b.argument("dn"), b.argument("dj"), b.constant(0, "dc")};
-  Value panel = b.argument("p"), fifo = b.undefined("sf"), level = b.constant(0);
+  PanelWriter panel(b);
 
   makeConstants();
 
-  SmallVector<Value *> carried = {&panel, &fifo, &level};
+  SmallVector<Value *> carried = panel.carried();
   for (Row &row : rows) {
     row.walk = walk;
     carried.append({&row.pointer, &row.walk.dc, &row.walk.outerDc});
@@ -143,13 +133,10 @@ void PackEmitter::run() {
     for (int step = 0; step < kernel::kMatmulKGranule; ++step) {
       for (Row &row : rows) {
         b.setAccess({.unordered = true, .bank = 0});
-        Value block = low ? lowPart(widenBlock(row)) : widenBlock(row);
-        b.setAccess({.unordered = true});
-        b.emit("vst.push.576.conv.bfp16ebs8.fp32 dm, [p2, sf, r26]",
-               {block, &panel, &fifo, &level});
+        panel.push(low ? lowPart(widenBlock(row)) : widenBlock(row));
       }
     }
-    b.emit("vst.flush.512.conv [p2, sf, r26]", {&panel, &fifo, &level});
+    panel.flush();
   };
   b.loop(groups, carried, packGroup, {.maxStages = 3});
   b.dispatch();

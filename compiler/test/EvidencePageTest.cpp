@@ -99,6 +99,18 @@ constexpr auto kModels = std::to_array<Model>({
         p = Softmax(m)
         y = MatMul(p, v)
     })"},
+    {R"(brief (float[16,1024] x) => (float[16,1024] y) <int64[2] shape = {1024, 1024},
+          float first = {0}, float last = {1048576}, float step = {1}> {
+        r = Range(first, last, step)
+        s = Sin(r)
+        w = Reshape(s, shape)
+        a = MatMul(x, w)  b = Softmax(a)  c = MatMul(b, w)  y = Tanh(c)
+    })"},
+    {R"(halos (float[1,64,56,56] x, float[1,64,1,1] gate) => (float[1,64,56,56] y) {
+        a = Mul(x, gate)
+        b = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(a)
+        y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], count_include_pad = 1>(b)
+    })"},
     {R"(overlays (float[4,64] x) => (float[4,64] a, float[4,64] b, float[4,64] c, float[4,64] d,
           float[4,64] e, float[4,64] f, float[4,64] g, float[4,64] h, float[4,64] i, float[4,64] j,
           float[4,64] k, float[4,64] l) {
@@ -153,9 +165,9 @@ const Survey &survey() {
 }
 
 TEST(EvidencePage, TheModelsCallEveryKindOfKernel) {
-  for (const char *kind :
-       {"kernel.matmul", "bfp16", "int8", "kernel.pack", "kernel.transpose", "kernel.clear",
-        "kernel.map", "reduce_lanes", "reduce_d1", "reduce_blocks"})
+  for (const char *kind : {"kernel.matmul", "bfp16", "int8", "kernel.pack", "kernel.transpose",
+                           "kernel.clear", "kernel.unpack", "kernel.depthwise", "kernel.map",
+                           "reduce_lanes", "reduce_d1", "reduce_blocks"})
     EXPECT_TRUE(survey().listings.find(kind) != std::string::npos) << kind;
 }
 
@@ -164,6 +176,8 @@ TEST(EvidencePage, TheAuditSeesCodeOperationsAndWhatScriptsDo) {
               testing::IsSupersetOf({"instruction: st.tm r, [p, #i]", "stream: write to shim queue",
                                      "core tile program memory: write while the core is enabled",
                                      "configuration: block write to core tile program memory",
+                                     "memory tile descriptor: a neighbour's memory or lock",
+                                     "stream: poll of memory tile lock request",
                                      "core tile descriptor: release without acquire"}));
 }
 

@@ -24,8 +24,9 @@ Open: the first two set the bus's enable bit from the stream, where we set it in
 `--conservative` is given. They write a few descriptors, not thousands, and none while a transfer
 that the core started is running.
 )"},
-    {"The stream polls a channel's status", "stream: poll of", R"(
-A poll that ends too early lets the stream overwrite a descriptor in use, or lose a task.
+    {"The stream polls a channel's status", "stream: poll of .* status", R"(
+A poll that ends too early lets the stream overwrite a descriptor in use, lose a task, or start a
+layer before its input has arrived.
 
 - Xilinx/mlir-aie, `test/npu-xrt/dma_queue_overflow/`, is a hardware test that polls a shim's status
   until its queue has room. Guppy16/strix-halo-maxx, `common/MACHINE.md` M10.2 and M11.1, runs
@@ -35,7 +36,32 @@ A poll that ends too early lets the stream overwrite a descriptor in use, or los
 - Xilinx/mlir-aie, `AIEAssignRuntimeSequenceBDIDs.cpp`, infers from the queue's length that earlier
   tasks have ended, by the same rule as we do.
 
-Open: no source says how soon after a push the status shows it.
+Open: no source says how soon after a push the status shows it, or that the last words of an idle
+shim have reached DRAM. The host therefore still waits for tokens, as does all of `--conservative`.
+)"},
+    {"The stream takes a lock", "stream: poll of .* lock request", R"(
+That is how it waits for a column's four results in a memory tile. `--conservative` polls the four
+channels instead.
+
+- Xilinx/aie-rt, `driver/src/locks/xaie_locks_aieml.c`, acquires a lock in this way: it polls an
+  address that holds the lock and the value, until the read gives 1.
+- Xilinx/mlir-aie, pull request 468, finds a poll that reads once more after it has succeeded. That
+  would do no harm: we take a lock's whole count, so a further read takes nothing.
+
+Open: no open design has such a poll in its stream.
+)"},
+    {"A memory tile copies between its neighbours",
+     "memory tile (descriptor: a neighbour's|circuit from DMA to DMA)", R"(
+That brings a stripe of an image the rows around it. If it fails, convolutions give wrong
+numbers or hang.
+
+- Xilinx/mlir-aie, `test/npu-xrt/adjacent_memtile_access/`, is a hardware test, on XDNA1, in which a
+  memory tile's channel 0 reads the memories of both neighbours. Since its pull request 2432, that
+  compiler puts the buffers of a large FIFO there, which are written too.
+- Xilinx/aie-rt, `driver/src/stream_switch/`, lets a memory tile join two DMA channels if they have
+  the same number, as ours do.
+
+Open: we found no test of either on XDNA2.
 )"},
     {"The stream rewrites part of a descriptor", "stream: .*part of a .* descriptor", R"(
 Only the words that change are written. That needs the others to keep their values, and the

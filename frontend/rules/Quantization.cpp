@@ -114,6 +114,61 @@ static Results lowerQuantize(Lowering &n) {
   return {quantize(n, n.input(0), 1, n.integer("axis", 1))};
 }
 
+/// Whether a product or a norm leads to a value, whose last bits are then not ONNX Runtime's.
+static bool isApproximate(Value value) {
+  llvm::SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    mlir::Operation *op = sources[next].getDefiningOp();
+    auto reduce = llvm::dyn_cast_if_present<ReduceOp>(op);
+    if (reduce ? reduce.getKind() == Reduction::Sum
+               : llvm::isa_and_present<ConvOp, MatmulOp, AttentionOp, LayerNormOp>(op))
+      return true;
+    if (op)
+      sources.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+/// Each of the three steps is one layer, with one result: the extremes of the rows, as maxima of x
+/// and of -x; the scale, its reciprocal and the zero point; and the bytes.
+static Results lowerDynamicQuantize(Lowering &n) {
+  Value input = n.floatInput(0);
+  nn::Shape shape(shapeOf(input));
+  // Rows that end where the tensor's do can stay where they are.
+  int64_t inner = shape.empty() ? 1 : shape.back(), rows = product(shape) / inner;
+  Value matrix = n.reshape(input, {1, rows, inner});
+  Value signedInput = n.map({matrix, n.constant({2, 1, 1}, llvm::ArrayRef<float>{1, -1})},
+                            [](Scalar x, Scalar sign) { return select(less(sign, 0), -x, x); });
+  Value extremes = n.reduce(Reduction::Max, signedInput, 2);
+  auto furthest = [&](int64_t side) {
+    return n.reduce(Reduction::Max, n.broadcast(n.slice(extremes, 0, side, 1), {3, rows, 1}), 1);
+  };
+  Value numbers = n.map(
+      {furthest(0), furthest(1), n.constant({3, 1, 1}, llvm::ArrayRef<float>{-1, 0, 1})},
+      [](Scalar above, Scalar below, Scalar which) {
+        Scalar down = max(below, 0), range = max(above, 0) + down;
+        // ONNX Runtime gives a tensor of zeros the scale 1.
+        Scalar scale = select(equal(range, 0), 1, range / UINT8_MAX);
+        Scalar quotient = select(equal(which, 0), 1, down) / scale;
+        return select(less(which, 0), scale, select(less(0, which), roundEven(quotient), quotient));
+      });
+  auto number = [&](int64_t index) { return n.reshape(n.slice(numbers, 0, index, 1), {}); };
+  // Only exact values have ties that must fall the right way, which takes a quotient.
+  bool divides = !isApproximate(input);
+  mlir::Type byte = n.outputType(0);
+  Value bytes = n.map(
+      {input, number(divides ? 0 : 1), number(2)},
+      [&](Scalar x, Scalar step, Scalar zero) {
+        Scalar steps = divides ? roundEven(x / step) + zero
+                               : x.append<mlir::math::RoundEvenOp>((x * step + zero).value(),
+                                                                   mlir::arith::FastMathFlags::afn);
+        return clamp(steps, 0, UINT8_MAX).toInteger();
+      },
+      byte);
+  return {bytes, number(0), n.map({number(2)}, [](Scalar zero) { return zero.toInteger(); }, byte)};
+}
+
 static Value dequantizeInput(Lowering &n, int index, int64_t axis = 1) {
   return dequantize(n, readQuantized(n, {index, index + 1, index + 2}, axis));
 }
@@ -145,6 +200,7 @@ std::vector<Rule> quantizationRules() {
   return {
       {"QuantizeLinear", kFloat, lowerQuantize, {}, kNeeds},
       {"DequantizeLinear", kInteger, lowerDequantize, {}, kNeeds},
+      {"DynamicQuantizeLinear", kFloat, lowerDynamicQuantize},
       {"com.microsoft.QuantizeLinear", kFloat, lowerQuantize, {}, kNeeds},
       {"com.microsoft.DequantizeLinear", kInteger, lowerDequantize, {}, kNeeds},
       {"com.microsoft.QLinearAdd", kByte, quantizedBinary(&Builder::add)},

@@ -1,6 +1,6 @@
 // Rules for Resize and Upsample. Each axis is resized on its own: nearest neighbours by slices and
-// broadcasts, and interpolation by a product with a constant matrix or, where that would lose too
-// much, by slices too.
+// broadcasts, and interpolation by a stencil. Where that has too many taps or too few channels, it
+// takes a product with a constant matrix or, where that would lose too much, slices.
 
 #include "frontend/rules/Gather.h"
 #include "frontend/rules/Rule.h"
@@ -251,6 +251,87 @@ static Value mixNeighbours(Lowering &n, Value input, const Matrix &matrix) {
   return n.add(terms[0], terms[1]);
 }
 
+namespace {
+/// A matrix as a band: each `phases` results take their shares of `taps` neighbours, and the next
+/// ones of those that lie `step` further on. The shares may differ from place to place.
+struct Stencil {
+  /// Nothing if it would take more taps than a few maps can mix.
+  static std::optional<Stencil> of(const Matrix &matrix);
+
+  /// The axis must be padded by `before` and `after`.
+  Value apply(Lowering &n, Value input, bool mayBeInfinite) const;
+
+  const Matrix *matrix;
+  int64_t groups, phases, step;
+  int64_t before = 0, taps = 0;
+  int64_t after() const { return std::max<int64_t>(0, taps - before - step); }
+};
+} // namespace
+
+std::optional<Stencil> Stencil::of(const Matrix &matrix) {
+  constexpr int64_t kMostTaps = 6;
+  const Axis &axis = matrix.axis;
+  int64_t groups = std::gcd(axis.from, axis.to), last = 0;
+  Stencil stencil{&matrix, groups, axis.to / groups, axis.from / groups};
+  for (auto [index, weight] : llvm::enumerate(matrix.weights)) {
+    int64_t offset =
+        int64_t(index) % axis.from - int64_t(index) / axis.from / stencil.phases * stencil.step;
+    if (weight != 0)
+      std::tie(stencil.before, last) =
+          std::pair(std::max(stencil.before, -offset), std::max(last, offset));
+  }
+  stencil.taps = stencil.before + last + 1;
+  return stencil.taps <= kMostTaps ? std::optional(stencil) : std::nullopt;
+}
+
+Value Stencil::apply(Lowering &n, Value input, bool mayBeInfinite) const {
+  const Axis &axis = matrix->axis;
+  nn::Shape shape(shapeOf(input)), split = shape, ofShares(shape.size() + 1, 1);
+  shape[axis.index] = axis.to;
+  split[axis.index] = ofShares[axis.index] = groups;
+  split.insert(split.begin() + axis.index + 1, 1);
+  ofShares[axis.index + 1] = phases;
+  Value sum;
+  for (int64_t tap : llvm::seq(taps)) {
+    std::vector<float> shares;
+    for (int64_t index : llvm::seq(axis.to)) {
+      int64_t source = index / phases * step + tap - before;
+      shares.push_back(
+          source >= 0 && source < axis.from ? matrix->weights[index * axis.from + source] : 0);
+    }
+    Value neighbours = n.reshape(n.slice(input, axis.index, tap, groups, step), split);
+    Value term = n.map({neighbours, n.constant(ofShares, shares)}, [&](Scalar x, Scalar share) {
+      return (mayBeInfinite ? select(equal(share, 0), 0, x) : x) * share;
+    });
+    sum = sum ? n.add(sum, term) : term;
+  }
+  return n.reshape(sum, shape);
+}
+
+/// Null unless all axes are an image's, with enough channels to fill the cores' lanes, and have
+/// stencils.
+static Value applyStencils(Lowering &n, Value image, llvm::ArrayRef<Matrix> matrices,
+                           bool mayBeInfinite) {
+  constexpr int64_t kFewestChannels = 16;
+  if (rankOf(image) != 4 || shapeOf(image)[1] < kFewestChannels)
+    return nullptr;
+  llvm::SmallVector<Stencil> stencils;
+  nn::Shape low(4, 0), high = low;
+  for (const Matrix &matrix : matrices) {
+    std::optional<Stencil> stencil = matrix.axis.index >= 2 ? Stencil::of(matrix) : std::nullopt;
+    if (!stencil)
+      return nullptr;
+    std::tie(low[matrix.axis.index], high[matrix.axis.index]) =
+        std::pair(stencil->before, stencil->after());
+    stencils.push_back(*stencil);
+  }
+  image = n.pad(image, low, high);
+  // Along a row first, while there are fewer rows to walk.
+  for (const Stencil &stencil : llvm::reverse(stencils))
+    image = stencil.apply(n, image, mayBeInfinite);
+  return image;
+}
+
 static Results lowerResize(Lowering &n) {
   Value result = n.input(0);
   bool untouched = isUntouched(result);
@@ -268,7 +349,11 @@ static Results lowerResize(Lowering &n) {
     }
     if (!elementTypeOf(result).isF32())
       n.refuse("integers");
-    Matrix matrix = matrixFor(n, axis, nearest);
+    matrices.push_back(matrixFor(n, axis, nearest));
+  }
+  if (Value mixed = applyStencils(n, result, matrices, untouched))
+    return {mixed};
+  for (Matrix &matrix : std::exchange(matrices, {})) {
     if (Value mixed = untouched ? mixNeighbours(n, result, matrix) : Value())
       result = mixed;
     else

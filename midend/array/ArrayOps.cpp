@@ -126,10 +126,12 @@ LogicalResult BuffersOp::verify() {
 static std::optional<size_t> operandCountOf(Operation *op) {
   if (auto map = dyn_cast_if_present<kernel::MapOp>(op))
     return map.getInputs().size() + 1;
+  if (auto depthwise = dyn_cast_if_present<kernel::DepthwiseOp>(op))
+    return depthwise.getPixelParts() + depthwise.getWeightParts() + 1;
   if (isa_and_present<kernel::PackOp, kernel::TransposeOp>(op))
     return 2;
-  if (isa_and_present<kernel::MatmulOp, kernel::ClearOp>(op))
-    return isa<kernel::MatmulOp>(op) ? 3 : 1;
+  if (isa_and_present<kernel::MatmulOp, kernel::UnpackOp, kernel::ClearOp>(op))
+    return isa<kernel::ClearOp>(op) ? 1 : 3;
   return std::nullopt;
 }
 

@@ -3,9 +3,11 @@
 //   DRAM -> shim c -> memory tile c -> the four cores of column c       column stream
 //   DRAM -> shim 2r -> memory tile 2r -> the eight cores of row r       row stream
 //   each core of column c -> memory tile c -> shim c -> DRAM            output
+//   memory tile 2i + 1 or a neighbour of it -> the same three          halos
 #pragma once
 
 #include "midend/array/ArrayOps.h"
+#include "xdna/array/Costs.h"
 
 namespace deploy::array::fabric {
 
@@ -24,6 +26,12 @@ constexpr uint64_t coreSet(int64_t rows, int64_t columns) {
   return set;
 }
 
+/// What a byte by which the kernels exceed program memory costs, each time that they take turns. It
+/// displaces another byte, and about half of the two must be written twice, into every core.
+constexpr double overflowMicrosecondsPerByte(const xdna::Costs &costs) {
+  return 3.0 * xdna::kColumns * xdna::kCoreRows * costs.blockWordMicroseconds / xdna::kWordBytes;
+}
+
 /// The channels that an input stream passes through, and the first of its memory tile's locks.
 struct InputPath {
   Channel shim, fill, drain;
@@ -35,8 +43,15 @@ constexpr const InputPath &inputPath(Port port) {
   return port == Port::Row ? kRowPath : kColumnPath;
 }
 
+/// The memory tiles that feed no row have two channels to spare, which are joined to each other.
+/// They copy halos, for which they need an index that reaches the neighbours' memories.
+constexpr bool copiesHalos(int column) { return column % 2 == 1; }
+constexpr Channel kHaloSource = kRowPath.drain, kHaloSink = s2mm(kHaloSource.index);
+
 /// A memory tile takes in each core's results on a channel of its own, and sends them on in turn.
-constexpr Channel collectChannel(int row) { return s2mm(row); }
+constexpr Channel collectChannel(int column, int row) {
+  return copiesHalos(column) && s2mm(row) == kHaloSink ? kRowPath.fill : s2mm(row);
+}
 constexpr Channel kJoinChannel = mm2s(1);
 constexpr Channel kShimOutputChannel = s2mm(0);
 
@@ -61,6 +76,9 @@ constexpr int64_t kRingSlotBytes = 4096;
 constexpr LockPair ringLocks(Port port, int parity) {
   return {inputPath(port).firstLock + 2 * parity, inputPath(port).firstLock + 2 * parity + 1};
 }
+
+/// Counts what a phase's tasks have brought into shards. Neighbouring phases take turns with two.
+constexpr int arrivalLock(int parity) { return 16 + parity; }
 
 /// The descriptors that the instruction stream keeps for one channel.
 struct DescriptorPool {

@@ -84,13 +84,14 @@ def Array_LoadOp : Array_Op<"load", [HasParent<"LayerOp">]> {
   let description = [{
     The offset and the strides count elements. The source is an array.tensor, or a constant, whose
     elements are in row-major order. A `split` operand of a product is multiplied as two bfp16 parts.
+    The second part of a `brief` constant has only four bits.
   }];
   let arguments = (ins Arg<AnyTypeOf<[Array_Memory, AnyStaticShapeTensor]>, "", [MemRead]>:$source,
                        I64Attr:$offset,
-                       DenseI64ArrayAttr:$strides, UnitAttr:$split);
+                       DenseI64ArrayAttr:$strides, UnitAttr:$split, UnitAttr:$brief);
   let results = (outs Array_Scalar:$result);
   let assemblyFormat = [{
-    $source `offset` $offset `strides` $strides (`split` $split^)? attr-dict
+    $source `offset` $offset `strides` $strides (`split` $split^)? (`brief` $brief^)? attr-dict
     `:` type($source) `->` type($result)
   }];
   let hasVerifier = 1;

@@ -67,11 +67,13 @@ def Array_TaskOp : Array_Op<"task", [HasParent<"PhaseOp">]> {
   let description = [{
     A `dependent` task reads what the phase before this one writes. An `unobserved` one feeds only
     idle cores or keeps a result on the chip, so the arrival of the phase's results in DRAM does not
-    show that it is over. With a `count`, that gives the runs, and `runs` is the most.
+    show that it is over. One that `prepares` fills part of a shard: it must be over before a dependent
+    task that does not prepare. With a `count`, that gives the runs, and `runs` is the most.
   }];
   let arguments = (ins Array_ChannelAttr:$channel, I64Attr:$runs,
                        TypedArrayAttrBase<Array_DescriptorAttr, "descriptors">:$chain,
-                       OptionalAttr<Array_ScalarTermAttr>:$count, UnitAttr:$dependent, UnitAttr:$unobserved);
+                       OptionalAttr<Array_ScalarTermAttr>:$count, UnitAttr:$dependent,
+                       UnitAttr:$unobserved, UnitAttr:$prepares);
   let assemblyFormat = "$channel `runs` $runs (`count` $count^)? $chain attr-dict";
   let hasVerifier = 1;
 }

@@ -41,6 +41,14 @@ def Array_AwaitQueueOp : Array_StepOp<"await_queue"> {
   let hasVerifier = 1;
 }
 
+def Array_AwaitLockOp : Array_StepOp<"await_lock"> {
+  let summary = "Waits until a lock of a column's memory tile has reached `count`, and takes that off";
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<7>]>:$column,
+                       ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<63>]>:$lock,
+                       ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<63>]>:$count);
+  let assemblyFormat = "`column` $column `lock` $lock `count` $count attr-dict";
+}
+
 def Array_FinishedOp : Array_StepOp<"finished"> {
   let summary = "Notes that the waits so far have seen the end of one more phase. It takes no bytes";
   let assemblyFormat = "attr-dict";

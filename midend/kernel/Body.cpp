@@ -23,7 +23,10 @@ static std::optional<int64_t> cyclesPerVector(Operation *op) {
       .Case<MulFOp, FmaOp, RoundEvenOp>([](auto) { return 6; })
       .Case<MulIOp, SIToFPOp, UIToFPOp, FPToSIOp, FPToUIOp, FloorOp, CeilOp, math::TruncOp>(
           [](auto) { return 12; })
-      .Case<DivFOp, SqrtOp, RsqrtOp, ExpOp, LogOp, GeluOp>([](auto) { return 35; })
+      .Case<DivFOp, SqrtOp, RsqrtOp, ExpOp, LogOp, GeluOp, SigmoidOp>([](auto) { return 35; })
+      .Case([](Exp2Op power) {
+        return bitEnumContainsAll(power.getFastmath(), FastMathFlags::afn) ? 8 : 35;
+      })
       .Case<ErfOp, TanhOp, Log1pOp, ExpM1Op, SinOp, CosOp>([](auto) { return 60; })
       .Case<PowFOp>([](auto) { return 120; })
       .Default([](auto) { return std::nullopt; });
@@ -68,7 +71,7 @@ static int64_t cyclesInMap(Operation *op, bool isHigh) {
 
 /// These take longer for any f32 result, and not only under `high`.
 static bool isFunction(Operation &op) {
-  return isa<arith::DivFOp, GeluOp>(op) || isa<math::MathDialect>(op.getDialect());
+  return isa<arith::DivFOp, GeluOp, SigmoidOp>(op) || isa<math::MathDialect>(op.getDialect());
 }
 
 int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes) {
@@ -83,7 +86,8 @@ int64_t estimateMapCycles(MapOp map, std::array<int64_t, 3> sizes) {
   int64_t transfers = 1;
   for (MapInput input : map.getInputs())
     transfers += elementBytes(input.storage) == 4 ? 2 : 1;
-  int64_t perVector = std::max(arithmetic, transfers);
+  int64_t perVector =
+      std::max(arithmetic, transfers) * (map->hasAttr(kCompactAttribute) ? kCompactSlowdown : 1);
   int64_t perLoop = kLoopStartCycles + 2 * arithmetic;
 
   auto [d0, d1, lanes] = sizes;

@@ -22,4 +22,10 @@ int64_t estimateMapBytes(llvm::ArrayRef<mlir::Operation *> ops);
 /// The program memory that a map is likely to take, within a tenth or so.
 int64_t likelyMapBytes(MapOp map);
 
+/// A unit attribute for a map: its loop is not pipelined, which saves a third of its code and makes
+/// each vector take this many times as long. Maps that share their code are compact if all of them
+/// are.
+constexpr llvm::StringLiteral kCompactAttribute = "kernel.compact";
+constexpr int64_t kCompactSlowdown = 3;
+
 } // namespace deploy::kernel

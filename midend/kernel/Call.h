@@ -14,6 +14,11 @@ constexpr int64_t kMapLanes = 32;
 /// A map's pipelined loop may load this many vectors that it does not use.
 constexpr int64_t kMapOverrun = 7;
 
+/// kernel.depthwise computes this many pixels at once, which share the loads of the weights and
+/// hide each other's latency. Its pipelined loop may load the operands of some taps that it does
+/// not use.
+constexpr int64_t kDepthwisePixels = 4, kDepthwiseOverrun = 3;
+
 /// The bytes that a map touches in one row of an operand along lanes.
 constexpr int64_t mapRowBytes(Storage storage, int64_t lanes) {
   return (lanes + kMapLanes - 1) / kMapLanes * kMapLanes * elementBytes(storage);

@@ -114,12 +114,16 @@ Value Expansion::expandFloat(Operation *op, Precision precision) {
       .Case([&](SqrtOp) { return functions.sqrt(x[0]); })
       .Case([&](RsqrtOp) { return functions.rsqrt(x[0]); })
       .Case([&](ExpOp) { return functions.exp(x[0]); })
+      .Case([&](Exp2Op power) {
+        return functions.exp2(x[0], bitEnumContainsAll(power.getFastmath(), FastMathFlags::afn));
+      })
       .Case([&](ExpM1Op) { return functions.expm1(x[0]); })
       .Case([&](LogOp) { return functions.log(x[0]); })
       .Case([&](Log1pOp) { return functions.log1p(x[0]); })
       .Case([&](PowFOp) { return functions.pow(x[0], x[1]); })
       .Case([&](TanhOp) { return functions.tanh(x[0]); })
       .Case([&](ErfOp) { return functions.erf(x[0]); })
+      .Case([&](SigmoidOp) { return functions.sigmoid(x[0]); })
       .Case([&](GeluOp) { return functions.gelu(x[0]); })
       .Case([&](SinOp) { return functions.sin(x[0]); })
       .Case([&](CosOp) { return functions.cos(x[0]); });

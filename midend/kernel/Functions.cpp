@@ -199,9 +199,12 @@ Value Functions::exp(Value x) {
   Value log2e = m.constant(std::numbers::log2e_v<float>);
   Value shifted = isWide ? m.add(m.multiply(x, log2e, kWide), magic)
                          : m.multiply(x, log2e, kBf16, {.addend = magic});
+  // Above what any rounding of x and of log2(e) makes of their product.
+  constexpr double kSlope = 1.451;
   Range range = m.rangeOf(x);
   Value n = m.assume(m.round(m.subtract(shifted, magic)),
-                     {2 * std::min(range.low, -1.0), 2 * std::max(range.high, 1.0), true});
+                     {std::min(std::round(kSlope * range.low), -1.0),
+                      std::max(std::round(kSlope * range.high), 1.0), true});
   Value r =
       m.multiply(n, m.constant(kLn2), isWide ? kFull : kWide, {.addend = x, .subtract = true});
 
@@ -220,6 +223,30 @@ Value Functions::exp(Value x) {
   power = replace(isWide ? isBelow(x, -87) : isBelow(n, -126), 0, power);
   power = replace(isWide ? isAbove(x, 88) : isAbove(n, 127), INFINITY, power);
   return m.assume(power, {0, kInfinity});
+}
+
+/// The bits of the bf16 whose exponent and fraction are those of the number x - lowering, or of 0.
+/// That is a straight line between the powers of two (Schraudolph, Neural Computation 11, 1999).
+Value Functions::fromExponent(Value x, float lowering) {
+  constexpr float kBias = 127, kFractionMagic = kRoundingMagic / 128;
+  Value bits = m.lowHalf(m.bits(m.add(x, m.constant(kFractionMagic + kBias - lowering))));
+  Value isTooLow = isBelow(x, std::ceil(lowering) + 1 - kBias);
+  return isTooLow ? m.select(isTooLow, m.integer(0, 16), bits) : bits;
+}
+
+Value Functions::exp2(Value x, bool isRough) {
+  if (isRough && m.rangeOf(x).isInteger)
+    return m.fromBits(fromExponent(x, 0));
+  if (!isRough)
+    return exp(m.multiply(x, m.constant(kLn2), kWide, {.guardInfinities = true}));
+  // For s from 1 to 2, s^3 + kLinear s + kConstant is 2^(s - 1 + kScale), within 0.07%.
+  constexpr float kLinear = 6.09375F, kConstant = 6, kScale = 475.0F / 128;
+  Value line = fromExponent(x, kScale);
+  Value power = m.create<AndIOp>(line, m.bf16Bits(m.constant(INFINITY)));
+  Value s = m.fromBits(m.create<AddIOp>(m.create<SubIOp>(line, power), m.bf16Bits(m.constant(1))));
+  Value sum = m.multiply(m.fromBits(power), m.constant(kConstant), kBf16);
+  sum = m.multiply(m.fromBits(line), m.constant(kLinear), kBf16, {.addend = sum});
+  return m.multiply(m.fromBits(line), m.multiply(s, s, kBf16), kBf16, {.addend = sum});
 }
 
 Value Functions::expm1(Value x) {
@@ -316,6 +343,22 @@ Value Functions::tanh(Value x) {
   // The polynomial takes NaN too.
   Value isLarge = m.less(one, m.abs(m.round(x)));
   return m.select(isLarge, large, small);
+}
+
+Value Functions::sigmoid(Value x) {
+  // Between these the exponential stays among the normal numbers. At the lower one it is within a
+  // factor of two of the reciprocal's constant, whose guess is then subnormal, and counts as 0.
+  constexpr float kLowest = -87.5F, kHighest = 86;
+  Value leading = m.round(x);
+  Value bounded = m.min(m.max(leading, m.constant(kLowest)), m.constant(kHighest));
+  Value exponent = m.negate(bounded);
+  if (!m.isExact(x)) {
+    Value rest = m.round(m.subtract(x, leading));
+    exponent = m.subtract(exponent, replace(isAbove(m.abs(leading), kHighest), 0, rest));
+  }
+  // These two ranges leave out only that, so that neither function guards against it.
+  Value power = exp(m.assume(exponent, {-kHighest - 1, kHighest + 1}));
+  return reciprocal(m.assume(m.add(power, m.constant(1)), {1, 0x1.Ep125}));
 }
 
 /// log P(N > a) for a standard normal N. The fit is close where P matters, and beyond that keeps

@@ -21,12 +21,15 @@ public:
   Value sqrt(Value x);
   Value rsqrt(Value x);
   Value exp(Value x);
+  /// A `rough` one is within 0.35% before it is rounded, and takes no x above 120.
+  Value exp2(Value x, bool isRough);
   Value expm1(Value x);
   Value log(Value x);
   Value log1p(Value x);
   Value pow(Value x, Value y);
   Value tanh(Value x);
   Value erf(Value x);
+  Value sigmoid(Value x);
   Value gelu(Value x);
   Value sin(Value x) { return sine(x, false); }
   Value cos(Value x) { return sine(x, true); }
@@ -36,6 +39,7 @@ private:
   Value refineQuotient(Value quotient, Value a, Value b, Value inverse);
   Value longDivision(Value a, Value b, Value inverse);
   Value inverseRoot(Value x, float atZero, float atInfinity);
+  Value fromExponent(Value x, float lowering);
   Value normalTail(Value a);
   Value sine(Value x, bool isCosine);
 

@@ -61,6 +61,24 @@ def Kernel_MatmulOp : Kernel_Op<"matmul", [Symbol]> {
   let assemblyFormat = "$sym_name $element attr-dict";
 }
 
+def Kernel_DepthwiseOp : Kernel_Op<"depthwise", [Symbol]> {
+  let summary = "Sums each lane's products of pixels and weights over a window";
+  let description = [{
+    Sizes: (pixels of a row, taps of a row, lanes), and as outer sizes the rows of both. Operands: the
+    pixels, the weights, and the f32 result, with a stride for each of those but the lanes. The weights'
+    rows follow each other. A factor is bf16, or if it is split the sum of two, which lie alike. The
+    product of two second parts is left out. It computes whole groups of a row's pixels (Call.h).
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, UnitAttr:$split_pixels, UnitAttr:$split_weights);
+  let extraClassDeclaration = [{
+    size_t getPixelParts() { return getSplitPixels() ? 2 : 1; }
+    size_t getWeightParts() { return getSplitWeights() ? 2 : 1; }
+  }];
+  let assemblyFormat = [{
+    $sym_name (`split_pixels` $split_pixels^)? (`split_weights` $split_weights^)? attr-dict
+  }];
+}
+
 def Kernel_PackOp : Kernel_Op<"pack", [Symbol]> {
   let summary = "Converts bf16 or f32 blocks to a bfp16 panel";
   let description = [{
@@ -72,6 +90,16 @@ def Kernel_PackOp : Kernel_Op<"pack", [Symbol]> {
                        UnitAttr:$low);
   let assemblyFormat = "$sym_name $source (`transposed` $transposed^)? (`low` $low^)? attr-dict";
   let hasVerifier = 1;
+}
+
+def Kernel_UnpackOp : Kernel_Op<"unpack", [Symbol]> {
+  let summary = "Makes the low part of a bfp16 panel from four further bits of each value";
+  let description = [{
+    Sizes: (rows, k) in blocks, with rows even. Operands: the panel, the nibbles (Panels.h), and the
+    low panel. All are dense, and their strides are ignored.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let assemblyFormat = "$sym_name attr-dict";
 }
 
 def Kernel_TransposeOp : Kernel_Op<"transpose", [Symbol]> {
@@ -164,6 +192,17 @@ def Kernel_GeluOp : Kernel_Op<"gelu", [Pure]> {
   let summary = "x * (1 + erf(x / sqrt(2))) / 2";
   let description = [{
     Shorter and more accurate than its parts. A body that spells it out gets it too.
+  }];
+  let arguments = (ins F32:$operand);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$operand attr-dict";
+}
+
+def Kernel_SigmoidOp : Kernel_Op<"sigmoid", [Pure]> {
+  let summary = "1 / (1 + exp(-x))";
+  let description = [{
+    Shorter than its parts, since neither of them needs its special cases. A body that spells it out
+    gets it too.
   }];
   let arguments = (ins F32:$operand);
   let results = (outs F32:$result);

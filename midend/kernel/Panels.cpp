@@ -35,30 +35,41 @@ static xdna::Bfp16Group convert(Group values) {
   return overflows ? xdna::toBfp16(values) : group;
 }
 
-static xdna::Bfp16Group convertGroup(Group values, PanelPart part) {
-  xdna::Bfp16Group high = convert(values);
-  if (part == PanelPart::High)
-    return high;
-  double unit = std::ldexp(1.0, high.exponent - xdna::kBfp16Bias);
-  std::array<float, kBlockSide> rest{};
-  for (int lane = 0; lane < kBlockSide; ++lane)
-    rest[lane] = values[lane] - static_cast<float>(high.mantissas[lane] * unit);
-  return convert(rest);
+/// Returns the end of what it wrote.
+static uint8_t *writeGroup(uint8_t *bytes, Group values, PanelPart part) {
+  xdna::Bfp16Group group = convert(values);
+  if (part != PanelPart::High) {
+    double unit = std::ldexp(1.0, group.exponent - xdna::kBfp16Bias);
+    std::array<float, kBlockSide> rest{};
+    for (int lane = 0; lane < kBlockSide; ++lane)
+      rest[lane] = values[lane] - static_cast<float>(group.mantissas[lane] * unit);
+    if (part == PanelPart::Nibbles) {
+      auto nibbleOf = [scale = kNibbleSteps / unit](float value) {
+        // Counted from the lowest, so that the conversion rounds down. It also takes NaN there.
+        double steps = value * scale + (kNibbleSteps + 1) / 2.0;
+        return (steps > 0 ? int(std::min<double>(steps, kNibbleSteps - 1)) : 0) ^ kNibbleSteps / 2;
+      };
+      for (int lane = 0; lane < kBlockSide; lane += 2)
+        *bytes++ = uint8_t(nibbleOf(rest[lane]) + kNibbleSteps * nibbleOf(rest[lane + 1]));
+      return bytes;
+    }
+    group = convert(rest);
+  }
+  std::memcpy(bytes, &group, sizeof group);
+  return bytes + sizeof group;
 }
 
 std::vector<uint8_t> packPanel(std::span<const float> values, int64_t rows, int64_t k,
                                PanelPart part) {
-  std::vector<uint8_t> panel(panelBytes(rows, k));
+  std::vector<uint8_t> panel(part == PanelPart::Nibbles ? nibbleBytes(rows, k)
+                                                        : panelBytes(rows, k));
   uint8_t *next = panel.data();
   constexpr int64_t kPairRows = kMatmulRowGranule * kBlockSide;
   for (int64_t first = 0; first < rows * kBlockSide; first += kPairRows) {
     for (int64_t step = 0; step < k; ++step) {
-      for (int64_t row = first; row < first + kPairRows; ++row) {
-        xdna::Bfp16Group group =
-            convertGroup(values.subspan((row * k + step) * kBlockSide).first<kBlockSide>(), part);
-        std::memcpy(next, &group, sizeof group);
-        next += sizeof group;
-      }
+      for (int64_t row = first; row < first + kPairRows; ++row)
+        next = writeGroup(next, values.subspan((row * k + step) * kBlockSide).first<kBlockSide>(),
+                          part);
     }
   }
   return panel;
@@ -68,6 +79,11 @@ int64_t estimateMatmulCycles(int64_t m, int64_t n, int64_t k, bool accumulate) {
   // A block of C takes four cycles of its bank to store, and as many to load.
   constexpr int64_t kLeastCyclesPerBlock = 8;
   return (accumulate ? 50 : 46) + m * n * std::max(k, kLeastCyclesPerBlock);
+}
+
+int64_t estimateUnpackCycles(int64_t rows, int64_t k) {
+  constexpr int64_t kCallCycles = 37, kGroupCycles = 9;
+  return kCallCycles + rows * k / (kMatmulRowGranule * kMatmulKGranule) * kGroupCycles;
 }
 
 int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k,

@@ -24,15 +24,27 @@ constexpr int64_t kMatmulKGranule = 4;
 /// Sizes are in blocks. The result is a multiple of 64.
 constexpr int64_t panelBytes(int64_t rows, int64_t k) { return rows * k * kBfp16BlockBytes; }
 
-/// Which part of each value a panel holds. Low is what rounding to bfp16 leaves over.
-enum class PanelPart { High, Low };
+/// A nibble counts sixteenths of its mantissa's last bit, from -8 to 7. The first of a byte's two
+/// is the low one.
+constexpr int kNibbleSteps = 16;
+constexpr int64_t nibbleBytes(int64_t rows, int64_t k) {
+  return rows * k * kBlockSide * kBlockSide / 2;
+}
 
-/// Converts a row-major matrix of `rows` x `k` blocks, bit for bit as kernel.pack does.
+/// The pipelined loop of kernel.unpack reads this far past the end of its inputs.
+constexpr int64_t kUnpackOverrunBytes = 2 * panelBytes(kMatmulRowGranule, kMatmulKGranule);
+
+/// Which part of each value a panel holds. Low is what rounding to bfp16 leaves over, and Nibbles
+/// is the same in four bits and without exponents.
+enum class PanelPart { High, Low, Nibbles };
+
+/// Converts a row-major matrix of `rows` x `k` blocks: to bfp16, bit for bit as kernel.pack does.
 std::vector<uint8_t> packPanel(std::span<const float> values, int64_t rows, int64_t k,
                                PanelPart part = PanelPart::High);
 
 /// The cycles of one call, with sizes in blocks, if no two operands share a bank.
 int64_t estimateMatmulCycles(int64_t m, int64_t n, int64_t k, bool accumulate);
+int64_t estimateUnpackCycles(int64_t rows, int64_t k);
 int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k,
                            PanelPart part = PanelPart::High);
 

@@ -30,7 +30,7 @@ static Precision precisionOfOperands(Operation *op, Precision result, RangeAnaly
   Precision wide = std::max(result, Precision::Wide);
   return TypeSwitch<Operation *, Precision>(op)
       .Case<AddFOp, SubFOp>([&](auto) { return mayCancel(op, ranges) ? wide : result; })
-      .Case<ExpOp, ExpM1Op, LogOp, Log1pOp, PowFOp>([&](auto) { return wide; })
+      .Case<ExpOp, Exp2Op, SigmoidOp, ExpM1Op, LogOp, Log1pOp, PowFOp>([&](auto) { return wide; })
       .Case([](CmpFOp) { return Precision::Wide; })
       .Case([](RoundEvenOp rounding) {
         return bitEnumContainsAll(rounding.getFastmath(), FastMathFlags::afn) ? Precision::Wide

@@ -110,6 +110,8 @@ Range RangeAnalysis::derive(Operation *op) {
       .Case<RoundEvenOp, FloorOp, CeilOp, math::TruncOp, FPToSIOp, FPToUIOp>(
           [&](auto) { return rounded(in(0)); })
       .Case([&](ExpOp) { return Range{std::exp(in(0).low), std::exp(in(0).high)}; })
+      .Case([](Exp2Op) { return Range{0, kInfinity}; })
+      .Case([](SigmoidOp) { return Range{0, 1}; })
       .Case([&](SqrtOp) { return Range{0, std::sqrt(in(0).high)}; })
       .Case([&](RsqrtOp) { return Range{0, in(0).low > 0 ? 1 / std::sqrt(in(0).low) : kInfinity}; })
       .Case<TanhOp, ErfOp, SinOp, CosOp>([](auto) { return Range{-1, 1}; })

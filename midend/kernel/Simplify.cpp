@@ -76,16 +76,23 @@ LogicalResult recogniseGelu(arith::MulFOp op, PatternRewriter &rewriter) {
   return failure();
 }
 
-/// 1 + tanh(z) = 2 / (1 + exp(-2z)), which is shorter and does not cancel.
-LogicalResult recogniseSigmoid(arith::AddFOp op, PatternRewriter &rewriter) {
+/// 1 + tanh(z) = 2 sigmoid(2z), which is shorter and does not cancel.
+LogicalResult recogniseShiftedTanh(arith::AddFOp op, PatternRewriter &rewriter) {
   Value z = matchOnePlus<math::TanhOp>(op);
   if (!z)
     return failure();
   ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
-  Value exponent = builder.create<arith::NegFOp>(builder.create<arith::AddFOp>(z, z));
-  Value sum = builder.create<arith::AddFOp>(builder.create<math::ExpOp>(exponent), op.getRhs());
-  Value sigmoid = builder.create<arith::DivFOp>(op.getRhs(), sum);
+  Value sigmoid = builder.create<SigmoidOp>(builder.create<arith::AddFOp>(z, z));
   rewriter.replaceOpWithNewOp<arith::AddFOp>(op, sigmoid, sigmoid);
+  return success();
+}
+
+LogicalResult recogniseSigmoid(arith::DivFOp op, PatternRewriter &rewriter) {
+  Value exponent = matchOnePlus<math::ExpOp>(op.getRhs());
+  auto negation = exponent ? exponent.getDefiningOp<arith::NegFOp>() : nullptr;
+  if (!negation || floatConstant(op.getLhs()) != 1.0F)
+    return failure();
+  rewriter.replaceOpWithNewOp<SigmoidOp>(op, negation.getOperand());
   return success();
 }
 
@@ -120,6 +127,7 @@ void simplifyBody(MapOp map) {
   populateMathAlgebraicSimplificationPatterns(patterns);
   populateQuantizationPatterns(patterns);
   patterns.add(recogniseGelu);
+  patterns.add(recogniseShiftedTanh);
   patterns.add(recogniseSigmoid);
   patterns.add(expandIntegerPower);
   patterns.add(splitFma);

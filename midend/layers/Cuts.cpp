@@ -2,6 +2,8 @@
 
 #include "midend/layers/Cuts.h"
 
+#include "midend/layers/Attention.h"
+
 using namespace mlir;
 using namespace deploy::array;
 
@@ -11,6 +13,9 @@ namespace {
 constexpr int kOpsWorthKeeping = 2;
 
 bool isInMemory(Operation *op) { return isa<LoadOp, ContractOp, ReduceOp>(op); }
+
+/// Whether more than constants lead to a value.
+bool isLoaded(Value value) { return any_of(opsLeadingTo(value), isInMemory); }
 
 class Cutter {
 public:
@@ -46,9 +51,10 @@ int Cutter::costOf(Value value, DimSet within) const {
 }
 
 bool Cutter::shouldKeep(Value value, const SetVector<size_t> &users) const {
-  // Within a block nothing can be broadcast, and a truth value has no storage type.
+  // Within a block only a single number can be broadcast, and a truth value has no storage type.
   DimSet own = dims.at(value);
-  if (roles.kind != Roles::Kind::Rows || value.getType().isInteger(1) || own == 0)
+  if (value.getType().isInteger(1) ||
+      (own == 0 ? !isLoaded(value) : roles.kind != Roles::Kind::Rows))
     return false;
   return any_of(users, [&](size_t cut) { return cuts[cut].dims != own; }) ||
          (users.size() > 1 && costOf(value, own) > kOpsWorthKeeping);

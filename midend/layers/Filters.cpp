@@ -26,18 +26,17 @@ int64_t groupsToMerge(const Filters &filters) {
 
 } // namespace
 
-Filters array::arrangeFilters(OpBuilder &builder, Filters filters) {
+Filters array::arrangeFilters(OpBuilder &builder, Filters filters, ArrayRef<int64_t> order) {
   const View &from = filters.weights;
   std::optional<nn::ConstantData> source = nn::ConstantData::of(from.source);
   int64_t merged = groupsToMerge(filters), depth = from.shape[1];
-  if (!source || (merged == 1 && (depth == 1 || from.shape[3] == 1)))
+  if (!source || (merged == 1 && (depth == 1 || from.shape[order[2]] == 1)))
     return filters;
 
   Shape shape = from.shape;
   shape[1] *= merged;
-  View to = View::dense(shape, kChannelsLast);
-  auto type = source->type().clone(
-      map_to_vector(ArrayRef(kChannelsLast), [&](int64_t dim) { return shape[dim]; }));
+  View to = View::dense(shape, order);
+  auto type = source->type().clone(map_to_vector(order, [&](int64_t dim) { return shape[dim]; }));
   int64_t width = type.getElementTypeBitWidth() / 8, perGroup = shape[0] / filters.groups;
   TypedAttr elements;
   if (source->isSplat() && merged == 1) {
@@ -45,7 +44,7 @@ Filters array::arrangeFilters(OpBuilder &builder, Filters filters) {
   } else {
     std::vector<char> bytes(type.getNumElements() * width);
     int64_t index = 0, inFilter = depth * shape[2] * shape[3];
-    from.transposed(kChannelsLast).forEachOffset([&](int64_t offset) {
+    from.transposed(order).forEachOffset([&](int64_t offset) {
       int64_t member = index / inFilter / perGroup % merged;
       int64_t place = (index / depth * merged + member) * depth + index % depth;
       copy(source->bytes().slice(source->isSplat() ? 0 : offset * width, width),

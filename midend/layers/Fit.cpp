@@ -20,7 +20,10 @@ constexpr int64_t kMaxSmallestTileBytes = 48 * 1024;
 bool fitsCores(LayerOp layer) {
   std::optional<Roles> roles = assignRoles(layer);
   size_t loads = range_size(layer.getOps<LoadOp>());
-  if (!roles || loads > kMaxLoads)
+  // A single number takes one descriptor, where any other load may take two.
+  size_t numbers =
+      count_if(layer.getOps<LoadOp>(), [](LoadOp load) { return accessDims(load) == 0; });
+  if (!roles || loads - numbers / 2 > kMaxLoads)
     return false;
   // A product's results would leave a word at a time.
   if (!roles->n.dims.empty() && layer.getStore().getStrides()[roles->n.dims.back()] != 1)

@@ -64,7 +64,7 @@ private:
 class Lowering {
 public:
   Lowering(func::FuncOp function, bool precise)
-      : function(function), layouts(OpBuilder::atBlockBegin(&function.front())), precise(precise) {
+      : function(function), layouts(function), precise(precise) {
     if (auto names = function->getAttrOfType<ArrayAttr>(kPreciseAttribute))
       preciseNodes.insert_range(names);
   }
@@ -134,7 +134,7 @@ View Lowering::imageView(Operation *user, Value image) {
   View view = layouts[image];
   if (view.shape[1] == 1 || view.innermost() == 1)
     return view;
-  return copyInOrder(user, image, kChannelsLast);
+  return copyInOrder(user, image, layouts.imageOrder);
 }
 
 void Lowering::lower(nn::MapOp map) {
@@ -166,8 +166,8 @@ void Lowering::lower(nn::MatmulOp matmul) {
 void Lowering::lower(nn::ConvOp conv) {
   View input = imageView(conv, conv.getInput());
   OpBuilder constants(conv);
-  auto [weights, groups] =
-      arrangeFilters(constants, {layouts[conv.getWeights()], int64_t(conv.getGroups())});
+  auto [weights, groups] = arrangeFilters(
+      constants, {layouts[conv.getWeights()], int64_t(conv.getGroups())}, layouts.imageOrder);
   View result = layouts.place(conv);
   int64_t filters = weights.shape[0] / groups, depth = weights.shape[1];
   ArrayRef<int64_t> strides = conv.getStrides(), dilations = conv.getDilations();

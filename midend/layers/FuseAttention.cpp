@@ -1,7 +1,7 @@
 // Makes one layer of attention's three, where the cost model finds that faster.
 
 #include "midend/Passes.h"
-#include "midend/layers/Attention.h"
+#include "midend/layers/HiddenKeys.h"
 #include "midend/layers/Join.h"
 #include "midend/layers/Pieces.h"
 #include "midend/tiles/Trials.h"
@@ -76,6 +76,52 @@ void MaskCopies::eraseUnread() {
   }
 }
 
+/// Inserts copies of fused attention for so many runs of its queries, each with only the keys that
+/// those can see. None if that would leave out no key.
+SmallVector<LayerOp> cutAlongMask(LayerOp layer, const Attention &attention,
+                                  const HiddenKeys &hidden, int64_t count) {
+  int64_t queryDim = attention.query.dims.front(), keyDim = attention.key.dims.front();
+  int64_t queries = layer.getSizes()[queryDim], keys = layer.getSizes()[keyDim];
+  int64_t length = alignUp(divideUp(queries, count), attention.query.granule),
+          granule = attention.key.granule;
+  SmallVector<std::array<Section, 2>> sections;
+  for (int64_t first = 0; first < queries; first += length) {
+    int64_t size = std::min(length, queries - first);
+    HiddenKeys::Keys seen = hidden.seenBy(first, size);
+    int64_t begin = alignDown(seen.first, granule),
+            end = std::min(keys, alignUp(seen.end, granule));
+    sections.push_back({{{queryDim, first, size}, {keyDim, begin, end - begin}}});
+  }
+  if (all_of(sections, [&](const auto &both) { return both[1].size == keys; }))
+    return {};
+  return map_to_vector(sections, [&](const auto &both) { return pieceOf(layer, both); });
+}
+
+/// Replaces a layer by as many pieces as are fastest, if any are faster.
+void skipHiddenKeys(LayerOp layer, const Attention &attention, tile::Trials &trials) {
+  constexpr int64_t kMostPieces = 16;
+  if (attention.query.dims.empty())
+    return;
+  HiddenKeys hidden(attention);
+  SmallVector<LayerOp> best = {layer};
+  double least = trials.cyclesOf(layer);
+  for (int64_t count = 2; count <= kMostPieces && count <= 2 * std::ssize(best); count *= 2) {
+    SmallVector<LayerOp> pieces = cutAlongMask(layer, attention, hidden, count);
+    double cycles = 0;
+    for (LayerOp piece : pieces)
+      cycles += Attention::of(piece) && suitsStorage(piece) ? trials.cyclesOf(piece) : INFINITY;
+    if (!pieces.empty() && cycles < least) {
+      least = cycles;
+      std::swap(best, pieces);
+    }
+    for (LayerOp loser : pieces)
+      if (loser != layer)
+        loser.erase();
+  }
+  if (best.front() != layer)
+    layer.erase();
+}
+
 struct FuseAttentionPass : array::impl::FuseAttentionBase<FuseAttentionPass> {
   void runOnOperation() override {
     tile::Trials trials(getOperation());
@@ -98,10 +144,10 @@ struct FuseAttentionPass : array::impl::FuseAttentionBase<FuseAttentionPass> {
     double apart = 0;
     for (LayerOp layer : parts.layers())
       apart += trials.cyclesOf(layer);
-    if (attention.suitsStorage() && trials.cyclesOf(fused) < apart)
-      parts.erase();
-    else
-      fused.erase();
+    if (!attention.suitsStorage() || trials.cyclesOf(fused) >= apart)
+      return fused.erase();
+    parts.erase();
+    skipHiddenKeys(fused, attention, trials);
   }
 };
 

@@ -5,6 +5,7 @@
 #include "midend/layers/PixelGroups.h"
 #include "midend/layers/Windows.h"
 #include "midend/nn/Constants.h"
+#include "midend/tiles/ShardPlan.h"
 #include "midend/tiles/Trials.h"
 #include "support/Interrupt.h"
 
@@ -78,12 +79,26 @@ double growGroups(tile::Trials &trials, const SlidingWindows &windows, Form &bes
   return cycles;
 }
 
-Form chooseForm(tile::Trials &trials, LayerOp layer, const std::optional<SlidingWindows> &windows) {
+/// Groups spare DRAM and fill the multipliers. With many filters, and an image that the memory
+/// tiles can hold, there is no need for either.
+bool needsNoGroups(LayerOp layer, const SlidingWindows &windows) {
+  constexpr int64_t kManyFilters = 64;
+  Roles roles = *assignRoles(layer);
+  View image = viewOf(roles.a);
+  return windows.filters() >= kManyFilters &&
+         layer.getSizes()[roles.k.dims.front()] >= 2 * kManyFilters &&
+         (image.end() - image.offset) * elementBytes(tensorOf(roles.a).getStorage()) <
+             tile::kShardBytes * xdna::kColumns / 2;
+}
+
+Form chooseForm(tile::Trials &trials, LayerOp layer, std::optional<SlidingWindows> windows) {
   bool hasWindow = productWindowOf(layer, *assignRoles(layer)).has_value();
   std::optional<tile::NestCost> alone =
       hasWindow || 2 * windows->filters() <= kMostFilters ? trials.costOf(layer) : std::nullopt;
   if (!alone || alone->running() < Target::of(layer).costs.toCycles(kLeastMicroseconds))
     return {};
+  if (windows && needsNoGroups(layer, *windows))
+    windows.reset();
   Form plain, windowed{.isWindowed = true};
   double cycles = windows ? growGroups(trials, *windows, plain, alone->total()) : alone->total();
   if (!hasWindow)

@@ -47,10 +47,34 @@ bool needsNoCopy(Value value, const View &view) {
   });
 }
 
+/// A padded image of which several slices are taken, each with all of its many channels.
+bool isStencilSource(Operation *op) {
+  constexpr int64_t kFewestChannels = kernel::kMapLanes / 2;
+  auto pad = dyn_cast<nn::PadOp>(op);
+  return pad && nn::rankOf(pad) == 4 && nn::shapeOf(pad)[1] >= kFewestChannels &&
+         !pad->hasOneUse() && all_of(pad->getUsers(), [&](Operation *user) {
+           return isa<nn::SliceOp>(user) &&
+                  nn::shapeOf(user->getResult(0))[1] == nn::shapeOf(pad)[1];
+         });
+}
+
+/// The order of a view, in which each dimension that it lacks follows the one before it. A reshape
+/// can then join the two, as when an image is enlarged.
+Shape orderWhenBroadcast(const View &view) {
+  Shape order = view.order();
+  for (auto [dim, size] : enumerate(view.shape)) {
+    if (size > 1)
+      continue;
+    erase(order, int64_t(dim));
+    order.insert(dim == 0 ? order.begin() : std::next(find(order, int64_t(dim) - 1)), int64_t(dim));
+  }
+  return order;
+}
+
 /// Whether an image reaches a convolution or a pool with its dimensions as they are.
 bool reachesWindows(Value value, DenseSet<Value> &seen) {
   return seen.insert(value).second && any_of(value.getUsers(), [&](Operation *user) {
-           if (isa<nn::ConvOp, nn::PoolOp>(user))
+           if (isa<nn::ConvOp, nn::PoolOp>(user) || isStencilSource(user))
              return true;
            return isa<nn::MapOp, nn::PadOp, nn::SliceOp, nn::ConcatOp>(user) &&
                   reachesWindows(user->getResult(0), seen);
@@ -92,15 +116,33 @@ View chooseLayout(Value value, ArrayRef<int64_t> preferred) {
   return View::dense(shape, preferred);
 }
 
+/// Stripes of few rows are mostly halo. Each layer with a window votes with its pixels.
+Shape chooseImageOrder(func::FuncOp function) {
+  constexpr int64_t kFewRows = 64;
+  int64_t balance = 0;
+  for (Operation &op : function.getOps()) {
+    ArrayRef<int64_t> shape =
+        isa<nn::ConvOp, nn::PoolOp>(op) ? nn::shapeOf(op.getResult(0)) : ArrayRef<int64_t>();
+    if (!shape.empty() && shape[2] > 1)
+      balance += ShapedType::getNumElements(shape) *
+                 (shape[2] < kFewRows && shape[3] >= 2 * shape[2] ? 1 : -1);
+  }
+  return balance > 0 ? Shape{0, 3, 2, 1} : Shape{0, 2, 3, 1};
+}
+
 } // namespace
+
+Layouts::Layouts(func::FuncOp function)
+    : imageOrder(chooseImageOrder(function)),
+      declarations(OpBuilder::atBlockBegin(&function.front())) {}
 
 Shape Layouts::preferredOrder(Value value) const {
   Operation *op = value.getDefiningOp();
   DenseSet<Value> seen;
   if (op ? isa<nn::ConvOp, nn::PoolOp>(op) : reachesWindows(value, seen))
-    return Shape(ArrayRef(kChannelsLast));
+    return imageOrder;
   View best = View::rowMajor(nn::shapeOf(value));
-  if (!op || isa<nn::MatmulOp>(op))
+  if (!op || isa<nn::MatmulOp>(op) || op->getNumOperands() == 0)
     return best.order();
   // Follows the first operand that spans all of the result's dimensions.
   for (Value operand : op->getOperands()) {
@@ -111,7 +153,11 @@ Shape Layouts::preferredOrder(Value value) const {
     if (spans && !nn::ConstantData::of(view.source))
       return view.order();
   }
-  return reachesWindows(value, seen) ? Shape(ArrayRef(kChannelsLast)) : best.order();
+  if (reachesWindows(value, seen))
+    return imageOrder;
+  View first = (*this)[op->getOperand(0)];
+  return isa<nn::MapOp>(op) && !nn::ConstantData::of(first.source) ? orderWhenBroadcast(first)
+                                                                   : best.order();
 }
 
 View Layouts::allocate(Value value, View layout, Buffer buffer) {
@@ -139,6 +185,8 @@ std::optional<View> Layouts::placeInUser(Value value, ArrayRef<int64_t> order, b
   std::optional<int64_t> innermost = View::dense(nn::shapeOf(value), order).innermost();
   for (OpOperand &use : value.getUses()) {
     Operation *user = use.getOwner();
+    if (isa<nn::ReshapeOp>(user) && !isArgument && value.hasOneUse())
+      return placeThroughReshape(value, order);
     // The host and the array must not write into one tensor: they would share cache lines.
     if (!isa<nn::PadOp>(user) && (isArgument || !isa<nn::ConcatOp>(user)))
       continue;
@@ -148,6 +196,15 @@ std::optional<View> Layouts::placeInUser(Value value, ArrayRef<int64_t> order, b
       return part;
   }
   return std::nullopt;
+}
+
+std::optional<View> Layouts::placeThroughReshape(Value value, ArrayRef<int64_t> order) {
+  Value reshaped = value.user_begin()->getResult(0);
+  std::optional<View> alone =
+      View::dense(nn::shapeOf(value), order).reshaped(nn::shapeOf(reshaped));
+  std::optional<View> part =
+      alone ? placeInUser(reshaped, alone->order(), /*isArgument=*/false) : std::nullopt;
+  return part ? part->reshaped(nn::shapeOf(value)) : std::nullopt;
 }
 
 View Layouts::place(Value value, ArrayRef<int64_t> order, bool isArgument) {

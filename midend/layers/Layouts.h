@@ -3,6 +3,8 @@
 
 #include "midend/layers/View.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace deploy::array {
 
 /// The view that an nn.reshape, nn.transpose or nn.slice makes of its input's. Nothing for any
@@ -18,8 +20,13 @@ View partFor(mlir::OpOperand &operand, const View &result);
 /// Values are placed in program order, so the choice for each follows from those for its operands.
 class Layouts {
 public:
-  /// New tensors are declared where `declarations` points.
-  explicit Layouts(const mlir::OpBuilder &declarations) : declarations(declarations) {}
+  /// New tensors are declared at the start of the function.
+  explicit Layouts(mlir::func::FuncOp function);
+
+  /// The order of a convolution's or a pool's tensors. The cores want channels side by side, and
+  /// each column a stripe of the outer side, which is therefore the width if the images are low and
+  /// wide.
+  const Shape imageOrder;
 
   /// The view of an argument, or of the result of an op that writes memory.
   View place(mlir::Value value);
@@ -38,14 +45,12 @@ private:
   Shape preferredOrder(mlir::Value value) const;
   View place(mlir::Value value, ArrayRef<int64_t> order, bool isArgument);
   std::optional<View> placeInUser(mlir::Value value, ArrayRef<int64_t> order, bool isArgument);
+  std::optional<View> placeThroughReshape(mlir::Value value, ArrayRef<int64_t> order);
 
   mlir::OpBuilder declarations;
   llvm::DenseMap<mlir::Value, View> views;
   /// For each tensor, the view that it was allocated for.
   llvm::DenseMap<mlir::Value, View> allocations;
 };
-
-/// The order of a convolution's or a pool's tensors: the cores want channels side by side.
-constexpr std::array<int64_t, 4> kChannelsLast = {0, 2, 3, 1};
 
 } // namespace deploy::array

@@ -69,7 +69,7 @@ Shape array::signatureOf(LayerOp layer) {
     for (Value operand : op.getOperands())
       signature.push_back(numbers.lookup(operand));
     if (auto load = dyn_cast<LoadOp>(op))
-      signature.push_back(load.getSplit());
+      signature.append({load.getSplit(), load.getBrief()});
     if (auto contract = dyn_cast<ContractOp>(op))
       signature.push_back(contract.getSplit());
     if (isa<LoadOp, StoreOp>(op)) {

@@ -10,19 +10,23 @@ using namespace mlir;
 using namespace deploy;
 using namespace deploy::array;
 
-LayerOp array::pieceOf(LayerOp layer, int64_t dim, int64_t first, int64_t size) {
+LayerOp array::pieceOf(LayerOp layer, ArrayRef<Section> sections) {
   Shape sizes(layer.getSizes());
-  sizes[dim] = size;
   auto piece = cast<LayerOp>(OpBuilder(layer).clone(*layer));
+  for (auto [dim, first, size] : sections) {
+    sizes[dim] = size;
+    for (Operation *access : accessesOf(piece))
+      TypeSwitch<Operation *>(access).Case<LoadOp, StoreOp>(
+          [&](auto op) { op.setOffset(op.getOffset() + first * op.getStrides()[dim]); });
+    // The last piece of a run ends where the run does, and so has its room to spill into.
+    if (StoreOp store = piece.getStore();
+        store.getStrides()[dim] == 1 && int64_t(store.getSpill()) == first + size)
+      store.setSpill(size);
+  }
   piece.setSizes(sizes);
-  for (Operation *access : accessesOf(piece))
-    TypeSwitch<Operation *>(access).Case<LoadOp, StoreOp>(
-        [&](auto op) { op.setOffset(op.getOffset() + first * op.getStrides()[dim]); });
-  // The last piece of a run ends where the run does, and so has its room to spill into.
-  if (StoreOp store = piece.getStore();
-      store.getStrides()[dim] == 1 && int64_t(store.getSpill()) == first + size)
-    store.setSpill(size);
-  return simplify(piece);
+  piece = simplify(piece);
+  piece.setFine(layer.getFine());
+  return piece;
 }
 
 bool array::suitsStorage(LayerOp layer) {

@@ -5,8 +5,13 @@
 
 namespace deploy::array {
 
-/// Inserts before `layer` a copy that covers `size` indices of `dim`, from `first` on.
-LayerOp pieceOf(LayerOp layer, int64_t dim, int64_t first, int64_t size);
+/// `size` indices of `dim`, from `first` on.
+struct Section {
+  int64_t dim, first, size;
+};
+
+/// Inserts before `layer` a copy that covers only these sections of their dimensions.
+LayerOp pieceOf(LayerOp layer, ArrayRef<Section> sections);
 
 /// Whether the kernels and the DMA can run a layer on its tensors as they are stored.
 bool suitsStorage(LayerOp layer);

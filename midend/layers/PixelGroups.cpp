@@ -121,7 +121,7 @@ LayerOp SlidingWindows::wholeGroups(int64_t pixels) const {
 SmallVector<LayerOp, 2> SlidingWindows::group(int64_t pixels) const {
   SmallVector<LayerOp, 2> layers = {wholeGroups(pixels)};
   if (int64_t rest = pixelsInRow() % pixels; rest != 0)
-    layers.push_back(pieceOf(layer, pixelDim, pixelsInRow() - rest, rest));
+    layers.push_back(pieceOf(layer, Section{pixelDim, pixelsInRow() - rest, rest}));
   if (all_of(layers, suitsStorage))
     return layers;
   for_each(layers, eraseWithConstants);

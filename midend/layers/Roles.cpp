@@ -70,9 +70,10 @@ std::optional<Roles> productRoles(LayerOp layer, ContractOp contract) {
     rows = {dim};
   roles.m = blockAxis(to_vector(reverse(ArrayRef(rows).take_front(2))), kProductGranule);
 
-  // Only a constant can be broadcast within a block, and only if the DMA need not gather.
+  // Only a constant or a single number can be broadcast within a block, and only if the DMA need
+  // not gather.
   for (LoadOp load : layer.getOps<LoadOp>()) {
-    if (load != roles.a && load != roles.b && tensorOf(load) &&
+    if (load != roles.a && load != roles.b && tensorOf(load) && accessDims(load) != 0 &&
         (!includes(accessDims(load), roles.m.dimSet() | roles.n.dimSet()) || roles.n.dims.empty() ||
          viewOf(load).strides[roles.n.dims.back()] != 1))
       return std::nullopt;
@@ -104,8 +105,11 @@ std::optional<Roles> blockRoles(LayerOp layer) {
 void chooseRowDims(LayerOp layer, Roles &roles) {
   // The access that moves the most elements decides, and the store wins a tie.
   SmallVector<Operation *> accesses = tensorAccesses(layer);
-  Operation *largest = *max_element(reverse(accesses), [](Operation *lhs, Operation *rhs) {
-    return std::popcount(accessDims(lhs)) < std::popcount(accessDims(rhs));
+  Operation *largest = *max_element(reverse(accesses), [&](Operation *lhs, Operation *rhs) {
+    auto rank = [&](Operation *access) {
+      return std::pair(std::popcount(accessDims(access)), pointsOf(layer, accessDims(access)));
+    };
+    return rank(lhs) < rank(rhs);
   });
   DimSet reduced = roles.streamed | roles.whole;
   Shape wanted = byStride(largest, ~DimSet{0});
@@ -139,7 +143,7 @@ ContractOp array::contractionOf(LayerOp layer) {
 }
 
 int64_t Roles::innerDim(Operation *access) const {
-  if (kind == Kind::Rows) {
+  if (kind == Kind::Rows || (accessDims(access) == 0 && access != a && access != b)) {
     auto dims = make_filter_range(reverse(rowDims),
                                   [&](int64_t dim) { return contains(accessDims(access), dim); });
     return dims.empty() ? -1 : *dims.begin();

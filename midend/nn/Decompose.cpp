@@ -47,6 +47,25 @@ static Value decompose(Builder &b, AttentionOp op) {
   return b.matmul(b.create<SoftmaxOp>(scores.getType(), scores, rankOf(scores) - 1), op.getValue());
 }
 
+/// Cores share the results of a reduction, and not its terms. So one with few results first leaves
+/// its outermost axis of some length, which gives every column a part.
+static void splitLongReduction(ReduceOp op) {
+  constexpr int64_t kFewResults = 4, kManyTerms = 1 << 14, kLeastParts = 8, kLeastPart = 128;
+  ArrayRef<int64_t> shape = shapeOf(op.getInput());
+  const int64_t *outer =
+      llvm::find_if(op.getAxes(), [&](int64_t axis) { return shape[axis] >= kLeastParts; });
+  int64_t results = product(shapeOf(op)), terms = product(shape) / results;
+  if (results > kFewResults || terms < kManyTerms || outer == op.getAxes().end() ||
+      terms / shape[*outer] < kLeastPart)
+    return;
+  Builder b(op.getLoc(), op);
+  Shape inner(op.getAxes());
+  llvm::erase(inner, *outer);
+  op.replaceAllUsesWith(
+      b.reduce(op.getKind(), b.reduce(op.getKind(), op.getInput(), inner), *outer));
+  op.erase();
+}
+
 template <typename Op>
 static void decomposeAll(func::FuncOp function) {
   for (Op op : llvm::make_early_inc_range(function.getOps<Op>())) {
@@ -67,6 +86,8 @@ struct DecomposePass : impl::DecomposeBase<DecomposePass> {
       decomposeAll<SoftmaxOp>(getOperation());
     if (layerNorm)
       decomposeAll<LayerNormOp>(getOperation());
+    if (longReductions)
+      llvm::for_each(llvm::to_vector(getOperation().getOps<ReduceOp>()), splitLongReduction);
   }
 };
 } // namespace

@@ -31,6 +31,8 @@ def Decompose : Pass<"nn-decompose", "::mlir::func::FuncOp"> {
     Option<"softmax", "softmax", "bool", "true", "Decompose nn.softmax">,
     Option<"layerNorm", "layer-norm", "bool", "true", "Decompose nn.layer_norm">,
     Option<"attention", "attention", "bool", "true", "Decompose nn.attention">,
+    Option<"longReductions", "long-reductions", "bool", "true",
+           "Make two steps of a reduction of many terms to a few results">,
   ];
 }
 

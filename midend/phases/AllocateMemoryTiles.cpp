@@ -39,7 +39,8 @@ LogicalResult Planner::placeShards(func::FuncOp function) {
   llvm::MapVector<Value, Lifetime> lifetimes = lifetimesIn(function);
   SmallVector<NestOp> nests = nestsIn(function);
   for (ShardsOp shards : function.getOps<ShardsOp>()) {
-    Lifetime lifetime = momentsOf(lifetimes.lookup(shards.getResult()), nests);
+    Lifetime lifetime = momentsOf(lifetimes.lookup(shards.getResult()), nests,
+                                  any_of(shards->getUsers(), IsaPred<FetchOp>));
     int64_t size = alignUp(shards.getType().getBytes(), StagingNeeds::kAlignment);
     if (std::optional<uint64_t> address = shards.getAddress()) {
       reserved.claim(int64_t(*address), size, lifetime);

@@ -57,6 +57,12 @@ std::vector<int64_t> indicesOf(const ConstantView &constant, ArrayRef<int64_t> t
   return indices;
 }
 
+kernel::PanelPart partOf(Encoding encoding) {
+  return encoding == Encoding::Panel      ? kernel::PanelPart::High
+         : encoding == Encoding::LowPanel ? kernel::PanelPart::Low
+                                          : kernel::PanelPart::Nibbles;
+}
+
 std::vector<uint8_t> encodePanel(const ConstantView &constant, const nn::ConstantData &data,
                                  ArrayRef<int64_t> tile, ArrayRef<int64_t> origin) {
   // The last panel along k is only as deep as the product will take it to be.
@@ -74,8 +80,7 @@ std::vector<uint8_t> encodePanel(const ConstantView &constant, const nn::Constan
           values[row * columns.size() + column] = data.at<float>(index);
   return kernel::packPanel(values, constant.layout.axes[0].padded(extent) / kBlockSide,
                            constant.layout.axes[1].padded(extent) / kBlockSide,
-                           constant.layout.encoding == Encoding::Panel ? kernel::PanelPart::High
-                                                                       : kernel::PanelPart::Low);
+                           partOf(constant.layout.encoding));
 }
 
 uint32_t bitsOf(const nn::ConstantData &data, int64_t index, Storage storage) {

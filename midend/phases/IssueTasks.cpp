@@ -19,6 +19,10 @@ LogicalResult checkDependences(const Dataflow &flow, DenseSet<Value> &written) {
   for (const Action &load : flow.actions)
     if (load.isLoad() && written.contains(load.tensor) && !cast<LoadOp>(load.op).getAfter())
       return load.op->emitOpError("needs --tile-derive-dependences first");
+  for (const Preparation &filling : flow.preparations)
+    if (written.contains(filling.fillsWithResults ? filling.tensor : filling.shards) &&
+        !filling.after)
+      return NestOp(flow.op).emitOpError("needs --tile-derive-dependences first");
   for (const Action &store : flow.actions)
     if (store.isStore())
       written.insert(store.tensor);

@@ -47,7 +47,7 @@ struct PendingTask {
   int64_t runs = 1;
   /// If set, it gives the runs.
   ScalarTermAttr count;
-  bool isDependent = false, isUnobserved = false;
+  bool isDependent = false, isUnobserved = false, prepares = false;
 };
 
 /// The part of a memory tile through which one stretch of an input stream passes.
@@ -74,6 +74,9 @@ private:
            bool isUnobserved = false);
   void addAll(xdna::TileId tile, xdna::Channel channel, const Traffic &traffic,
               int64_t longestChain, int64_t chunkWords = 0);
+  void addSweeps(xdna::TileId tile, xdna::Channel channel, Value tensor, ArrayRef<Sweep> sweeps,
+                 bool isDependent);
+  void addPreparation(const Preparation &preparation);
   void addInput(Port port, int index);
   int64_t addRing(const Ring &ring, const Traffic &traffic, ScalarOp count);
   int64_t addReplays(const Ring &ring, const Traffic &fetched, const Traffic &sent);
@@ -141,6 +144,9 @@ void TaskBuilder::add(xdna::TileId tile, xdna::Channel channel, const Transfer &
     chain.push_back(describe(move, transfer, tile.kind()));
     auto load = move.copy ? dyn_cast<LoadOp>(move.copy->op) : nullptr;
     task.isDependent |= load && previous && load.getAfter() == previous.getDone();
+    task.isDependent |=
+        load && is_contained(map_range(nest.flow.preparations, std::mem_fn(&Preparation::shards)),
+                             load.getTensor());
     // No shim's token shows that a result has arrived in a memory tile.
     task.isUnobserved |= move.copy && move.copy->isStore() && move.copy->isOnChip();
   }
@@ -233,6 +239,45 @@ int64_t TaskBuilder::addReplays(const Ring &ring, const Traffic &fetched, const 
   return ring.slotWords;
 }
 
+/// One task, before any that the cores wait for.
+void TaskBuilder::addSweeps(xdna::TileId tile, xdna::Channel channel, Value tensor,
+                            ArrayRef<Sweep> sweeps, bool isDependent) {
+  auto dram = tensor.getDefiningOp<TensorOp>();
+  auto base = int64_t(dram ? *dram.getAddress() : *tensor.getDefiningOp<ShardsOp>().getAddress());
+  SmallVector<Attribute, 4> chain;
+  for (const Sweep &sweep : sweeps) {
+    std::optional<Sweep> fitted = sweep.fitTo(tile.kind());
+    if (!fitted || (dram && sweep.end() * kWordBytes > dram.getType().getBytes()))
+      return fail("has rows or gaps that no descriptor can walk, or too short a border");
+    chain.push_back(b.getAttr<DescriptorAttr>(dram ? std::optional(dram.getBuffer()) : std::nullopt,
+                                              base + sweep.offset * kWordBytes, sweep.words(),
+                                              fitted->toAttribute(b.getContext()), nullptr,
+                                              std::nullopt, std::nullopt, nullptr));
+  }
+  tasks.push_back({.order = {.ticks = INT64_MIN},
+                   .channel = ChannelAttr::get(b.getContext(), tile, channel),
+                   .chain = b.getArrayAttr(chain),
+                   .isDependent = isDependent,
+                   .prepares = true});
+}
+
+void TaskBuilder::addPreparation(const Preparation &preparation) {
+  bool waits = previous && preparation.after == previous.getDone();
+  for (const auto &[column, sources, targets] : preparation.copies) {
+    addSweeps(xdna::memoryTile(column), fabric::kHaloSink, preparation.shards, targets, waits);
+    addSweeps(xdna::memoryTile(column), fabric::kHaloSource, preparation.shards, sources, waits);
+  }
+  waits &= preparation.fillsWithResults;
+  for (auto [column, fill] : enumerate(preparation.fills)) {
+    if (fill.targets.empty())
+      continue;
+    addSweeps(xdna::memoryTile(int(column)), fabric::kColumnPath.fill, preparation.shards,
+              fill.targets, waits);
+    addSweeps(xdna::shimTile(int(column)), fabric::kColumnPath.shim, preparation.tensor,
+              fill.source, waits);
+  }
+}
+
 void TaskBuilder::addInput(Port port, int index) {
   bool isRow = port == Port::Row, isIdle = isRow && index >= nest.tiling.rows;
   int column = isRow ? fabric::feederOfRow(index) : index;
@@ -280,8 +325,8 @@ void TaskBuilder::addOutput(int column) {
   int64_t longestJoin = xdna::kCoreRows * std::min<int64_t>(stores, 2);
   for (Stretch stretch : nest.stretches()) {
     for (int row : seq(int(nest.tiling.rows)))
-      addAll(tile, fabric::collectChannel(row), collectTraffic(nest, stretch, column, row, staging),
-             fabric::kMaxChain);
+      addAll(tile, fabric::collectChannel(column, row),
+             collectTraffic(nest, stretch, column, row, staging), fabric::kMaxChain);
     addAll(tile, fabric::kJoinChannel, joinTraffic(nest, stretch, column, staging), longestJoin);
     addAll(xdna::shimTile(column), fabric::kShimOutputChannel, storeTraffic(nest, stretch, column),
            fabric::kMaxChain);
@@ -289,6 +334,8 @@ void TaskBuilder::addOutput(int column) {
 }
 
 LogicalResult TaskBuilder::run() {
+  for (const Preparation &preparation : nest.flow.preparations)
+    addPreparation(preparation);
   for (int row : seq(xdna::kCoreRows))
     addInput(Port::Row, row);
   for (int column : seq(int(nest.tiling.columns))) {
@@ -303,7 +350,7 @@ LogicalResult TaskBuilder::run() {
               [](const PendingTask &lhs, const PendingTask &rhs) { return lhs.order < rhs.order; });
   for (const PendingTask &task : tasks)
     TaskOp::create(b, task.channel, task.runs, task.chain, task.count, task.isDependent,
-                   task.isUnobserved);
+                   task.isUnobserved, task.prepares);
   return success();
 }
 

@@ -135,10 +135,15 @@ void agreeOnWeights(ModuleOp module) {
             .push_back(load);
     }
   });
-  for (ArrayRef<LoadOp> loads : make_second_range(loadsOfWeights))
-    if (any_of(loads, [](LoadOp load) { return load.getSplit(); }))
-      for (LoadOp load : loads)
-        load.setSplit(true);
+  for (ArrayRef<LoadOp> loads : make_second_range(loadsOfWeights)) {
+    if (none_of(loads, [](LoadOp load) { return load.getSplit(); }))
+      continue;
+    bool isBrief = all_of(loads, [](LoadOp load) { return load.getBrief() || !load.getSplit(); });
+    for (LoadOp load : loads) {
+      load.setSplit(true);
+      load.setBrief(isBrief);
+    }
+  }
 }
 
 struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPass> {

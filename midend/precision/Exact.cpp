@@ -17,8 +17,10 @@ static void leaveMultiplier(LayerOp layer) {
   if (!contract.getOver().empty())
     sum = ReduceOp::create(rewriter, contract.getLoc(), Reduction::Sum, sum, contract.getOver());
   rewriter.replaceOp(contract, sum);
-  for (LoadOp load : layer.getOps<LoadOp>())
+  for (LoadOp load : layer.getOps<LoadOp>()) {
     load.setSplit(false);
+    load.setBrief(false);
+  }
 }
 
 LogicalResult makeExact(LayerOp layer) {

@@ -29,8 +29,8 @@ constexpr double kGraveVariance = 0.02 * 0.02;
 /// The most by which the variance of a row's error is raised because its values are alike.
 constexpr double kMostCommonShare = 25;
 /// Between two likely classes, a softmax's relative error has half the variance of its scores'
-/// errors. Half of the rows are taken to be so.
-constexpr double kContestedShare = 0.25;
+/// errors. Every row may be so.
+constexpr double kContestedShare = 0.5;
 constexpr int64_t kFewElements = 8;
 /// Masks stand for minus infinity by such values, which say nothing of a result's size.
 constexpr float kHuge = 1e30F;

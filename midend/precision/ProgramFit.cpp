@@ -2,6 +2,8 @@
 
 #include "midend/precision/ProgramFit.h"
 
+#include "midend/array/Fabric.h"
+#include "midend/array/Target.h"
 #include "midend/kernel/Body.h"
 #include "midend/layers/Attention.h"
 #include "midend/precision/Remedies.h"
@@ -18,9 +20,6 @@ namespace {
 
 /// The interpreter, and a typical kernel that is no map.
 constexpr int64_t kInterpreterBytes = 816, kKernelBytes = 470;
-/// The stream writes a byte to all cores in 0.064 µs. Each byte too many displaces another, and
-/// about half of them must then be written twice.
-constexpr double kOverflowMicrosecondsPerByte = 0.2;
 
 /// Maps that differ only in their constants share their code.
 std::string familyOf(Operation *kernel) {
@@ -129,7 +128,7 @@ std::vector<Kin> findKin(ModuleOp module) {
 void fitOneProgram(ModuleOp module) {
   ProgramEstimate estimate;
   auto overflow = [&] {
-    return kOverflowMicrosecondsPerByte *
+    return fabric::overflowMicrosecondsPerByte(Target::of(module).costs) *
            double(std::max<int64_t>(0, estimate.bytesFor(module) - xdna::kProgramMemoryBytes));
   };
   double asChosen = overflow();

@@ -3,6 +3,7 @@
 #include "midend/precision/Remedies.h"
 
 #include "midend/array/Target.h"
+#include "midend/kernel/Panels.h"
 #include "midend/layers/Attention.h"
 #include "midend/precision/Exact.h"
 #include "xdna/numbers/Bfp16.h"
@@ -16,8 +17,8 @@ namespace {
 /// A layer with an f32 result keeps 15 bits where one with a bf16 result keeps 8.
 constexpr double kLeftByWidening = 0x1p-14;
 /// A second part doubles the multiplications, of which the array does some 20 million in a
-/// microsecond. Much of that time the multipliers would have waited for DRAM.
-constexpr double kSplitMacsPerMicrosecond = 3e7;
+/// microsecond, with the packing of their operands.
+constexpr double kSplitMacsPerMicrosecond = 2e7;
 /// For the whole array, with all of f32's bits.
 constexpr double kExactOpsPerMicrosecond = 6e4;
 /// The CPU is faster than an exact layer that takes this long.
@@ -25,8 +26,8 @@ constexpr double kLongestExactMicroseconds = 2000;
 /// Kernels transpose only narrow elements. The DMA would fetch wide ones a word at a time.
 constexpr double kTransposingSlowdown = 10;
 /// The array's cores take about 3 cycles for a score of fused attention. A wide exponential adds
-/// half of that. So does a wide operand, which leaves room only for smaller tiles.
-constexpr double kScoresPerMicrosecond = 2e4, kWideScoresPerMicrosecond = 2 * kScoresPerMicrosecond;
+/// two. So does a wide operand, which leaves room only for smaller tiles.
+constexpr double kScoresPerMicrosecond = 2e4, kWideScoresPerMicrosecond = 3e4;
 /// Every remedy adds a kernel call or a transfer.
 constexpr double kLeastMicroseconds = 0.2;
 
@@ -61,9 +62,19 @@ double wideningOf(TensorOp tensor, const DenseMap<Operation *, double> &scores,
   return microseconds;
 }
 
-double bytesAddedBySplitting(LoadOp operand) {
+/// Large weights are mended in two steps, of which the first takes less than half the bytes.
+SmallVector<Remedy, 2> splittingOf(LoadOp operand, double variance, double bytesPerMicrosecond) {
   constexpr double kBytesInPart = double(sizeof(xdna::Bfp16Group)) / xdna::kBfp16GroupValues;
-  return tensorOf(operand) ? 0 : kBytesInPart * elementsOf(operand);
+  constexpr double kBytesInNibble = 0.5,
+                   kLeftByNibbles = 1.0 / (kernel::kNibbleSteps * kernel::kNibbleSteps);
+  double multiplying = pointsOf(operand->getParentOfType<LayerOp>()) / kSplitMacsPerMicrosecond;
+  double perByte = tensorOf(operand) ? 0 : elementsOf(operand) / bytesPerMicrosecond;
+  double saved = (kBytesInPart - kBytesInNibble) * perByte;
+  if (operand.getSplit() || saved < kLeastMicroseconds)
+    return {{operand, variance, multiplying + kBytesInPart * perByte}};
+  return {{operand, (1 - kLeftByNibbles) * variance, multiplying + kBytesInNibble * perByte,
+           /*isBrief=*/true},
+          {operand, kLeftByNibbles * variance, saved}};
 }
 
 } // namespace
@@ -77,6 +88,8 @@ LogicalResult Remedy::apply() const {
   if (auto layer = dyn_cast<LayerOp>(subject))
     return microseconds > kLongestExactMicroseconds ? failure() : makeExact(layer);
   if (auto load = dyn_cast<LoadOp>(subject)) {
+    if (!isBrief || !load.getSplit())
+      load.setBrief(isBrief);
     load.setSplit(contractionOf(load->getParentOfType<LayerOp>()) != nullptr);
     return success();
   }
@@ -122,13 +135,14 @@ std::vector<Remedy> findRemedies(func::FuncOp function, const Harm &harm) {
   const double bytesPerMicrosecond = Target::of(function).costs.dramBytesPerMicrosecond;
   DenseMap<Operation *, double> widening = microsecondsOfWidening(function);
   std::vector<Remedy> remedies;
-  auto add = [&](Operation *subject, double variance, double microseconds) {
-    if (variance > 0)
-      remedies.push_back({subject, variance, kLeastMicroseconds + microseconds});
+  auto add = [&](Remedy remedy) {
+    remedy.microseconds += kLeastMicroseconds;
+    if (remedy.variance > 0)
+      remedies.push_back(remedy);
   };
   for (TensorOp tensor : function.getOps<TensorOp>())
     if (!tensor.getWide())
-      add(tensor, harm.lookup(tensor), widening.lookup(tensor));
+      add({tensor, harm.lookup(tensor), widening.lookup(tensor)});
   for (LayerOp layer : function.getOps<LayerOp>()) {
     if (layer.getExact())
       continue;
@@ -138,11 +152,9 @@ std::vector<Remedy> findRemedies(func::FuncOp function, const Harm &harm) {
       left += harm.lookup(contract);
       for (Value factor : llvm::SetVector<Value>(llvm::from_range, contract.getOperands()))
         if (auto load = factor.getDefiningOp<LoadOp>(); !load.getSplit() || layer.getPrecise())
-          add(load, harm.lookup(load),
-              pointsOf(layer) / kSplitMacsPerMicrosecond +
-                  bytesAddedBySplitting(load) / bytesPerMicrosecond);
+          for_each(splittingOf(load, harm.lookup(load), bytesPerMicrosecond), add);
     }
-    add(layer, left, pointsOf(layer) / kExactOpsPerMicrosecond);
+    add({layer, left, pointsOf(layer) / kExactOpsPerMicrosecond});
   }
   return remedies;
 }

@@ -13,6 +13,8 @@ struct Remedy {
   double variance = 0;
   /// A rough estimate of the time that it adds.
   double microseconds = 0;
+  /// A constant gets only four more bits.
+  bool isBrief = false;
 
   /// Fails, and changes nothing, if it cannot be done or would take too long.
   mlir::LogicalResult apply() const;

@@ -1,9 +1,7 @@
 // Turns the tasks of each phase into the command processor's writes and waits.
 
 #include "midend/Passes.h"
-#include "midend/array/Fabric.h"
-
-#include <deque>
+#include "midend/steps/ChannelState.h"
 
 namespace deploy::array {
 #define GEN_PASS_DEF_SEQUENCETASKS
@@ -17,151 +15,8 @@ using xdna::TileKind;
 
 namespace {
 
-/// A shim descriptor's length and address. The address is patched after every change, and aiebu
-/// takes a patch only for words that a block write has covered (Xilinx/mlir-aie, pull request
-/// 3559).
-constexpr uint64_t kShimHeadWords = 0b111;
 /// A phase seldom takes less than this share of its estimate.
 constexpr double kSureShare = 0.75;
-
-/// What the command processor knows of one channel, at the point in the stream that has been
-/// reached.
-class ChannelState {
-public:
-  ChannelState(ChannelAttr channel, bool isConservative)
-      : channel(channel), isConservative(isConservative), kind(channel.tile().kind()),
-        pool(fabric::descriptorPool(kind, channel.channel())), descriptors(pool.count) {}
-
-  /// Writes a task's descriptors and gives the first, unless that would take a wait. If the task
-  /// `isAhead`, they stay free, and only spare it the writing later.
-  std::optional<int> tryPrepare(ImplicitLocOpBuilder &b, TaskOp task, bool isAhead = false);
-  int prepare(ImplicitLocOpBuilder &b, TaskOp task);
-  bool hasRoom() const { return pushed - finished < xdna::kTaskQueueDepth; }
-  /// For the task that was prepared last.
-  void push(ImplicitLocOpBuilder &b, TaskOp task, int descriptor);
-
-  int64_t tasksPushed() const { return pushed; }
-  /// Waits until this many tasks are over.
-  void await(ImplicitLocOpBuilder &b, int64_t count);
-  /// Notes that they are, for a reason that the caller knows.
-  void assumeFinished(int64_t count);
-
-private:
-  struct Descriptor {
-    /// Empty while unknown.
-    std::vector<uint32_t> words;
-    std::optional<Buffer> buffer;
-    /// It is free once this many tasks are over.
-    int64_t busyUntil = 0;
-  };
-
-  uint64_t changedWords(const Descriptor &old, const Descriptor &wanted) const;
-
-  ChannelAttr channel;
-  /// Every task writes its descriptors whole, and a poll waits until the channel is idle.
-  bool isConservative;
-  TileKind kind;
-  fabric::DescriptorPool pool;
-  SmallVector<Descriptor> descriptors;
-  int64_t pushed = 0, finished = 0;
-  /// Those of the tasks that are not known to be over.
-  std::deque<PushOp> pushes;
-};
-
-uint64_t ChannelState::changedWords(const Descriptor &old, const Descriptor &wanted) const {
-  uint64_t all = llvm::maskTrailingOnes<uint64_t>(wanted.words.size()), changed = 0;
-  if (old.words.empty() || isConservative)
-    return all;
-  if (old.buffer != wanted.buffer)
-    changed = kShimHeadWords;
-  for (size_t word : seq(wanted.words.size()))
-    changed |= uint64_t{old.words[word] != wanted.words[word]} << word;
-  return changed != 0 && kind == TileKind::Shim ? changed | kShimHeadWords : changed;
-}
-
-std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task, bool isAhead) {
-  struct Link {
-    DescriptorAttr descriptor;
-    int index;
-    std::optional<int> next;
-    uint64_t changed;
-    Descriptor contents;
-  };
-  // From the end of the chain, since each descriptor holds the number of the next.
-  SmallVector<Link, 4> links;
-  std::optional<int> next;
-  for (Attribute element : reverse(task.getChain().getValue())) {
-    auto descriptor = cast<DescriptorAttr>(element);
-    xdna::Descriptor hardware = descriptor.toHardware(kind, next);
-    Descriptor wanted{encode(kind, hardware), descriptor.getBuffer(), pushed + 1};
-    std::optional<Link> best;
-    auto rank = [&](const Link &link) {
-      return std::pair(kind == TileKind::Shim ? std::bit_width(link.changed)
-                                              : std::popcount(link.changed),
-                       descriptors[link.index].busyUntil);
-    };
-    for (int index : seq(pool.count)) {
-      Link link{descriptor, index, next,
-                changedWords(descriptor.getShift() ? Descriptor() : descriptors[index], wanted)};
-      bool isUsable = (link.changed == 0 || descriptors[index].busyUntil <= finished) &&
-                      none_of(links, [&](const Link &other) { return other.index == index; });
-      if (isUsable && (!best || rank(link) < rank(*best)))
-        best = link;
-    }
-    if (!best)
-      return std::nullopt;
-    if (isAhead)
-      wanted.busyUntil = descriptors[best->index].busyUntil;
-    else // The DMA counts its iterations in the descriptor itself.
-      setCurrentIteration(kind, wanted.words, task.getRuns() % hardware.iteration.size);
-    // Only the host knows where a run-time scalar leaves it.
-    if (descriptor.getShift() || task.getCount())
-      wanted.words.clear();
-    best->contents = std::move(wanted);
-    links.push_back(*best);
-    next = pool.first + best->index;
-  }
-  for (Link &link : links) {
-    if (link.changed != 0)
-      SetDescriptorOp::create(b, channel, pool.first + link.index, link.descriptor,
-                              link.next ? b.getI64IntegerAttr(*link.next) : nullptr, link.changed);
-    descriptors[link.index] = std::move(link.contents);
-  }
-  return next;
-}
-
-int ChannelState::prepare(ImplicitLocOpBuilder &b, TaskOp task) {
-  for (;; await(b, finished + 1))
-    if (std::optional<int> first = tryPrepare(b, task))
-      return *first;
-}
-
-void ChannelState::push(ImplicitLocOpBuilder &b, TaskOp task, int descriptor) {
-  // The task that runs has left the queue. It is counted all the same: nothing shows when it left.
-  if (!hasRoom())
-    await(b, kind == TileKind::Shim ? finished + 1 : pushed - xdna::kTaskQueueDepth / 2);
-  pushes.push_back(
-      PushOp::create(b, channel, descriptor, task.getRuns(), task.getCountAttr(), /*token=*/false));
-  ++pushed;
-}
-
-void ChannelState::await(ImplicitLocOpBuilder &b, int64_t count) {
-  if (count <= finished)
-    return;
-  if (kind == TileKind::Shim) {
-    pushes[count - finished - 1].setToken(true);
-    AwaitTokenOp::create(b, channel);
-    return assumeFinished(count);
-  }
-  auto left = isConservative ? 0 : int64_t(std::bit_floor(uint64_t(pushed - count)));
-  AwaitQueueOp::create(b, channel, left);
-  assumeFinished(pushed - left);
-}
-
-void ChannelState::assumeFinished(int64_t count) {
-  for (; finished < count; ++finished)
-    pushes.pop_front();
-}
 
 /// About what the stream takes for some steps, without the time for which it waits.
 double microsecondsOf(iterator_range<Block::iterator> steps, const xdna::Costs &costs) {
@@ -175,6 +30,36 @@ double microsecondsOf(iterator_range<Block::iterator> steps, const xdna::Costs &
   return sum;
 }
 
+bool isShim(ChannelAttr channel) { return channel.tile().kind() == TileKind::Shim; }
+
+/// A wait for the end of a phase's results in each column's shards, as the count of a lock.
+using Arrivals = std::array<int64_t, xdna::kColumns>;
+
+/// Lets each core's last results in a shard release a lock, so that one poll stands for four.
+Arrivals countArrivals(PhaseOp phase, int lock) {
+  llvm::MapVector<Attribute, TaskOp> last;
+  for (TaskOp task : phase.getOps<TaskOp>())
+    if (task.getUnobserved() && !task.getChannel().getReads() && !isShim(task.getChannel()))
+      last[task.getChannel()] = task;
+  Arrivals arrivals = {};
+  for (TaskOp task : llvm::make_second_range(last))
+    arrivals[task.getChannel().getColumn()] +=
+        task.getCount() ? xdna::kMaxLockValue + 1 : task.getRuns();
+  for (int64_t &count : arrivals)
+    count = count <= xdna::kMaxLockValue ? count : 0;
+  for (TaskOp task : llvm::make_second_range(last)) {
+    if (arrivals[task.getChannel().getColumn()] == 0)
+      continue;
+    SmallVector<Attribute> chain(task.getChain().getValue());
+    auto end = cast<DescriptorAttr>(chain.back());
+    chain.back() = DescriptorAttr::get(phase.getContext(), end.getBuffer(), end.getAddress(),
+                                       end.getWords(), end.getDimensions(), end.getIteration(),
+                                       end.getAcquire(), lock, end.getShift());
+    task.setChainAttr(ArrayAttr::get(phase.getContext(), chain));
+  }
+  return arrivals;
+}
+
 /// Sequences one dispatch. It assumes nothing of what descriptors hold at the start.
 class Sequencer {
 public:
@@ -183,8 +68,8 @@ public:
 
   /// `next` is null at the end of a dispatch.
   void add(PhaseOp phase, PhaseOp next, bool loadsProgram);
-  /// Waits for all phases but the last `keep`.
-  void finishPhases(ImplicitLocOpBuilder &b, size_t keep = 0);
+  /// Ends the dispatch. The host reads its results, so tokens must show that they are in DRAM.
+  void finish(ImplicitLocOpBuilder &b) { finishPhases(b, 0, /*byTokens=*/true); }
 
 private:
   /// How many tasks each channel had been given at the end of a phase.
@@ -193,8 +78,21 @@ private:
     int64_t count;
     bool mustAwait;
   };
+  struct Unfinished {
+    SmallVector<Mark> marks;
+    int lock;
+    Arrivals arrivals;
+  };
   using Prepared = DenseMap<Operation *, std::optional<int>>;
 
+  /// Waits for all phases but the last `keep`.
+  void finishPhases(ImplicitLocOpBuilder &b, size_t keep = 0, bool byTokens = false);
+  void awaitPreparations(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks,
+                         const Prepared *early = nullptr);
+  void issue(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks, const Prepared &prepared);
+  SmallVector<Mark> marksOf(ArrayRef<TaskOp> tasks, const Arrivals &arrivals);
+  /// Those of a phase, which is the one that is added or the next.
+  Arrivals arrivalsOf(PhaseOp phase, int64_t number);
   ChannelState &stateOf(ChannelAttr channel) {
     return channels.try_emplace(channel, channel, isConservative).first->second;
   }
@@ -207,19 +105,43 @@ private:
   /// About how long the last phase runs on once the stream has issued all its tasks.
   double spareMicroseconds = 0;
   DenseMap<Attribute, ChannelState> channels;
-  std::deque<SmallVector<Mark>> unfinished;
+  std::deque<Unfinished> unfinished;
+  int64_t added = 0;
+  DenseMap<Operation *, Arrivals> counted;
 };
 
-/// Once a phase's results are in DRAM, everything that led to them is over.
-void Sequencer::finishPhases(ImplicitLocOpBuilder &b, size_t keep) {
+/// Once a phase's results have arrived, everything that led to them is over.
+void Sequencer::finishPhases(ImplicitLocOpBuilder &b, size_t keep, bool byTokens) {
   for (; unfinished.size() > keep; unfinished.pop_front()) {
-    for (const Mark &mark : unfinished.front())
-      if (mark.mustAwait)
-        stateOf(mark.channel).await(b, mark.count);
-    for (const Mark &mark : unfinished.front())
+    const auto &[marks, lock, arrivals] = unfinished.front();
+    for (auto [column, count] : enumerate(arrivals))
+      if (count > 0)
+        AwaitLockOp::create(b, column, lock, count);
+    for (const Mark &mark : marks) {
+      ChannelState &state = stateOf(mark.channel);
+      // Only an idle shim is known to have written everything.
+      if (mark.mustAwait && isShim(mark.channel) && (byTokens || state.tasksPushed() > mark.count))
+        state.awaitToken(b, mark.count);
+      else if (mark.mustAwait)
+        state.await(b, mark.count);
+    }
+    for (const Mark &mark : marks)
       stateOf(mark.channel).assumeFinished(mark.count);
     FinishedOp::create(b);
   }
+}
+
+/// With `early`, only on the channels whose tasks have all been started, and wait for no result.
+void Sequencer::awaitPreparations(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks,
+                                  const Prepared *early) {
+  llvm::MapVector<Attribute, bool> isDue;
+  for (TaskOp task : tasks)
+    if (task.getPrepares() && !task.getChannel().getReads())
+      isDue.try_emplace(task.getChannel(), true).first->second &=
+          !early || (early->contains(task) && !early->at(task));
+  for (auto [channel, awaits] : isDue)
+    if (ChannelState &state = stateOf(cast<ChannelAttr>(channel)); awaits)
+      state.await(b, state.tasksPushed());
 }
 
 /// Does what can be done without a wait while the phase before is still running. A task maps to
@@ -228,8 +150,8 @@ Sequencer::Prepared Sequencer::startEarly(ImplicitLocOpBuilder &b, ArrayRef<Task
   Prepared prepared;
   DenseSet<Attribute> stopped, polled;
   // A poll cannot count exactly, so it must not come after tasks that have to wait for this phase.
-  for (const Mark &mark : unfinished.back()) {
-    if (!mark.mustAwait || mark.channel.tile().kind() == TileKind::Shim)
+  for (const Mark &mark : unfinished.back().marks) {
+    if (!mark.mustAwait || (isShim(mark.channel) && isConservative))
       continue;
     if (mark.channel.getReads())
       stateOf(mark.channel).await(b, mark.count);
@@ -271,9 +193,46 @@ void Sequencer::writeAhead(ImplicitLocOpBuilder &b, PhaseOp next, ArrayRef<TaskO
   }
 }
 
+/// The tasks that prepare come first.
+void Sequencer::issue(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks, const Prepared &prepared) {
+  bool isPrepared = false;
+  for (TaskOp task : tasks) {
+    if (task.getDependent() && !task.getPrepares() && !std::exchange(isPrepared, true))
+      awaitPreparations(b, tasks);
+    ChannelState &state = stateOf(task.getChannel());
+    if (auto early = prepared.find(task); early == prepared.end())
+      state.push(b, task, state.prepare(b, task));
+    else if (early->second)
+      state.push(b, task, *early->second);
+  }
+}
+
+SmallVector<Sequencer::Mark> Sequencer::marksOf(ArrayRef<TaskOp> tasks, const Arrivals &arrivals) {
+  llvm::MapVector<Attribute, bool> used;
+  for (TaskOp task : tasks) {
+    ChannelAttr channel = task.getChannel();
+    bool isCounted = !channel.getReads() && arrivals[channel.getColumn()] > 0;
+    // What the memory tile has sent on, the shim has fetched.
+    used[channel] |= isShim(channel) ? !channel.getReads() : task.getUnobserved() && !isCounted;
+  }
+  return map_to_vector(used, [&](const auto &entry) {
+    auto channel = cast<ChannelAttr>(entry.first);
+    return Mark{channel, stateOf(channel).tasksPushed(), entry.second};
+  });
+}
+
+Arrivals Sequencer::arrivalsOf(PhaseOp phase, int64_t number) {
+  auto [entry, isNew] = counted.try_emplace(phase);
+  if (isNew && !isConservative)
+    entry->second = countArrivals(phase, fabric::arrivalLock(int(number % 2)));
+  return entry->second;
+}
+
 void Sequencer::add(PhaseOp phase, PhaseOp next, bool loadsProgram) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(phase.getLoc(), phase.getBody());
   SmallVector<TaskOp> tasks = to_vector(phase.getOps<TaskOp>());
+  int64_t number = added++;
+  Arrivals arrivals = arrivalsOf(phase, number);
   // Rings, their locks and scratch tensors are reused two phases later.
   SmallVector<LoadOverlayOp> overlays = to_vector(phase.getOps<LoadOverlayOp>());
   finishPhases(b, phase.getExclusive() || loadsProgram || !overlays.empty() ? 0 : 1);
@@ -285,30 +244,23 @@ void Sequencer::add(PhaseOp phase, PhaseOp next, bool loadsProgram) {
   Prepared prepared;
   if (!unfinished.empty() && any_of(tasks, [](TaskOp task) { return task.getDependent(); })) {
     prepared = startEarly(b, tasks);
-    if (next)
+    if (next) {
+      arrivalsOf(next, number + 1);
       writeAhead(b, next, tasks, prepared);
+    }
+    awaitPreparations(b, tasks, &prepared);
     finishPhases(b);
   }
   size_t beforeStart = phase.getBody()->getOperations().size();
-  llvm::MapVector<Attribute, bool> used;
-  for (TaskOp task : tasks) {
-    ChannelAttr channel = task.getChannel();
-    ChannelState &state = stateOf(channel);
-    if (auto early = prepared.find(task); early == prepared.end())
-      state.push(b, task, state.prepare(b, task));
-    else if (early->second)
-      state.push(b, task, *early->second);
-    // What the memory tile has sent on, the shim has fetched.
-    bool isShim = channel.tile().kind() == TileKind::Shim;
-    used[channel] |= isShim ? !channel.getReads() : task.getUnobserved();
-  }
-  unfinished.push_back(map_to_vector(used, [&](const auto &entry) {
-    auto channel = cast<ChannelAttr>(entry.first);
-    return Mark{channel, stateOf(channel).tasksPushed(), entry.second};
-  }));
+  issue(b, tasks, prepared);
+  unfinished.push_back({marksOf(tasks, arrivals), fabric::arrivalLock(int(number % 2)), arrivals});
   auto issuing = drop_begin(*phase.getBody(), beforeStart);
   // Where the stream has to wait between tasks, little is left to run after the last.
-  spareMicroseconds = any_of(issuing, IsaPred<AwaitTokenOp, AwaitQueueOp>)
+  auto isPaced = [](Operation &op) {
+    auto poll = dyn_cast<AwaitQueueOp>(op);
+    return poll ? poll.getLeft() > 0 : isa<AwaitTokenOp>(op);
+  };
+  spareMicroseconds = any_of(issuing, isPaced)
                           ? 0
                           : kSureShare * costs.toMicroseconds(double(phase.getCycles())) -
                                 microsecondsOf(issuing, costs);
@@ -350,7 +302,7 @@ struct SequenceTasksPass : array::impl::SequenceTasksBase<SequenceTasksPass> {
                     phase.getBoots() && (reloads || !phase.getBeginsDispatch()));
       if (isLast) {
         auto builder = ImplicitLocOpBuilder::atBlockEnd(phase.getLoc(), phase.getBody());
-        sequencer.finishPhases(builder);
+        sequencer.finish(builder);
         sequencer = Sequencer(target);
       }
     }

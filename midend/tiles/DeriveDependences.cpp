@@ -16,6 +16,11 @@ struct History {
   NestOp writer, user;
 };
 
+void follow(auto copy, NestOp earlier) {
+  if (earlier)
+    copy.getAfterMutable().assign(earlier.getDone());
+}
+
 struct DeriveDependencesPass : impl::DeriveDependencesBase<DeriveDependencesPass> {
   void runOnOperation() override {
     if (failed(require(getOperation(), {})))
@@ -36,13 +41,16 @@ struct DeriveDependencesPass : impl::DeriveDependencesBase<DeriveDependencesPass
 
   void order(Operation *op, const DenseMap<Value, History> &histories) {
     if (auto load = dyn_cast<LoadOp>(op))
-      if (NestOp writer = histories.lookup(load.getTensor()).writer)
-        load.getAfterMutable().assign(writer.getDone());
+      follow(load, histories.lookup(load.getTensor()).writer);
+    if (auto fetch = dyn_cast<FetchOp>(op))
+      follow(fetch, histories.lookup(fetch.getTensor()).writer);
+    if (auto surround = dyn_cast<SurroundOp>(op))
+      follow(surround, histories.lookup(surround.getShards()).writer);
     auto store = dyn_cast<StoreOp>(op);
     if (!store)
       return;
-    if (NestOp user = histories.lookup(store.getTensor()).user; user && store.getInPlace())
-      store.getAfterMutable().assign(user.getDone());
+    if (store.getInPlace())
+      follow(store, histories.lookup(store.getTensor()).user);
     // Nothing orders the loads of one core against the stores of another.
     auto nest = store->getParentOfType<NestOp>();
     if (store.getInPlace() && any_of(store.getTensor().getUsers(), [&](Operation *other) {

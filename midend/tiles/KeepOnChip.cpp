@@ -19,23 +19,63 @@ namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
-/// Inserts before `nest` a copy in which a new last dimension counts the stripes.
-NestOp cutIntoStripes(NestOp nest, ShardPlan::Stripes stripes, IRMapping &shards) {
-  auto cut = cast<NestOp>(OpBuilder(nest).clone(*nest, shards));
-  Shape sizes(nest.getSizes());
+/// Inserts before a nest a copy in which a new last dimension counts the stripes. `shards` maps the
+/// plan's keys.
+NestOp cutIntoStripes(const Dataflow &flow, const ShardPlan &plan, ShardPlan::Stripes stripes,
+                      const IRMapping &shards) {
+  IRMapping clones;
+  auto cut = cast<NestOp>(OpBuilder(flow.op).clone(*NestOp(flow.op), clones));
+  Shape sizes = flow.sizes;
   int64_t size = std::exchange(sizes[stripes.dim], stripes.length);
   sizes.push_back(divideUp(size, stripes.length));
   cut.setSizes(sizes);
-  cut.setStripesAttr(StripesAttr::get(nest.getContext(), std::ssize(sizes) - 1, stripes.dim,
+  cut.setStripesAttr(StripesAttr::get(cut.getContext(), std::ssize(sizes) - 1, stripes.dim,
                                       sizes.back() * stripes.length - size));
-  cut.walk([&](Operation *op) {
-    TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp>([&](auto copy) {
-      Indexing indexing = *Indexing::of(copy.getMap());
-      indexing.strides.push_back(stripes.length * indexing.strides[stripes.dim]);
-      copy.setMap(indexing.toMap(nest.getContext()));
+  for (const Action &copy : flow.actions) {
+    if (copy.isCall())
+      continue;
+    Indexing indexing = copy.indexing;
+    indexing.strides.push_back(stripes.length * indexing.strides[stripes.dim]);
+    Value key = plan.keyOf(copy);
+    if (key) {
+      const ShardPlan::Shard &shard = plan.shards.find(key)->second;
+      indexing.offset += shard.shift;
+      indexing.strides.back() = shard.elements;
+    }
+    TypeSwitch<Operation *>(clones.lookup(copy.op)).Case<LoadOp, StoreOp>([&](auto clone) {
+      clone.setMap(indexing.toMap(cut.getContext()));
+      clone.getTensorMutable().assign(key ? shards.lookup(key) : copy.tensor);
     });
-  });
+  }
   return cut;
+}
+
+/// Begins a nest with the op that completes the shards of one of its loads, whose step is `stride`.
+void prepare(NestOp cut, const ShardPlan::Shard &shard, Value shards, int64_t stride) {
+  auto b = ImplicitLocOpBuilder::atBlockBegin(cut.getLoc(), cut.getBody());
+  StripesAttr stripes = cut.getStripesAttr();
+  int64_t overlap = stripes.getOverlap() * stride;
+  if (const std::optional<Halo> &halo = shard.halo) {
+    SurroundOp::create(b, shards, shard.tensor, halo->run, halo->gap, halo->above, halo->below,
+                       overlap / halo->row(), /*after=*/nullptr);
+    return;
+  }
+  Shape starts;
+  for (int64_t column : seq(cut.getSizes()[stripes.getAcross()]))
+    starts.push_back(column * cut.getSizes()[stripes.getAlong()] * stride - shard.shift);
+  starts.back() -= overlap;
+  FetchOp::create(b, shard.tensor, shards, starts, /*after=*/nullptr);
+}
+
+/// All that is left of an image in DRAM is the value of its border.
+void shortenBorder(SurroundOp surround) {
+  DramType type = surround.getBorder().getType();
+  int64_t words = 1;
+  for (const Preparation::Fill &fill : Preparation::of(surround).fills)
+    words = std::max(words, fill.source.words());
+  surround.getBorder().setType(
+      DramType::get(type.getContext(), words * xdna::kWordBytes / elementBytes(type.getStorage()),
+                    type.getStorage()));
 }
 
 /// Shared by a module's functions.
@@ -66,6 +106,7 @@ private:
     return cycles[nest] == kNever ? -kNever : searches.cyclesInDram(flows[nest]) - cycles[nest];
   }
   double stakeOf(const Dataflow &flow) const;
+  SmallVector<Value> suspectsIn(const Dataflow &flow) const;
   void excludeLongStays(DenseSet<Value> &excluded) const;
 
   ArrayRef<Dataflow> flows;
@@ -80,18 +121,24 @@ private:
 Trial::Trial(ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded, Searches &searches)
     : flows(flows), searches(searches), plan(flows, excluded), striped(flows.size()),
       cycles(flows.size(), kNever) {
-  IRMapping tensors;
-  for (const auto &[tensor, shard] : plan.shards) {
-    ImplicitLocOpBuilder b(tensor.getLoc(), tensor.getDefiningOp());
+  IRMapping made;
+  for (const auto &[key, shard] : plan.shards) {
+    ImplicitLocOpBuilder b(shard.tensor.getLoc(), shard.tensor.getDefiningOp());
     auto type =
-        b.getType<ShardsType>(shard.elements, cast<DramType>(tensor.getType()).getStorage());
+        b.getType<ShardsType>(shard.elements, cast<DramType>(shard.tensor.getType()).getStorage());
     shards.emplace_back(ShardsOp::create(b, type, b.getI64IntegerAttr(shard.address)));
-    tensors.map(tensor, shards.back()->getResult());
+    made.map(key, shards.back()->getResult());
   }
   for (auto [index, flow, stripes] : enumerate(flows, plan.stripes)) {
     if (stripes.dim < 0 || isInterrupted())
       continue;
-    striped[index] = cutIntoStripes(flow.op, stripes, tensors);
+    striped[index] = cutIntoStripes(flow, plan, stripes, made);
+    DenseSet<Value> seen;
+    for (const Action &copy : flow.actions)
+      if (Value key = plan.keyOf(copy);
+          key && plan.shards[key].preparer == int64_t(index) && seen.insert(key).second)
+        prepare(*striped[index], plan.shards[key], made.lookup(key),
+                copy.indexing.strides[stripes.dim]);
     striped[index]->setRoom(plan.roomFor(int64_t(index)));
     Dataflow cut(*striped[index], searches.tiler.kernels);
     if (std::optional<Tiling> tiling = searches.tiler(cut)) {
@@ -112,6 +159,15 @@ double Trial::stakeOf(const Dataflow &flow) const {
                     flow.costs.dramBytesPerCycle() +
                 flow.costs.toCycles(kMicrosecondsOfSetUp));
   return stake;
+}
+
+/// The keys to give up for a nest that loses: its fetches, or if it has none, its tensors.
+SmallVector<Value> Trial::suspectsIn(const Dataflow &flow) const {
+  SmallVector<Value> fetches, tensors;
+  for (const Action &copy : flow.actions)
+    if (Value key = plan.keyOf(copy))
+      (key == copy.tensor ? tensors : fetches).push_back(key);
+  return fetches.empty() ? tensors : fetches;
 }
 
 /// Shards do not outlast a dispatch, so there must be places at which one can end.
@@ -137,9 +193,7 @@ bool Trial::exclude(DenseSet<Value> &excluded) const {
   auto excludeWhere = [&](function_ref<bool(size_t nest)> loses) {
     for (auto [index, flow] : enumerate(flows))
       if (striped[index] && loses(index))
-        for (const Action &copy : flow.actions)
-          if (!copy.isCall())
-            excluded.insert(copy.tensor);
+        excluded.insert_range(suspectsIn(flow));
     return excluded.size() > before;
   };
   DenseMap<int64_t, double> gains;
@@ -161,9 +215,12 @@ void Trial::adopt(bool keepsTilings) {
     if (!keepsTilings)
       cut.removeTilingAttr();
     old.erase();
+    for (SurroundOp surround : cut.getOps<SurroundOp>())
+      shortenBorder(surround);
   }
-  for (auto [tensor, op] : zip_equal(llvm::make_first_range(plan.shards), shards)) {
-    tensor.getDefiningOp()->erase();
+  for (auto [entry, op] : zip_equal(plan.shards, shards)) {
+    if (Value tensor = entry.second.tensor; tensor.use_empty())
+      tensor.getDefiningOp()->erase();
     op.release();
   }
 }

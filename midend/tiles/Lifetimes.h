@@ -22,14 +22,17 @@ inline llvm::MapVector<mlir::Value, Lifetime> lifetimesIn(mlir::func::FuncOp fun
 
 /// The moments at which a tensor holds room in the memory tiles. Nest n is set up at moment n, and
 /// runs at the next. Its results may come early, unless it waits for those of the nest before.
-inline Lifetime momentsOf(Lifetime lifetime, ArrayRef<NestOp> nests) {
+/// A fetch may in any case.
+inline Lifetime momentsOf(Lifetime lifetime, ArrayRef<NestOp> nests, bool isFetched) {
   auto isStoredBefore = [&](mlir::Operation *user) {
     return mlir::isa<StoreOp>(user) && nests[lifetime.first - 1]->isAncestor(user);
   };
   bool waits = false;
-  if (lifetime.first > 0)
-    nests[lifetime.first]->walk(
-        [&](LoadOp load) { waits |= any_of(load.getTensor().getUsers(), isStoredBefore); });
+  if (lifetime.first > 0 && !isFetched)
+    nests[lifetime.first]->walk([&](mlir::Operation *op) {
+      auto load = mlir::dyn_cast<LoadOp>(op);
+      waits |= load ? any_of(load.getTensor().getUsers(), isStoredBefore) : mlir::isa<FetchOp>(op);
+    });
   return {lifetime.first + int64_t(waits), std::min(lifetime.last, INT64_MAX - 1) + 1};
 }
 

@@ -107,6 +107,19 @@ void NestWriter::multiply(const Factor &lhs, const Factor &rhs, Value sums) {
           .setAccumulates(true);
 }
 
+CallOp NestWriter::map(ValueRange inputs, Value result, Body body, bool isHigh,
+                       kernel::MapKind kind) {
+  auto operands =
+      map_to_vector(inputs, [](Value input) { return kernel::MapInput{layoutOf(input).storage}; });
+  auto kernel = kernel::MapOp::create(
+      detached, kUnnamed, operands, layoutOf(result).storage, kind,
+      kind == kernel::MapKind::Elementwise ? std::nullopt : std::optional(kernel::Combiner::Max),
+      isHigh);
+  auto inside = ImplicitLocOpBuilder::atBlockEnd(layer.getLoc(), &kernel.getBody());
+  kernel::YieldOp::create(inside, body(inside, kernel.getBody().getArguments()));
+  return call(kernel, inputs, result);
+}
+
 /// Integers that the user gets are compared exactly, so their ties must fall the right way.
 bool NestWriter::needsHighMaps() {
   array::TensorOp stored = tensorOf(layer.getStore());

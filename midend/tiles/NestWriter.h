@@ -42,6 +42,13 @@ protected:
   CallOp call(mlir::Operation *kernel, mlir::ValueRange inputs, Value result) {
     return CallOp::create(b, kernels.declare(kernel), inputs, result);
   }
+  using Body = llvm::function_ref<Value(mlir::ImplicitLocOpBuilder &, mlir::ValueRange)>;
+  /// Calls a map that the layer's body does not spell out.
+  CallOp map(mlir::ValueRange inputs, Value result, Body body, bool isHigh = false,
+             kernel::MapKind kind = kernel::MapKind::Elementwise);
+  static Value constantOf(mlir::ImplicitLocOpBuilder &body, float number) {
+    return mlir::arith::ConstantOp::create(body, body.getF32FloatAttr(number));
+  }
   /// Whether a map that leads to the result must keep two parts of each value.
   bool needsHighMaps();
   void store(Value buffer);

@@ -270,10 +270,12 @@ void TilingSearch::descend(Tiling tiling) {
     if (!seen.insert(point).second)
       return;
     if (double found = costOf(tiling, cost); found < cost) {
+      // Buffers that fit by their sum may not fit side by side.
+      if (found < bestCost && !planCoreMemory(TiledNest(flow, tiling), /*avoidStalls=*/false))
+        return;
       cost = found;
       next = point;
-      if (found < bestCost && planCoreMemory(TiledNest(flow, tiling), /*avoidStalls=*/false) &&
-          (!accepts || accepts(tiling))) {
+      if (found < bestCost && (!accepts || accepts(tiling))) {
         bestCost = found;
         best = tiling;
       }

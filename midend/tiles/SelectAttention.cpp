@@ -12,6 +12,8 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
+#include <numbers>
+
 using namespace mlir;
 
 namespace deploy::tile {
@@ -22,36 +24,62 @@ using kernel::Storage;
 
 /// The most negative finite bf16. No score is lower, so a row that is all masked gets equal shares.
 constexpr float kLowestScore = -0x1.FEp127F;
-/// The exponential of this leaves an f32 room for its sums.
-constexpr float kLeap = 24;
+/// Scores are kept in this multiple, so that their weights are powers of two.
+constexpr float kLog2E = std::numbers::log2e_v<float>;
+
+/// Scores that are a multiple of the product, with perhaps a term that does not depend on it. The
+/// queries are then scaled instead: they are fewer.
+struct LinearScores {
+  static std::optional<LinearScores> of(const Attention &attention);
+
+  float scale = 1;
+  Value bias;
+};
+
+std::optional<LinearScores> LinearScores::of(const Attention &attention) {
+  LinearScores found;
+  Value term = attention.scores;
+  if (auto sum = term.getDefiningOp<arith::AddFOp>()) {
+    std::tie(term, found.bias) = std::pair(sum.getLhs(), sum.getRhs());
+    if (opsLeadingTo(found.bias).contains(attention.scoring))
+      std::swap(term, found.bias);
+    if (opsLeadingTo(found.bias).contains(attention.scoring))
+      return std::nullopt;
+  }
+  APFloat number(1.0F);
+  if (matchPattern(term, m_Op<arith::MulFOp>(matchers::m_Any(), m_ConstantFloat(&number))))
+    found.scale = number.convertToFloat();
+  else if (matchPattern(term, m_Op<arith::DivFOp>(matchers::m_Any(), m_ConstantFloat(&number))))
+    found.scale = 1 / number.convertToFloat();
+  else
+    return term.getDefiningOp() == attention.scoring ? std::optional(found) : std::nullopt;
+  return term.getDefiningOp()->getOperand(0).getDefiningOp() == attention.scoring
+             ? std::optional(found)
+             : std::nullopt;
+}
 
 class AttentionBuilder : NestWriter {
 public:
   AttentionBuilder(OpBuilder &builder, Attention attention, const IRMapping &tensors,
                    KernelTable &kernels)
       : NestWriter(builder, layerOf(attention.scoring), tensors, kernels),
-        parts(std::move(attention)) {}
+        parts(std::move(attention)), linear(LinearScores::of(parts)) {}
 
   NestOp run();
 
 private:
-  using Body = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
-
   Value blocks(Storage storage, const Axis &lanes) {
     return AllocOp::create(b, Layout{storage, Encoding::Blocks, {parts.query, lanes}});
   }
   Value statistic(Storage storage = Storage::F32) {
     return blocks(storage, {.granule = kernel::kBlockSide, .repeats = true});
   }
-  CallOp map(ValueRange inputs, Value result, Body body, bool isHigh = false,
-             MapKind kind = MapKind::Elementwise);
   Value fill(Value buffer, float number);
-  Value takeLargest(Value input);
-  void raise(Value base, Value largest);
-  CallOp exponentiate(Value input, Value base, Value result);
+  CallOp takeLargest(Value input, Value result);
+  Value raise(Value base, Value largest);
+  Value exponentiate(Value scores, Value base);
   void rescale(Value sums, Value factor);
 
-  std::optional<float> scale();
   Factor loadQueries();
   void multiplyBy(const Factor &lhs, array::LoadOp source, const Axis &rows, const Axis &k,
                   Value sums);
@@ -59,11 +87,8 @@ private:
   Value normalise(Value sums, Value totals);
 
   Attention parts;
+  std::optional<LinearScores> linear;
 };
-
-Value constantOf(ImplicitLocOpBuilder &body, float number) {
-  return arith::ConstantOp::create(body, body.getF32FloatAttr(number));
-}
 
 /// Copies the ops that compute `value` from those that `values` maps.
 Value recompute(OpBuilder &body, Value value, IRMapping &values) {
@@ -73,42 +98,41 @@ Value recompute(OpBuilder &body, Value value, IRMapping &values) {
   return values.lookup(value);
 }
 
-CallOp AttentionBuilder::map(ValueRange inputs, Value result, Body body, bool isHigh,
-                             MapKind kind) {
-  auto operands =
-      map_to_vector(inputs, [](Value input) { return kernel::MapInput{layoutOf(input).storage}; });
-  auto kernel = kernel::MapOp::create(
-      detached, kUnnamed, operands, layoutOf(result).storage, kind,
-      kind == MapKind::Elementwise ? std::nullopt : std::optional(kernel::Combiner::Max), isHigh);
-  auto inside = ImplicitLocOpBuilder::atBlockEnd(layer.getLoc(), &kernel.getBody());
-  kernel::YieldOp::create(inside, body(inside, kernel.getBody().getArguments()));
-  return call(kernel, inputs, result);
-}
-
 Value AttentionBuilder::fill(Value buffer, float number) {
   map({}, buffer, [&](ImplicitLocOpBuilder &body, ValueRange) { return constantOf(body, number); });
   return buffer;
 }
 
-Value AttentionBuilder::takeLargest(Value input) {
+CallOp AttentionBuilder::takeLargest(Value input, Value result) {
   auto same = [](ImplicitLocOpBuilder &, ValueRange operands) { return operands[0]; };
-  return map(input, statistic(), same, /*isHigh=*/false, MapKind::ReduceBlocks).getResult();
+  return map(input, result, same, /*isHigh=*/false, MapKind::ReduceBlocks);
 }
 
-/// The base follows the largest score only by leaps. Each leap rounds the weight of all earlier
-/// keys alike, an error that no sum averages out.
-void AttentionBuilder::raise(Value base, Value largest) {
-  map({base, largest}, base, [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
-    Value isFar = arith::CmpFOp::create(body, arith::CmpFPredicate::OLT, constantOf(body, kLeap),
-                                        arith::SubFOp::create(body, operands[1], operands[0]));
-    return arith::SelectOp::create(body, isFar, operands[1], operands[0]);
+/// Moves the base up to the largest score, and returns the factor by which all earlier weights
+/// shrink. The base is whole, so that factor is exact. Any error in it would be one that no sum
+/// averages out.
+Value AttentionBuilder::raise(Value base, Value largest) {
+  auto shrinking = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
+    Value change =
+        arith::SubFOp::create(body, operands[0], math::RoundEvenOp::create(body, operands[1]));
+    return math::Exp2Op::create(body, math::RoundEvenOp::create(body, change),
+                                arith::FastMathFlags::afn);
+  };
+  Value factor = statistic(Storage::BF16);
+  map({base, largest}, factor, shrinking).setAccumulates(true);
+  map(largest, base, [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
+    return math::RoundEvenOp::create(body, operands[0]);
   }).setAccumulates(true);
+  return factor;
 }
 
-CallOp AttentionBuilder::exponentiate(Value input, Value base, Value result) {
-  return map({input, base}, result, [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
-    return math::ExpOp::create(body, arith::SubFOp::create(body, operands[0], operands[1]));
-  });
+Value AttentionBuilder::exponentiate(Value scores, Value base) {
+  bool isWide = layer.getFine() || layer.getPrecise();
+  auto weigh = [&](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
+    return math::Exp2Op::create(body, arith::SubFOp::create(body, operands[0], operands[1]),
+                                isWide ? arith::FastMathFlags::none : arith::FastMathFlags::afn);
+  };
+  return map({scores, base}, isWide ? scores : blocks(Storage::BF16, parts.key), weigh).getResult();
 }
 
 void AttentionBuilder::rescale(Value sums, Value factor) {
@@ -117,23 +141,17 @@ void AttentionBuilder::rescale(Value sums, Value factor) {
   }).setAccumulates(true);
 }
 
-/// If the scores are only multiplied by a number, the queries are instead: they are fewer.
-std::optional<float> AttentionBuilder::scale() {
-  APFloat number(0.0F);
-  auto scaled =
-      m_Op<arith::MulFOp>(matchers::m_Val(parts.scoring.getResult()), m_ConstantFloat(&number));
-  return matchPattern(parts.scores, scaled) ? std::optional(number.convertToFloat()) : std::nullopt;
-}
-
 NestWriter::Factor AttentionBuilder::loadQueries() {
   bool isTransposed = is_contained(parts.query.dims, parts.innerDim(parts.queries));
   Value buffer = loadRawFactor(parts.queries, parts.query, parts.depth, isTransposed);
-  if (std::optional<float> number = scale()) {
+  if (linear) {
     Value scaled =
         AllocOp::create(b, Layout{Storage::F32, Encoding::Blocks, layoutOf(buffer).axes});
-    buffer = map(buffer, scaled, [&](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
-               return arith::MulFOp::create(body, operands[0], constantOf(body, *number));
-             }).getResult();
+    buffer =
+        map(buffer, scaled, [&](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
+          return arith::MulFOp::create(body, operands[0], constantOf(body, kLog2E * linear->scale),
+                                       arith::FastMathFlags::ninf);
+        }).getResult();
   }
   return pack(buffer, isTransposed, parts.queries.getSplit());
 }
@@ -152,7 +170,7 @@ void AttentionBuilder::multiplyBy(const Factor &lhs, array::LoadOp source, const
 Value AttentionBuilder::score(const Factor &queries) {
   Value scores = blocks(Storage::F32, parts.key);
   multiplyBy(queries, parts.keys, parts.key, parts.depth, scores);
-  if (parts.scores != parts.scoring && !scale()) {
+  if (!linear || linear->bias) {
     SmallVector<Value> sources = {parts.scoring}, inputs = {scores};
     for (array::LoadOp mask : parts.masks) {
       Storage storage = tensorOf(mask) ? tensorOf(mask).getStorage()
@@ -163,10 +181,12 @@ Value AttentionBuilder::score(const Factor &queries) {
     map(inputs, scores, [&](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
       IRMapping values;
       values.map(sources, operands);
-      Value value = recompute(body, parts.scores, values);
-      return parts.masks.empty()
-                 ? value
-                 : arith::MaximumFOp::create(body, value, constantOf(body, kLowestScore));
+      Value value = recompute(body, linear ? linear->bias : parts.scores, values);
+      // Even the lowest stays finite in the new unit.
+      value = arith::MaximumFOp::create(body, value, constantOf(body, kLowestScore / 2));
+      value =
+          arith::MulFOp::create(body, value, constantOf(body, kLog2E), arith::FastMathFlags::ninf);
+      return linear ? arith::AddFOp::create(body, operands[0], value) : value;
     });
   }
   call(kernel::ClearOp::create(detached, kUnnamed, /*lowest=*/true), {}, scores)
@@ -175,7 +195,7 @@ Value AttentionBuilder::score(const Factor &queries) {
 }
 
 Value AttentionBuilder::normalise(Value sums, Value totals) {
-  Value total = takeLargest(totals);
+  Value total = takeLargest(totals, statistic()).getResult();
   Storage storage = tensorOf(layer.getStore()).getStorage();
   Value result = storage == Storage::F32 ? sums : blocks(storage, parts.width);
   auto divide = [&](ImplicitLocOpBuilder &body, ValueRange operands) {
@@ -195,21 +215,18 @@ NestOp AttentionBuilder::run() {
   Axis column{.granule = parts.width.granule};
   Factor ones = {load(one, {Storage::F32, Encoding::Panel, {column, parts.key}})};
   Factor queries = loadQueries();
-  Value base = fill(statistic(), kLowestScore), baseBefore = fill(statistic(), kLowestScore);
+  Value base = fill(statistic(), kLowestScore), largest = fill(statistic(), kLowestScore);
   Value sums = fill(blocks(Storage::F32, parts.width), 0);
   Value totals = fill(blocks(Storage::F32, column), 0);
 
   Value scores = score(queries);
-  raise(base, takeLargest(scores));
-  Storage storage = layer.getFine() || layer.getPrecise() ? Storage::F32 : Storage::BF16;
-  Value factor = statistic(storage);
-  exponentiate(baseBefore, base, factor).setAccumulates(true);
-  raise(baseBefore, base);
+  takeLargest(scores, largest).setAccumulates(true);
+  Value factor = raise(base, largest);
   rescale(sums, factor);
   rescale(totals, factor);
 
-  Value powers = exponentiate(scores, base, blocks(storage, parts.key)).getResult();
-  Factor weights = pack(powers, /*isTransposed=*/false, parts.weighting.getSplit());
+  Factor weights =
+      pack(exponentiate(scores, base), /*isTransposed=*/false, parts.weighting.getSplit());
   multiply(weights, ones, totals);
   multiplyBy(weights, parts.values, parts.width, parts.key, sums);
   store(normalise(sums, totals));

@@ -2,6 +2,7 @@
 
 #include "midend/tiles/Selection.h"
 
+#include "midend/kernel/Range.h"
 #include "midend/layers/Cuts.h"
 #include "midend/layers/Windows.h"
 #include "midend/tiles/NestWriter.h"
@@ -36,6 +37,11 @@ public:
 
 private:
   void findWindows();
+  /// Beside blocks, only a single number is. A product of two vectors is no such.
+  bool isInRows(DimSet varies) const {
+    return roles.kind == Roles::Kind::Rows ||
+           (varies == 0 && accessDims(LayerOp(layer).getStore()) != 0);
+  }
   Layout valueLayout(DimSet varies, Storage storage) const;
   Layout windowLayout(array::LoadOp source, Storage storage) const;
 
@@ -47,6 +53,8 @@ private:
   Factor loadFactor(array::LoadOp source, Axis rows);
   Shape chooseWalk(const Cut &cut) const;
   Value addMap(const Cut &cut, const Layout &result);
+  Factor splitRows(Value buffer, bool isWeights);
+  Value addDepthwise(const Cut &cut);
   void addResult(const Cut &cut);
 
   Roles roles;
@@ -75,7 +83,7 @@ void NestBuilder::findWindows() {
 
 /// The form in which maps read and write a value.
 Layout NestBuilder::valueLayout(DimSet varies, Storage storage) const {
-  if (roles.kind != Roles::Kind::Rows)
+  if (!isInRows(varies))
     return {storage, Encoding::Blocks, {roles.m, roles.n}};
   Layout layout{storage, Encoding::Rows};
   for (int64_t dim : roles.rowDims)
@@ -111,7 +119,7 @@ Value NestBuilder::bufferOf(Value value) {
 /// A constant is narrow only where its rounding cannot matter more than the result's own.
 Storage NestBuilder::constantStorage(array::LoadOp source) {
   DimSet varies = accessDims(source);
-  bool alongLanes = roles.kind == Roles::Kind::Rows
+  bool alongLanes = isInRows(varies)
                         ? !roles.rowDims.empty() && contains(varies, roles.rowDims.back())
                         : varies == accessDims(layer.getStore());
   bool narrowResult = tensorOf(layer.getStore()).getStorage() == Storage::BF16;
@@ -125,7 +133,7 @@ Value NestBuilder::loadOperand(array::LoadOp source) {
   Storage storage = tensor ? tensor.getStorage() : constantStorage(source);
   if (rowWindows && (accessDims(source) & roles.streamed) != 0)
     return load(source, windowLayout(source, storage));
-  if (roles.kind == Roles::Kind::Rows)
+  if (isInRows(accessDims(source)))
     return load(source, valueLayout(accessDims(source), storage));
   bool runsAcross = roles.kind == Roles::Kind::Blocks && tensor &&
                     !is_contained(roles.n.dims, roles.innerDim(source));
@@ -151,9 +159,15 @@ NestWriter::Factor NestBuilder::loadConstantFactor(array::LoadOp source, const A
   if (!source.getType().isF32())
     return {load(source, source == roles.b ? transposed(layout) : layout)};
   Factor panels = {load(source, {layout.storage, Encoding::Panel, layout.axes})};
-  if (source.getSplit())
-    panels.push_back(load(source, {layout.storage, Encoding::LowPanel, layout.axes}));
-  return panels;
+  if (!source.getSplit())
+    return panels;
+  Layout low{layout.storage, Encoding::LowPanel, layout.axes};
+  if (!source.getBrief())
+    return {panels.front(), load(source, low)};
+  Value nibbles = load(source, {layout.storage, Encoding::Nibbles, layout.axes});
+  return {panels.front(), call(kernel::UnpackOp::create(detached, kUnnamed),
+                               {panels.front(), nibbles}, AllocOp::create(b, low))
+                              .getResult()};
 }
 
 NestWriter::Factor NestBuilder::loadFactor(array::LoadOp source, Axis rows) {
@@ -190,14 +204,15 @@ Shape NestBuilder::chooseWalk(const Cut &cut) const {
 }
 
 Value NestBuilder::addMap(const Cut &cut, const Layout &result) {
-  bool overRows = roles.kind == Roles::Kind::Rows;
+  bool overRows = isInRows(cut.dims);
   Shape walk = chooseWalk(cut);
   int64_t lanes = walk.back();
   SmallVector<Value> inputs;
   SmallVector<kernel::MapInput> operands;
   for (Value input : cut.inputs)
-    operands.push_back({layoutOf(inputs.emplace_back(bufferOf(input))).storage,
-                        overRows && (lanes < 0 || !contains(dims.at(input), lanes))});
+    operands.push_back(
+        {layoutOf(inputs.emplace_back(bufferOf(input))).storage,
+         isInRows(dims.at(input)) && (lanes < 0 || !contains(dims.at(input), lanes))});
 
   auto reduce = cut.isFinal ? nullptr : cut.root.getDefiningOp<ReduceOp>();
   auto kind = !reduce                                ? kernel::MapKind::Elementwise
@@ -232,6 +247,49 @@ Value NestBuilder::addMap(const Cut &cut, const Layout &result) {
   return made.getResult();
 }
 
+/// Two bf16 buffers whose sum is an f32 one. No infinity may meet a zero or another infinity: a
+/// pixel's lies in its second part alone, and both parts of a weight have its sign.
+NestWriter::Factor NestBuilder::splitRows(Value buffer, bool isWeights) {
+  Layout layout = layoutOf(buffer);
+  if (std::exchange(layout.storage, Storage::BF16) == Storage::BF16)
+    return {buffer};
+  Value first = AllocOp::create(b, layout), second = AllocOp::create(b, layout);
+  map(buffer, first, [&](ImplicitLocOpBuilder &body, ValueRange x) -> Value {
+    constexpr float kLessOneBit = 1 - 0x1p-7F;
+    if (isWeights)
+      return arith::MulFOp::create(body, x[0], constantOf(body, kLessOneBit));
+    return arith::MinimumFOp::create(
+        body, arith::MaximumFOp::create(body, x[0], constantOf(body, -kernel::kMaxBf16)),
+        constantOf(body, kernel::kMaxBf16));
+  });
+  map({buffer, first}, second, [](ImplicitLocOpBuilder &body, ValueRange x) -> Value {
+    return arith::SubFOp::create(body, x[0], x[1]);
+  });
+  return {first, second};
+}
+
+/// Null unless the cut sums products of pixels and weights over windows that a tile holds whole.
+Value NestBuilder::addDepthwise(const Cut &cut) {
+  auto reduce = cut.root.getDefiningOp<ReduceOp>();
+  auto product = reduce ? reduce.getValue().getDefiningOp<arith::MulFOp>() : nullptr;
+  if (!rowWindows || !product || reduce.getKind() != Reduction::Sum ||
+      roles.streamed != wholeTaps || layer.getExact() || product.getLhs() != rowWindows->pixels)
+    return nullptr;
+  auto weights = product.getRhs().getDefiningOp<array::LoadOp>();
+  if (!weights || accessDims(weights) != (wholeTaps | dimBit(roles.rowDims.back())))
+    return nullptr;
+  Factor factors = splitRows(bufferOf(weights), /*isWeights=*/true);
+  Factor pixels = splitRows(bufferOf(rowWindows->pixels), /*isWeights=*/false);
+  auto kernel =
+      kernel::DepthwiseOp::create(detached, kUnnamed, pixels.size() > 1, factors.size() > 1);
+  factors.insert(factors.begin(), pixels.begin(), pixels.end());
+  Layout sums = valueLayout(dims.at(cut.root), Storage::F32);
+  sums.axes.end()[-2].granule = kernel::kDepthwisePixels;
+  CallOp made = call(kernel, factors, AllocOp::create(b, sums));
+  made.setAlong(ArrayRef(chooseWalk(cut)));
+  return made.getResult();
+}
+
 /// What a kernel has left as it is to be stored leaves from there.
 void NestBuilder::addResult(const Cut &cut) {
   Storage storage = tensorOf(layer.getStore()).getStorage();
@@ -254,6 +312,10 @@ NestOp NestBuilder::run() {
   for (const Cut &cut : cutBody(layer, roles)) {
     if (cut.isFinal) {
       addResult(cut);
+      continue;
+    }
+    if (Value sums = addDepthwise(cut)) {
+      buffers[cut.root] = sums;
       continue;
     }
     DimSet varies = dims.at(cut.root);

@@ -13,33 +13,15 @@ namespace deploy::tile {
 namespace {
 
 constexpr int64_t kMemoryBytes = xdna::kMemoryTileLimits.memoryBytes;
-/// Two small rings, and a slot for each core's largest result.
-constexpr int64_t kLeastRoom = int64_t{160} * 1024;
 /// Nests that differ only a little in their room then share a search.
 constexpr int64_t kRoomGranule = int64_t{32} * 1024;
 /// Stripes must keep this many columns busy, and may not make a group use less than this share.
 constexpr int64_t kFewestStripes = 4;
 constexpr double kLeastShare = 0.75;
 
-/// The dimension along which a copy passes once through its whole tensor, while all others stay
-/// within one step of it. Negative if there is none, or if its runs are no whole words and blocks.
-int64_t outermostDim(const Dataflow &flow, const Action &copy) {
-  const Shape &strides = copy.indexing.strides;
-  const Layout &layout = flow.layoutOf(copy);
-  if (strides.empty() || copy.scalar || layout.lanes().dims.empty())
-    return -1;
-  int64_t dim = llvm::max_element(strides) - strides.begin(), reach = copy.indexing.offset;
-  for (auto [other, size, stride] : enumerate(flow.sizes, strides))
-    reach += int64_t(other) == dim ? 0 : (size - 1) * stride;
-  int64_t lanes = flow.sizes[layout.lanes().dims.back()];
-  bool isWhole = lanes * elementBytes(layout.storage) % xdna::kWordBytes == 0 &&
-                 (layout.encoding == Encoding::Rows || lanes >= kernel::kBlockSide);
-  return isWhole && !contains(flow.reducedDims(), dim) && reach < strides[dim] &&
-                 flow.sizes[dim] * strides[dim] ==
-                     cast<DramType>(copy.tensor.getType()).getElements()
-             ? dim
-             : -1;
-}
+/// A load without windows is fetched only to join one from shards, and only if it uses this share
+/// of the stripe.
+constexpr double kLeastUse = 0.5;
 
 /// Into how many equal parts a dimension can be cut. Each must begin on a word in every tensor.
 int64_t unitsOf(const Dataflow &flow, int64_t dim) {
@@ -62,69 +44,144 @@ public:
   Planner(ShardPlan &plan, ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded);
 
   void run() {
-    while (!chooseDims() || !chooseLengths() || !place())
-      plan.shards.remove_if([&](const auto &entry) { return givenUp.contains(entry.first); });
+    do
+      addCandidates();
+    while (!chooseDims() || !chooseLengths() || !place());
   }
 
 private:
   struct Use {
-    int64_t nest, dim, stride;
+    int64_t nest;
+    OuterWalk walk;
   };
 
+  void findUses();
+  bool canStay(TensorOp tensor, ShardPlan::Shard &shard) const;
+  void addCandidates();
+  void addFetches(int64_t nest);
   bool stays(const Action &copy) const {
-    return !copy.isCall() && plan.shards.contains(copy.tensor) && !givenUp.contains(copy.tensor);
+    Value key = plan.keyOf(copy);
+    return key && !givenUp.contains(key);
   }
   /// Each returns whether it has kept every tensor.
   bool chooseDims();
   bool chooseLengths();
   bool place();
+  bool measure(Value key, ShardPlan::Shard &shard);
   bool keptAll() const {
     return none_of(plan.shards, [&](const auto &entry) { return givenUp.contains(entry.first); });
   }
 
   ShardPlan &plan;
   ArrayRef<Dataflow> flows;
-  DenseMap<Value, SmallVector<Use>> uses;
+  SmallVector<NestOp> nests;
+  llvm::MapVector<Value, SmallVector<Use>> uses;
+  /// The tensors that could stay.
+  llvm::MapVector<Value, ShardPlan::Shard> candidates;
   DenseSet<Value> givenUp;
 };
 
 Planner::Planner(ShardPlan &plan, ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded)
-    : plan(plan), flows(flows), givenUp(excluded) {
-  SmallVector<NestOp> nests = map_to_vector(flows, [](const Dataflow &flow) { return flow.op; });
+    : plan(plan), flows(flows), nests(map_to_vector(flows, std::mem_fn(&Dataflow::op))),
+      givenUp(excluded) {
+  findUses();
+  for (const auto &[key, all] : uses) {
+    ShardPlan::Shard shard{.nests = {all.front().nest, all.back().nest}, .tensor = key};
+    shard.moments = momentsOf(shard.nests, nests, /*isFetched=*/false);
+    if (auto tensor = key.getDefiningOp<TensorOp>(); tensor && canStay(tensor, shard))
+      candidates[key] = shard;
+  }
+}
+
+/// A load is also the one use of its token.
+void Planner::findUses() {
   for (auto [index, flow] : enumerate(flows)) {
     for (const Action &copy : flow.actions) {
-      auto tensor = copy.isCall() ? nullptr : copy.tensor.getDefiningOp<TensorOp>();
-      if (!tensor || tensor.getBuffer() != Buffer::Scratch)
+      if (copy.isCall() || copy.isConstant())
         continue;
-      int64_t now = int64_t(index), dim = outermostDim(flow, copy);
-      uses[tensor].push_back({now, dim, dim < 0 ? 0 : copy.indexing.strides[dim]});
-      plan.shards.try_emplace(tensor, ShardPlan::Shard{.nests = {now}}).first->second.nests.last =
-          now;
-      if (dim < 0 || (copy.isStore() && cast<StoreOp>(copy.op).getInPlace()))
-        givenUp.insert(tensor);
+      std::optional<OuterWalk> walk = OuterWalk::of(flow, copy);
+      if (!walk || (copy.isStore() && cast<StoreOp>(copy.op).getInPlace()))
+        givenUp.insert(copy.tensor);
+      if (walk)
+        uses[copy.tensor].push_back({int64_t(index), *walk});
+      if (walk && copy.isLoad())
+        uses[copy.op->getResult(0)].push_back({int64_t(index), *walk});
     }
   }
-  for (ShardPlan::Shard &shard : llvm::make_second_range(plan.shards))
-    shard.moments = momentsOf(shard.nests, nests);
+}
+
+bool Planner::canStay(TensorOp tensor, ShardPlan::Shard &shard) const {
+  ArrayRef<Use> all = uses.find(tensor)->second;
+  if (tensor.getBuffer() == Buffer::Scratch && !tensor.getBorder())
+    return all_of(
+        all, [&](const Use &use) { return use.walk.partitions(tensor.getType().getElements()); });
+  if (!tensor.getBorder() || any_of(tensor->getUsers(), IsaPred<BindOp>))
+    return false;
+  shard.halo = Halo::of(map_to_vector(all, std::mem_fn(&Use::walk)), tensor.getType().getStorage());
+  ArrayRef<Use> lastLoads = all.take_back(
+      find_if(reverse(all), [](const Use &use) { return use.walk.isStore; }) - all.rbegin());
+  if (!shard.halo || lastLoads.empty())
+    return false;
+  std::tie(shard.shift, shard.preparer) = std::pair(shard.halo->shift, lastLoads.front().nest);
+  return true;
+}
+
+void Planner::addFetches(int64_t nest) {
+  const Dataflow &flow = flows[nest];
+  bool hasShards =
+      any_of(flow.actions, [&](const Action &copy) { return copy.isLoad() && stays(copy); });
+  for (const Action &load : flow.actions) {
+    Value token = load.isLoad() && !stays(load) ? load.op->getResult(0) : nullptr;
+    if (!uses.contains(token) || givenUp.contains(token))
+      continue;
+    const OuterWalk &walk = uses[token].front().walk;
+    double reads = double(walk.points) / double(walk.stride);
+    // Where a step reaches across many others, each stripe would hold most of the tensor.
+    bool isNarrow = walk.end - walk.begin <= walk.size * walk.stride / 2;
+    if (isNarrow && (hasShards ? reads >= kLeastUse : flow.product() && reads >= kFewestReads))
+      plan.shards[token] = {.nests = {nest, nest},
+                            .moments = momentsOf({nest, nest}, nests, /*isFetched=*/true),
+                            .tensor = load.tensor,
+                            .shift = -walk.begin,
+                            .preparer = nest};
+  }
+}
+
+void Planner::addCandidates() {
+  candidates.remove_if([&](const auto &entry) { return givenUp.contains(entry.first); });
+  plan.shards = candidates;
+  for (int64_t nest : seq(std::ssize(flows)))
+    addFetches(nest);
 }
 
 /// A column's stream carries either shards or what a shim fetches, and not both in one nest.
 bool Planner::chooseDims() {
   for (auto [flow, stripes] : zip_equal(flows, plan.stripes)) {
-    const Action *first = find_if(flow.actions, [&](const Action &copy) { return stays(copy); });
-    stripes = {first == flow.actions.end() ? -1 : outermostDim(flow, *first)};
+    const Action *first = find_if(flow.actions, [&](const Action &copy) {
+      return stays(copy) && plan.keyOf(copy) == copy.tensor;
+    });
+    if (first == flow.actions.end())
+      first = find_if(flow.actions, [&](const Action &copy) { return stays(copy); });
+    stripes = {first == flow.actions.end() ? -1 : OuterWalk::of(flow, *first)->dim};
     if (stripes.dim < 0)
       continue;
     auto agrees = [&](const Action &copy) {
-      return stays(copy) ? outermostDim(flow, copy) == stripes.dim
+      return stays(copy) ? OuterWalk::of(flow, copy)->dim == stripes.dim
                          : copy.indexing.strides[stripes.dim] == 0;
     };
+    // A fetch that does not agree goes first: its load may suit the row streams.
+    size_t before = givenUp.size();
+    for (const Action &copy : flow.actions)
+      if (stays(copy) && plan.keyOf(copy) != copy.tensor && !agrees(copy))
+        givenUp.insert(plan.keyOf(copy));
+    if (givenUp.size() > before)
+      continue;
     bool loadsAgree =
         all_of(flow.actions, [&](const Action &copy) { return !copy.isLoad() || agrees(copy); });
     for (const Action &copy : flow.actions)
       if (stays(copy) &&
           !(copy.isLoad() ? loadsAgree : agrees(copy) || (first->isLoad() && !loadsAgree)))
-        givenUp.insert(copy.tensor);
+        givenUp.insert(plan.keyOf(copy));
   }
   return keptAll();
 }
@@ -164,19 +221,41 @@ bool Planner::chooseLengths() {
   return keptAll();
 }
 
-/// The largest first, from the top of the memory down.
+/// Fails if a halo reaches past the next stripe, or a fetch past the end of its tensor.
+bool Planner::measure(Value key, ShardPlan::Shard &shard) {
+  const auto &[nest, walk] = uses[key].front();
+  int64_t length = plan.stripes[nest].length;
+  shard.elements = length * walk.stride;
+  if (const std::optional<Halo> &halo = shard.halo) {
+    int64_t own = shard.elements / halo->row();
+    int64_t overlap = (alignUp(walk.size, length) - walk.size) * walk.stride / halo->row();
+    shard.elements += (halo->above + halo->below) * halo->row() + halo->gap;
+    return std::max(halo->above + overlap, halo->below) <= own;
+  }
+  if (key == shard.tensor)
+    return true;
+  auto type = cast<DramType>(shard.tensor.getType());
+  shard.elements = alignUp(shard.elements - walk.stride + walk.end - walk.begin,
+                           xdna::kWordBytes / elementBytes(type.getStorage()));
+  return walk.begin + (walk.size - length) * walk.stride + shard.elements <= type.getElements();
+}
+
+/// The largest first, from the top of the memory down. Fetches take what room is left.
 bool Planner::place() {
   SmallVector<std::pair<int64_t, Value>> bySize;
-  for (auto &[tensor, shard] : plan.shards) {
-    Use use = uses[tensor].front();
-    shard.elements = plan.stripes[use.nest].length * use.stride;
-    bySize.emplace_back(
-        alignUp(shard.elements * elementBytes(cast<DramType>(tensor.getType()).getStorage()),
-                StagingNeeds::kAlignment),
-        tensor);
+  for (auto &[key, shard] : plan.shards) {
+    if (!measure(key, shard))
+      givenUp.insert(key);
+    int64_t bytes =
+        shard.elements * elementBytes(cast<DramType>(shard.tensor.getType()).getStorage());
+    bySize.emplace_back(alignUp(bytes, StagingNeeds::kAlignment), key);
   }
+  if (!keptAll())
+    return false;
   stable_sort(bySize, [](const auto &lhs, const auto &rhs) { return lhs.first > rhs.first; });
-  Arena arena({0, kMemoryBytes - kLeastRoom}, StagingNeeds::kAlignment);
+  std::ranges::stable_partition(
+      bySize, [](const auto &entry) { return isa<DramType>(entry.second.getType()); });
+  Arena arena({0, kShardBytes}, StagingNeeds::kAlignment);
   for (auto [bytes, tensor] : bySize) {
     ShardPlan::Shard &shard = plan.shards[tensor];
     if (std::optional<int64_t> depth = arena.allocate(bytes, shard.moments))
@@ -192,6 +271,12 @@ bool Planner::place() {
 ShardPlan::ShardPlan(ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded)
     : stripes(flows.size()) {
   Planner(*this, flows, excluded).run();
+}
+
+Value ShardPlan::keyOf(const Action &copy) const {
+  if (copy.isCall() || shards.contains(copy.tensor))
+    return copy.tensor;
+  return copy.isLoad() && shards.contains(copy.op->getResult(0)) ? copy.op->getResult(0) : Value();
 }
 
 std::optional<int64_t> ShardPlan::roomFor(int64_t nest) const {

@@ -3,17 +3,23 @@
 // A column reaches only its own memory tile. So a tensor can stay if it can be cut into stripes
 // along its outermost dimension, and each nest that touches it has a dimension that walks just that
 // way: the tokens of a transformer, the rows of an image. Each column then works on its own stripe,
-// and the weights reach all columns at once on the row streams. A tensor that windows or attention
-// read across the stripes goes through DRAM.
+// and the weights reach all columns at once on the row streams. Windows reach into the next stripe,
+// so an image's shards get a halo. A nest may also fetch the stripes of a tensor in DRAM, to read
+// its windows from the memory tiles.
 #pragma once
 
 #include "midend/tiles/Lifetimes.h"
-#include "midend/tiles/model/Dataflow.h"
+#include "midend/tiles/Stripes.h"
 
 namespace deploy::tile {
 
+/// Of each memory tile. The rest holds two small rings, and a slot for each core's largest result.
+constexpr int64_t kShardBytes = xdna::kMemoryTileLimits.memoryBytes - int64_t{160} * 1024;
+/// Fetching a stripe pays for a product whose windows read each element at least this often.
+constexpr double kFewestReads = 2;
+
 struct ShardPlan {
-  /// `excluded` tensors stay in DRAM.
+  /// The `excluded` keys get no shards.
   ShardPlan(ArrayRef<Dataflow> flows, const llvm::DenseSet<mlir::Value> &excluded);
 
   struct Stripes {
@@ -26,7 +32,18 @@ struct ShardPlan {
   struct Shard {
     int64_t elements = 0, address = 0;
     Lifetime nests, moments;
+    /// The tensor in DRAM that it stands for, or that it is fetched from.
+    mlir::Value tensor;
+    /// What an element's index in the first shard is above that in the tensor.
+    int64_t shift = 0;
+    std::optional<Halo> halo;
+    /// The nest that fetches it, or that surrounds it with its halo.
+    int64_t preparer = -1;
   };
+
+  /// A copy's key among the shards: its tensor if that stays on the chip, or its token if it
+  /// fetches. Null if it has none.
+  mlir::Value keyOf(const Action &copy) const;
 
   /// What the shards leave to a nest's streams, if any are in their way.
   std::optional<int64_t> roomFor(int64_t nest) const;

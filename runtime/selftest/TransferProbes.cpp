@@ -113,6 +113,74 @@ Trial pollForTasks(uint32_t tasks, std::initializer_list<uint32_t> leftAtPolls) 
   return rig.finish();
 }
 
+/// The same for a shim that writes to DRAM, from where another column reads what has arrived. The
+/// queue's length shows only that a descriptor is free, so then that is rewritten instead.
+Trial pollShim(uint32_t left) {
+  constexpr uint32_t kLong = 24 * 1024, kTasks = 4, kTotal = kTasks * kLong;
+  Rig rig = loopOf(kTotal, kTotal + kWords);
+  addLoop(rig, 1);
+  passThrough(rig, 0, kTotal);
+  rig.send(0, {.lengthWords = kTotal});
+  for (uint32_t task = 0; task < kTasks; ++task) {
+    rig.defineOnShim(0, 1 + int(task), kOutputBuffer,
+                     {.address = bytes(task) * kLong, .lengthWords = kLong});
+    rig.push(shimTile(0), s2mm(0), {1 + int(task)});
+  }
+  if (left > 0) {
+    rig.pollStatus(shimTile(0), s2mm(0), statusMaskFor(left));
+    rig.defineOnShim(0, 1, kOutputBuffer, {.address = bytes(kTotal), .lengthWords = 1});
+  }
+  rig.pollStatus(shimTile(0), s2mm(0), statusMaskFor(0));
+  passThrough(rig, 1, kWords);
+  rig.send(1, {.address = bytes(kTotal - kWords), .lengthWords = kWords}, {}, kOutputBuffer);
+  rig.fetch(1, {.address = bytes(kTotal), .lengthWords = kWords});
+  return rig.finish();
+}
+
+/// Twice, three long tasks each give a lock, and a poll takes all three. Their last words are then
+/// read with no lock. If the poll takes too little, the second one ends early.
+Trial pollForLock() {
+  constexpr uint32_t kLong = 24 * 1024, kTasks = 3, kTotal = kTasks * kLong;
+  Rig rig = loopOf(size_t{2} * kTotal, size_t{2} * kWords);
+  for (uint32_t round : {0, 1}) {
+    rig.send(0, {.address = bytes(round) * kTotal, .lengthWords = kTotal});
+    for (uint32_t task = 0; task < kTasks; ++task)
+      rig.start(kMemory, s2mm(0), 2 + int(task),
+                {.address = bytes(task) * kLong, .lengthWords = kLong, .release = give(kFull)});
+    uint32_t request = lockRequestOffset(TileKind::Memory, kFull, /*acquire=*/true, -int(kTasks));
+    rig.stream.operations.emplace_back(MaskPoll{arrayAddress(kMemory, request), 1, 1});
+    rig.start(kMemory, mm2s(0), 1, {.address = bytes(kTotal - kWords), .lengthWords = kWords});
+    rig.fetch(0, {.address = bytes(round) * kWords, .lengthWords = kWords});
+  }
+  return rig.finish();
+}
+
+/// The middle one of three memory tiles sends words to itself: from its western neighbour's memory
+/// into the eastern one's, and the other way round.
+Trial copyBetweenNeighbours() {
+  constexpr TileId kMiddle = memoryTile(1);
+  const uint64_t east = limits(TileKind::Memory).memoryBytes, west = -east;
+  Rig rig = loopOf(size_t{2} * kWords, size_t{2} * kWords);
+  addLoop(rig, 2);
+  rig.connect(kMiddle, mm2s(2), kMiddle, s2mm(2));
+  for (int column : {0, 2}) {
+    rig.start(memoryTile(column), s2mm(0), 0, {.lengthWords = kWords});
+    rig.send(column, {.address = bytes(kWords / 2) * column, .lengthWords = kWords});
+    rig.pollStatus(memoryTile(column), s2mm(0), statusMaskFor(0));
+  }
+  int id = 0;
+  for (auto [from, to] : {std::pair(west, east), std::pair(east, west)}) {
+    rig.start(kMiddle, s2mm(2), id++, {.address = to + bytes(kWords), .lengthWords = kWords});
+    rig.start(kMiddle, mm2s(2), id++, {.address = from, .lengthWords = kWords});
+  }
+  rig.pollStatus(kMiddle, s2mm(2), statusMaskFor(0));
+  for (int column : {0, 2}) {
+    rig.start(memoryTile(column), mm2s(0), 1, {.address = bytes(kWords), .lengthWords = kWords});
+    rig.fetch(column, {.address = bytes(kWords / 2) * column, .lengthWords = kWords});
+  }
+  return rig.finish();
+}
+
 /// A ring of `slots`, through which `runs` pieces pass.
 Trial ring(uint32_t slots, uint32_t runs, bool drainsByIteration) {
   Rig rig = loopOf(size_t{runs} * kWords, size_t{runs} * kWords, slots);
@@ -233,6 +301,10 @@ Probes transferProbes() {
       {Polls, "a poll for idle, straight after a push", [] { return pollForTasks(1, {0}); }},
       {Polls, "polls for the length of a queue", [] { return pollForTasks(4, {2, 1, 0}); },
        /*isAvoidable=*/true},
+      {Polls, "a poll for an idle shim, whose words another then reads", [] { return pollShim(0); },
+       true},
+      {Polls, "a poll for the length of a shim's queue", [] { return pollShim(2); }, true},
+      {Polls, "a poll that takes a memory tile's lock", pollForLock, true},
       {Queues, "a memory tile repeats a task", [] { return ring(1, 5, true); }},
       {Queues, "a memory tile's iteration, and queued tasks", [] { return ring(3, 4, false); }},
       {Queues, "a ring of 16 slots, 256 times", [] { return ring(16, kMaxTaskRuns, true); }},
@@ -245,6 +317,7 @@ Probes transferProbes() {
       {Queues, "a memory tile walks three dimensions", walking(planes, false)},
       {Queues, "a memory tile takes every third word", walking(spaced, false)},
       {Queues, "a shim repeats a chain", shimChain},
+      {Queues, "a memory tile copies between its neighbours", copyBetweenNeighbours},
       {PartialWrites, "single words of a memory tile's descriptor",
        [] { return rewriteInMemoryTile(false); }, true},
       {PartialWrites, "a block within a memory tile's descriptor",

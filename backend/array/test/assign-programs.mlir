@@ -1,5 +1,6 @@
 // RUN: deploy-opt %s --tile-assign-programs | FileCheck %s
-// RUN: deploy-opt %s --tile-assign-programs=bytes=2400 | FileCheck %s --check-prefix=TWO
+// RUN: deploy-opt %s --tile-assign-programs=bytes=2400 | FileCheck %s --check-prefix=COMPACT
+// RUN: deploy-opt %s --tile-assign-programs=bytes=1800 | FileCheck %s --check-prefix=TWO
 // RUN: not deploy-opt %s --tile-assign-programs=bytes=1200 2>&1 | FileCheck %s --check-prefix=NONE
 // RUN: not deploy-opt %s --write-bundle 2>&1 | FileCheck %s --check-prefix=EARLY
 // RUN: not deploy-opt %s --to-tiles --tile-assign-programs --tile-pack-constants --write-bundle 2>&1 \
@@ -10,6 +11,8 @@
 
 // The interpreter takes about 800 bytes, and each of the two functions about 1,100.
 // CHECK: array.program [@tanh, @erf]
+// COMPACT: array.program [@tanh, @erf]
+// COMPACT: kernel.compact
 // TWO: array.program [@tanh]
 // TWO-NEXT: array.program [@erf]
 // TWO: attributes {program = 0

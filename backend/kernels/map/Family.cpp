@@ -1,6 +1,7 @@
 // Finds the maps that can share their code, since they differ only in constants.
 #include "backend/kernels/map/Family.h"
 
+#include "midend/kernel/Body.h"
 #include "midend/kernel/Passes.h"
 
 using namespace mlir;
@@ -53,6 +54,7 @@ std::string shapeOf(MapOp map, ArrayRef<arith::ConstantOp> constants) {
   IRMapping copies;
   OwningOpRef<MapOp> copy(cast<MapOp>(map->clone(copies)));
   copy->setSymName("map");
+  (*copy)->removeAttr(kernel::kCompactAttribute);
   for (arith::ConstantOp constant : constants)
     copies.lookup(constant.getResult())
         .getDefiningOp<arith::ConstantOp>()

@@ -7,6 +7,7 @@
 #include "backend/kernels/map/Family.h"
 #include "backend/kernels/map/LoopNest.h"
 #include "backend/kernels/map/Reduction.h"
+#include "midend/kernel/Body.h"
 
 using namespace mlir;
 using namespace deploy::kernel;
@@ -106,7 +107,10 @@ void MapGenerator::buildInnerLoop(aie2p::Builder &b, VectorBuilder &vectors, Val
   b.setAccess({});
   vectors.setSpareRegisters({});
   auto loop = carried.front()->getDefiningOp<aie2p::LoopOp>();
-  stages = stagesFor(loop);
+  bool isCompact = llvm::all_of(family->members, [](const MapFamily::Member &member) {
+    return member.op->hasAttr(kCompactAttribute);
+  });
+  stages = isCompact ? 1 : stagesFor(loop);
   loop.setMaxStages(stages);
 }
 

@@ -9,6 +9,10 @@ namespace deploy::backend {
 
 constexpr int32_t kInfinityBits = 0x7F800000;
 
+static SmallVector<Value, 2> twice(Halves halves) {
+  return {halves[0], halves[1], halves[0], halves[1]};
+}
+
 Reduction::Reduction(VectorBuilder &vectors, kernel::MapOp map)
     : v(vectors), yielded(map.getYielded()), combiner(map.getCombiner().value_or(Combiner::Add)),
       alongLanes(map.getKind() == kernel::MapKind::ReduceLanes),
@@ -94,10 +98,19 @@ Reduction::Vector Reduction::keep(Value mask, const Vector &vector) {
   return {kept[0], kept[1]};
 }
 
+/// Of floats as integers, the largest signed one if that is not negative, and else the least
+/// unsigned one, is the largest float. Keeping both takes half the instructions that keys do.
+bool Reduction::keepsBothOrders() const {
+  return domain == Domain::Keys && combiner == Combiner::Max && !alongLanes;
+}
+
 void Reduction::begin(Cursor result, Value oldLanes) {
   Halves old = alongLanes ? v.broadcast(v.loadScalar(result)) : v.loadHalves(result);
   if (domain == Domain::FloatSum)
     total = fromHalves(v.selectHalves(v.splitMask(oldLanes), old, v.halvesConstant(0)));
+  else if (keepsBothOrders())
+    total = twice(
+        v.selectHalves(v.splitMask(oldLanes), old, v.halvesConstant(INT32_MIN | kInfinityBits)));
   else
     total = keep(oldLanes, fromHalves(old));
   if (alongLanes)
@@ -119,6 +132,13 @@ Reduction::Vector Reduction::evaluate(Selector &selector) {
 }
 
 void Reduction::step(Selector &selector) {
+  if (keepsBothOrders()) {
+    for (auto [index, value] : llvm::enumerate(twice(selector.getHalves(yielded))))
+      total[index] = v.emit(index < 2 ? "vmax_lt.32 x, r16, x, x, vaddsign1"
+                                      : "vmin_ge.32 x, r16, x, x, vaddsign0",
+                            {total[index], value});
+    return;
+  }
   if (!alongLanes) {
     llvm::copy(combine(total, evaluate(selector)), total.begin());
     return;
@@ -162,6 +182,14 @@ Reduction::Vector Reduction::foldBlockRows() {
 }
 
 void Reduction::end(Cursor result, Value lastLanes) {
+  if (keepsBothOrders()) {
+    Halves largest = {total[0], total[1]};
+    Halves isNegative = v.emitHalves("vlt.32 rh, x, x, vaddsign1", largest, v.halvesConstant(0));
+    largest = v.selectHalves(isNegative, {total[2], total[3]}, largest);
+    if (!alongBlockRows)
+      return v.storeHalves(result, largest);
+    total = fromHalves(largest);
+  }
   if (alongBlockRows)
     total = foldBlockRows();
   if (alongLanes) {

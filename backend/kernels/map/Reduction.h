@@ -27,6 +27,7 @@ private:
   /// ordered as the floats are, let it take the integer one.
   enum class Domain : uint8_t { FloatSum, Bf16, Integer, Keys };
 
+  bool keepsBothOrders() const;
   Vector identity();
   Vector evaluate(Selector &selector);
   Vector combine(const Vector &first, const Vector &second);

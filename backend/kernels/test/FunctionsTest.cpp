@@ -147,6 +147,23 @@ TEST_P(Functions, StayWithinTheirBoundsOnEveryBf16) {
                            high.cyclesPerElement, high.codeBytes);
 }
 
+/// The form that attention takes, whose operands are never above a few.
+TEST(RoughExp2, IsWithinOnePercentAndExactlyZeroFarBelow) {
+  ScriptRunner runner("kernel.map @f elementwise (%x: f32) -> bf16 {\n"
+                      "%y = math.exp2 %x fastmath<afn> : f32\n kernel.yield %y : f32 }");
+  std::vector<float> inputs = {-INFINITY, -3e38F, -1e9F, -70000, -200};
+  const size_t hidden = inputs.size();
+  while (inputs.size() < kChunk / 2)
+    inputs.push_back(8 - 0.0311F * float(inputs.size()));
+  runner.core().write(kInputAddress, inputs);
+  runner.call("f", {.sizes = {1, 1, kChunk / 2}, .operands = {{kInputAddress}, {kOutputAddress}}});
+  const std::vector<uint16_t> outputs = runner.core().read<uint16_t>(kOutputAddress, inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    double expected = index < hidden ? 0 : std::exp2(inputs[index]);
+    ASSERT_NEAR(xdna::fromBf16(outputs[index]), expected, 0.01 * expected) << inputs[index];
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(All, Functions, testing::ValuesIn(kFunctions),
                          [](const auto &info) { return info.param.name; });
 

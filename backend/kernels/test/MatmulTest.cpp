@@ -1,10 +1,13 @@
-// kernel.matmul and kernel.pack on the emulator, with seeded random sizes and layouts.
+// kernel.matmul, kernel.pack and kernel.unpack on the emulator, with seeded random sizes and
+// layouts.
 
 #include "backend/kernels/test/ScriptRunner.h"
 #include "midend/kernel/Panels.h"
+#include "xdna/numbers/Bfp16.h"
 
 #include <gtest/gtest.h>
 
+#include <cstring>
 #include <random>
 
 namespace deploy::backend {
@@ -171,6 +174,43 @@ TEST(Pack, LowPartsMatchTheHost) {
   for (bool transposed : {false, true}) {
     checkPack<uint16_t>(transposed, kernel::PanelPart::Low);
     checkPack<uint32_t>(transposed, kernel::PanelPart::Low);
+  }
+}
+
+std::vector<double> valuesOf(const std::vector<uint8_t> &panel) {
+  std::vector<double> values;
+  for (size_t at = 0; at < panel.size(); at += sizeof(xdna::Bfp16Group)) {
+    xdna::Bfp16Group group;
+    std::memcpy(&group, &panel[at], sizeof group);
+    for (int mantissa : group.mantissas)
+      values.push_back(std::ldexp(mantissa, group.exponent - xdna::kBfp16Bias));
+  }
+  return values;
+}
+
+TEST(Unpack, NibblesLeaveASixteenthOfTheError) {
+  ScriptRunner runner("kernel.unpack @unpack");
+  for (int round = 0; round < 8; ++round) {
+    int64_t rows = 2 * draw(1, 3), k = kernel::kMatmulKGranule * draw(1, 4);
+    std::vector<float> values(rows * k * kBlockSide * kBlockSide);
+    for (float &value : values)
+      value = std::ldexp(std::normal_distribution<float>()(generator()), 5 * round - 20);
+    auto part = [&](kernel::PanelPart which) { return kernel::packPanel(values, rows, k, which); };
+    runner.core().write(kBankBytes, part(kernel::PanelPart::High));
+    runner.core().write(2 * kBankBytes, part(kernel::PanelPart::Nibbles));
+    auto cycles = int64_t(
+        runner.call("unpack", {.sizes = {rows, k},
+                               .operands = {{kBankBytes}, {2 * kBankBytes}, {3 * kBankBytes}}}));
+
+    double before = 0, after = 0;
+    for (auto [wanted, found] : llvm::zip_equal(
+             valuesOf(part(kernel::PanelPart::Low)),
+             valuesOf(runner.core().read<uint8_t>(3 * kBankBytes, kernel::panelBytes(rows, k))))) {
+      before += wanted * wanted;
+      after += (wanted - found) * (wanted - found);
+    }
+    EXPECT_LT(std::sqrt(after / before), 1.0 / 12) << rows << "x" << k;
+    EXPECT_NEAR(cycles, kernel::estimateUnpackCycles(rows, k), 10 + 0.1 * double(cycles));
   }
 }
 

@@ -10,12 +10,12 @@
 // waits for the result.
 // CHECK-LABEL: @dependence
 // CHECK-NOT: array.load_program
-// CHECK: array.push <(0, 0) s2mm 0> id {{[0-9]+}} runs 1 token
+// CHECK: array.push <(0, 0) s2mm 0> id {{[0-9]+}} runs 1{{$}}
 // CHECK: array.phase
 // CHECK-NEXT: array.set_descriptor <(0, 0) mm2s 0> id [[LOAD:[0-9]+]]
 // CHECK-NEXT: array.set_descriptor <(0, 0) mm2s 1>
 // CHECK-NEXT: array.push <(0, 0) mm2s 1>
-// CHECK-NEXT: array.await_token <(0, 0) s2mm 0>
+// CHECK-NEXT: array.await_queue <(0, 0) s2mm 0> left 0
 // CHECK-NEXT: array.finished
 // CHECK-NEXT: array.push <(0, 0) mm2s 0> id [[LOAD]]
 // RELOAD-LABEL: @dependence
@@ -62,6 +62,24 @@ func.func @few_words() {
   }
   array.phase attributes {cycles = 0, program = 0} {
     array.task <(0, 1) s2mm 0> runs 1 [#array.descriptor<address = 0, words = 9>]
+  }
+  return
+}
+
+// One poll waits for all of a column's results on the chip. The host's wait is for a token.
+// CHECK-LABEL: @arrivals
+// CHECK-COUNT-2: array.set_descriptor <(0, 1) s2mm {{[01]}}> {{.*}} release = 16
+// CHECK: array.await_lock column 0 lock 16 count 4
+// CHECK: array.push <(0, 1) mm2s 0>
+// CHECK: array.await_token <(0, 0) s2mm 0>
+func.func @arrivals() {
+  array.phase attributes {begins_dispatch, boots, cycles = 0, program = 0} {
+    array.task <(0, 1) s2mm 0> runs 1 [#slot] {unobserved}
+    array.task <(0, 1) s2mm 1> runs 3 [#slot] {unobserved}
+  }
+  array.phase attributes {cycles = 0, program = 0} {
+    array.task <(0, 1) mm2s 0> runs 1 [#slot] {dependent}
+    array.task <(0, 0) s2mm 0> runs 1 [#result]
   }
   return
 }

@@ -11,6 +11,6 @@ deploy_tablegen(deploy-tile-generated TileOps.td
   "TileOps.h.inc -gen-op-decls" "TileOps.cpp.inc -gen-op-defs")
 
 deploy_library(deploy-tile MLIR
-  SOURCES KernelModel.cpp Layout.cpp TileDialect.cpp TileOps.cpp VerifyNest.cpp
+  SOURCES KernelModel.cpp Layout.cpp RowModels.cpp TileDialect.cpp TileOps.cpp VerifyNest.cpp
   LINK deploy-array MLIRSCFDialect
   DEPENDS deploy-tile-enums-generated deploy-tile-generated)

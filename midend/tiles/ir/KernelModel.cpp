@@ -1,32 +1,17 @@
-// The model of each kernel that kernel/Kernel.td describes.
+// The models of the kernels that work on blocks alone, and the choice of a kernel's model.
 
 #include "midend/tiles/ir/KernelModel.h"
 
-#include "midend/kernel/Body.h"
-#include "midend/kernel/Panels.h"
+#include "midend/tiles/ir/RowModels.h"
 
 using namespace mlir;
 
 namespace deploy::tile {
 namespace {
 
-using kernel::Call;
-using kernel::kBlockSide;
-using kernel::Storage;
-using Calls = SmallVector<Call, 1>;
-using Sizes = ArrayRef<int64_t>;
-using Wanted = std::optional<std::string>;
-
-constexpr int64_t kVectorBytes = kernel::kBlockAlignmentBytes;
 /// A call of kernel.clear or kernel.transpose with its command (docs/scripts.md), and a vector of a
 /// transposition: between the 1 of 8-bit blocks and the 1.5 of 16-bit ones, with bank conflicts.
 constexpr double kGridCallCycles = 40, kTransposeCyclesPerVector = 1.5;
-
-std::array<int64_t, 2> swapped(std::array<int64_t, 2> pair) { return {pair[1], pair[0]}; }
-
-Wanted unless(bool holds, const char *wanted) { return holds ? Wanted() : wanted; }
-
-bool isBlocks(const Layout &layout) { return layout.encoding == Encoding::Blocks; }
 
 /// Where `tap` is 0, and each index has a position of its own.
 Axis withoutWindow(Axis axis) {
@@ -142,6 +127,42 @@ struct PackModel : KernelModel {
   bool isTransposed, isLow;
 };
 
+struct UnpackModel : KernelModel {
+  Wanted whatItTakes(const CallSite &site) const override {
+    constexpr std::array kEncodings = {Encoding::Panel, Encoding::Nibbles, Encoding::LowPanel};
+    return unless(llvm::equal(site.operands, kEncodings,
+                              [&](const Layout &layout, Encoding wanted) {
+                                return layout.encoding == wanted &&
+                                       layout.axes == site.result().axes;
+                              }),
+                  "a panel and its nibbles, and gives a low panel with their axes");
+  }
+
+  /// Matrices that are as deep as their room follow each other without a gap, and take one run.
+  Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
+    auto [rows, depth] = site.result().grid(extent);
+    int64_t matrices = site.result().matrices().extent(tile);
+    int64_t runs = site.result().grid(extent) == site.result().grid(tile) ? 1 : matrices;
+    Calls calls;
+    for (int64_t run : seq(runs)) {
+      Call &call = calls.emplace_back(Call{.sizes = {rows * matrices / runs, depth, 1}});
+      for (const Layout &operand : site.operands)
+        call.operands.push_back({run * operand.bytes(tile) / matrices});
+    }
+    return calls;
+  }
+
+  double cycles(const CallSite &site, Sizes tile) const override {
+    auto [rows, depth] = site.result().grid(tile);
+    return double(
+        kernel::estimateUnpackCycles(rows * site.result().matrices().extent(tile), depth));
+  }
+
+  int64_t overrunBytes(const CallSite &, size_t, Sizes) const override {
+    return kernel::kUnpackOverrunBytes;
+  }
+};
+
 struct MatmulModel : KernelModel {
   static constexpr int64_t kRows = kernel::kMatmulRowGranule * kBlockSide;
 
@@ -157,7 +178,8 @@ struct MatmulModel : KernelModel {
 
   Wanted whatItTakes(const CallSite &site) const override {
     auto isFactor = [&](const Layout &layout) {
-      return isInt8 ? isBlocks(layout) && elementBytes(layout.storage) == 1 : layout.isPanel();
+      return isInt8 ? isBlocks(layout) && elementBytes(layout.storage) == 1
+                    : layout.isPanel() && layout.encoding != Encoding::Nibbles;
     };
     if (site.operands.size() != 3 || !isFactor(site.operands[0]) || !isFactor(site.operands[1]) ||
         !isBlocks(site.result()) || site.result().storage != (isInt8 ? Storage::I32 : Storage::F32))
@@ -227,154 +249,6 @@ struct MatmulModel : KernelModel {
   bool isInt8;
 };
 
-class MapModel : public KernelModel {
-public:
-  explicit MapModel(kernel::MapOp op) : op(op) {}
-
-  Wanted whatItTakes(const CallSite &site) const override {
-    SmallVector<kernel::MapInput> inputs = op.getInputs();
-    if (site.operands.size() != inputs.size() + 1 ||
-        site.result().storage != op.getResultStorage() ||
-        !all_of(llvm::zip(inputs, site.operands),
-                [](auto pair) { return std::get<0>(pair).storage == std::get<1>(pair).storage; }))
-      return "a buffer of the declared type for each input and for its result";
-    if (all_of(site.operands, isBlocks))
-      return unless(suitsBlocks(site), "blocks only if it is elementwise, and with the axes of its "
-                                       "result, or if it reduces them to one that repeats");
-    return unless(site.along.size() == (isOverWindows(site) ? 5 : 3) && !reducesBlocks() &&
-                      all_of(site.operands,
-                             [](const Layout &layout) {
-                               return layout.encoding == Encoding::Rows &&
-                                      layout.axes.back().granule % kernel::kMapLanes == 0;
-                             }),
-                  "only blocks, or only rows whose last axis is by 32, along three dimensions");
-  }
-
-  Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
-    Call call{.sizes = sizesOf(site, extent)};
-    Sizes along = ArrayRef(site.along).take_back(3);
-    for (const Layout &operand : site.operands) {
-      if (operand.encoding == Encoding::Rows)
-        call.operands.push_back(
-            {0, {operand.rowStride(along[0], tile), operand.rowStride(along[1], tile)}});
-      else if (call.sizes[0] == site.result().grid(extent)[0])
-        call.operands.push_back({0, operand.blockStrides(tile)});
-      else
-        call.operands.push_back({0, swapped(operand.blockStrides(tile))});
-    }
-    return isOverWindows(site) ? overWindows(call, site, tile, extent) : Calls{call};
-  }
-
-  double cycles(const CallSite &site, Sizes tile) const override {
-    if (!fit)
-      fit = fitCycles();
-    auto [planes, rows, lanes] = sizesOf(site, tile);
-    int64_t vectors = divideUp(lanes, kernel::kMapLanes), runs = 1;
-    if (isOverWindows(site)) {
-      auto [outerPlanes, outerRows] = outerSizesOf(site, tile);
-      runs = std::min(outerPlanes, vectors);
-      planes *= outerPlanes;
-      rows *= outerRows;
-    }
-    return double(runs) * fit->call +
-           double(planes) * (fit->plane + double(rows) * fit->row +
-                             double(vectors) * (fit->vector + double(rows) * fit->both));
-  }
-
-  int64_t overrunBytes(const CallSite &site, size_t operand, Sizes tile) const override {
-    if (!isOverWindows(site) || site.along[1] < 0)
-      return 0;
-    return divideUp(kernel::kMapOverrun, sizesOf(site, tile)[1]) *
-           site.operands[operand].rowStride(site.along[1], tile);
-  }
-
-private:
-  /// The cycles of a call and of each plane, and in a plane of each row, vector, and pair of both.
-  struct Fit {
-    double call, plane, row, vector, both;
-  };
-
-  bool reducesBlocks() const { return op.getKind() == kernel::MapKind::ReduceBlocks; }
-  bool isOverWindows(const CallSite &site) const {
-    return site.along.size() > 3 && op.getKind() == kernel::MapKind::ReduceD1;
-  }
-
-  bool suitsBlocks(const CallSite &site) const {
-    if (reducesBlocks() ? site.operands.size() < 2 || !site.result().axes[1].repeats
-                        : op.getKind() != kernel::MapKind::Elementwise)
-      return false;
-    return all_of(site.operands, [&](const Layout &layout) {
-      return layout.axes.size() == 2 && all_of(seq(2), [&](int axis) {
-               return layout.axes[axis].repeats || layout.axes[axis] == walked(site).axes[axis];
-             });
-    });
-  }
-
-  /// The operand whose blocks a call goes through.
-  const Layout &walked(const CallSite &site) const {
-    return reducesBlocks() ? site.operands.front() : site.result();
-  }
-
-  /// A block is one row of lanes. Where it may, the longer side of the grid is the inner loop.
-  std::array<int64_t, 3> sizesOf(const CallSite &site, Sizes extent) const {
-    if (isBlocks(site.result())) {
-      auto [outer, inner] = walked(site).grid(extent);
-      if (outer > inner && !reducesBlocks())
-        std::swap(outer, inner);
-      return {outer, inner, kBlockSide * kBlockSide};
-    }
-    std::array<int64_t, 3> sizes;
-    for (auto [size, dim] : zip_equal(sizes, ArrayRef(site.along).take_back(3)))
-      size = dim < 0 ? 1 : extent[dim];
-    return sizes;
-  }
-
-  static std::array<int64_t, 2> outerSizesOf(const CallSite &site, Sizes extent) {
-    auto sizeOf = [&](int64_t dim) { return dim < 0 ? 1 : extent[dim]; };
-    return {sizeOf(site.along[0]), sizeOf(site.along[1])};
-  }
-
-  /// A kernel has four levels of loops. The fifth is a run for each row of the image, or for each
-  /// vector of lanes if those are fewer.
-  Calls overWindows(Call call, const CallSite &site, Sizes tile, Sizes extent) const {
-    call.outerSizes = outerSizesOf(site, extent);
-    int64_t vectors = divideUp(call.sizes[2], kernel::kMapLanes), rows = call.outerSizes[0];
-    SmallVector<kernel::MapInput> kinds = op.getInputs();
-    kinds.push_back({op.getResultStorage()});
-    Shape steps;
-    for (auto [operand, layout, kind] : zip_equal(call.operands, site.operands, kinds)) {
-      operand.outerStrides = {layout.rowStride(site.along[0], tile),
-                              layout.rowStride(site.along[1], tile)};
-      steps.push_back(rows <= vectors ? operand.outerStrides[0]
-                      : kind.isScalar ? 0
-                                      : kernel::mapRowBytes(kind.storage, 1));
-    }
-    if (rows <= vectors)
-      call.outerSizes[0] = 1;
-    else
-      call.sizes[2] = kernel::kMapLanes;
-    Calls calls;
-    for (int64_t run : seq(std::min(rows, vectors)))
-      for (auto [operand, step] : zip_equal(calls.emplace_back(call).operands, steps))
-        operand.address = run * step;
-    return calls;
-  }
-
-  /// The estimate itself is too slow to ask for each tiling that is tried.
-  Fit fitCycles() const {
-    auto at = [&](int64_t planes, int64_t rows, int64_t vectors) {
-      return double(estimateMapCycles(op, {planes, rows, vectors * kernel::kMapLanes}));
-    };
-    double least = at(1, 1, 1), plane = at(2, 1, 1) - least;
-    double row = at(1, 2, 1) - least, vector = at(1, 1, 2) - least;
-    double both = at(1, 2, 2) - least - row - vector;
-    return {least - plane, plane - row - vector + both, row - both, vector - both, both};
-  }
-
-  mutable kernel::MapOp op;
-  mutable std::optional<Fit> fit;
-};
-
 } // namespace
 
 CallSite CallSite::of(CallOp call) {
@@ -397,8 +271,9 @@ std::unique_ptr<KernelModel> KernelModel::of(Operation *kernel) {
       .Case([](kernel::ClearOp) { return std::make_unique<ClearModel>(); })
       .Case([](kernel::TransposeOp op) { return std::make_unique<TransposeModel>(op); })
       .Case([](kernel::PackOp op) { return std::make_unique<PackModel>(op); })
+      .Case([](kernel::UnpackOp) { return std::make_unique<UnpackModel>(); })
       .Case([](kernel::MatmulOp op) { return std::make_unique<MatmulModel>(op); })
-      .Case([](kernel::MapOp op) { return std::make_unique<MapModel>(op); })
+      .Case<kernel::MapOp, kernel::DepthwiseOp>([](auto op) { return modelOf(op); })
       .Default([](Operation *) { return nullptr; });
 }
 

@@ -14,7 +14,8 @@ struct CallSite {
   llvm::SmallVector<Layout, 3> operands;
   /// For kernel.clear, the dimensions of the axis whose spare end it zeroes. For a kernel.map over
   /// rows, the nest's dimension for each of the kernel's three, or -1. Over windows, those
-  /// of its two outer levels come first.
+  /// of its two outer levels come first, as for kernel.depthwise. With none, a map goes once
+  /// through whole buffers.
   Shape along;
 
   static CallSite of(CallOp call);

@@ -52,7 +52,9 @@ DimSet Layout::dims() const {
 int64_t Layout::bytes(ArrayRef<int64_t> tile) const {
   if (isPanel()) {
     auto [rows, depth] = grid(tile);
-    return kernel::panelBytes(rows, depth) * (axes.size() > 2 ? axes[2].extent(tile) : 1);
+    return (encoding == Encoding::Nibbles ? kernel::nibbleBytes(rows, depth)
+                                          : kernel::panelBytes(rows, depth)) *
+           (axes.size() > 2 ? axes[2].extent(tile) : 1);
   }
   int64_t product = elementBytes(storage);
   for (const Axis &axis : axes)

@@ -56,7 +56,7 @@ struct Layout {
   Encoding encoding = Encoding::Rows;
   llvm::SmallVector<Axis, 3> axes;
 
-  bool isPanel() const { return encoding == Encoding::Panel || encoding == Encoding::LowPanel; }
+  bool isPanel() const { return encoding != Encoding::Rows && encoding != Encoding::Blocks; }
   /// The axis along which elements lie side by side.
   const Axis &lanes() const { return encoding == Encoding::Rows ? axes.back() : axes[1]; }
   /// Blocks and panels: the axis along which whole matrices follow each other. Mostly it is empty.

@@ -54,6 +54,7 @@ def Tile_Core : TypeDef<TileDialect, "Core"> {
     - `blocks`: two axes, rows and lanes, in the order [lane / 8][row][lane % 8].
     - `bfp16`: two axes, rows and k, as a panel (kernel/Panels.h).
     - `bfp16_low`: a panel of what rounding to bfp16 leaves over.
+    - `nibbles`: the first four bits of that, in the order of a panel.
 
     A constant in blocks or in a panel may have a third axis, along which whole matrices follow each
     other.

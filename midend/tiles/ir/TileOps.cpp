@@ -244,6 +244,51 @@ LogicalResult LoadOp::verify() {
 
 LogicalResult StoreOp::verify() { return verifyCopy(*this); }
 
+/// Gives the number of stripes.
+template <typename Op>
+static FailureOr<int64_t> verifyPreparation(Op op, TypedValue<DramType> source) {
+  auto nest = op->template getParentOfType<NestOp>();
+  ShardsType shards = op.getShards().getType();
+  if (!nest.getStripes() || !source.getDefiningOp<TensorOp>() ||
+      !op.getShards().template getDefiningOp<ShardsOp>() ||
+      (op.getAfter() && !op.getAfter().template getDefiningOp<NestOp>()))
+    return op.emitOpError(
+        "expected a nest with stripes, a tile.tensor and tile.shards, and to come after a nest");
+  if (source.getType().getStorage() != shards.getStorage() || shards.getBytes() % kWordBytes != 0)
+    return op.emitOpError("expected the same elements on both sides, and shards of whole words");
+  return nest.getSizes()[nest.getStripesAttr().getAcross()];
+}
+
+LogicalResult FetchOp::verify() {
+  FailureOr<int64_t> stripes = verifyPreparation(*this, getTensor());
+  if (failed(stripes))
+    return failure();
+  DramType type = getTensor().getType();
+  if (std::ssize(getStarts()) != *stripes || any_of(getStarts(), [&](int64_t start) {
+        return start < 0 || start > type.getElements() - getShards().getType().getElements() ||
+               start * elementBytes(type.getStorage()) % kWordBytes != 0;
+      }))
+    return emitOpError(
+        "expected a part for each stripe, which begins on a word and lies in the tensor");
+  return success();
+}
+
+LogicalResult SurroundOp::verify() {
+  if (failed(verifyPreparation(*this, getBorder())))
+    return failure();
+  auto elements = uint64_t(getShards().getType().getElements());
+  uint64_t perWord = kWordBytes / elementBytes(getShards().getType().getStorage());
+  uint64_t row = getRun() + getGap();
+  if (getRun() == 0 ||
+      std::max({getRun(), getGap(), getAbove(), getBelow(), getOverlap()}) > elements ||
+      getRun() % perWord != 0 || getGap() % perWord != 0 || (elements - getGap()) % row != 0)
+    return emitOpError("expected the shards to hold whole rows and gaps, of whole words");
+  if (getAbove() + getBelow() + std::max(getAbove() + getOverlap(), getBelow()) >
+      (elements - getGap()) / row)
+    return emitOpError("expected a halo that the next stripe holds whole");
+  return success();
+}
+
 LogicalResult CallOp::verify() {
   if (!all_of(getInputs(), allocOf) || !allocOf(getResult()))
     return emitOpError("expected each buffer to come from a tile.alloc");

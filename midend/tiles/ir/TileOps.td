@@ -200,6 +200,42 @@ def Tile_StoreOp : Tile_BodyOp<"store", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+class Tile_PreparationOp<string mnemonic> : Tile_Op<mnemonic, [HasParent<"NestOp">]>;
+
+def Tile_FetchOp : Tile_PreparationOp<"fetch"> {
+  let summary = "Fills each column's shard with its part of a tensor, before the nest loads any of it";
+  let description = [{
+    The part of column c begins at element `starts`[c]. Neighbouring parts may overlap.
+  }];
+  let arguments = (ins Arg<Tile_Dram, "", [MemRead]>:$tensor,
+                       Arg<Tile_Shards, "", [MemWrite]>:$shards, DenseI64ArrayAttr:$starts,
+                       Optional<Tile_Token>:$after);
+  let assemblyFormat = [{
+    $tensor `from` $starts `into` $shards (`after` $after^)? attr-dict
+    `:` qualified(type($tensor)) `,` qualified(type($shards))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_SurroundOp : Tile_PreparationOp<"surround"> {
+  let summary = "Gives each column's stripe of an image what its windows read around it";
+  let description = [{
+    A shard holds rows of `run` elements, with a `gap` before, between and after them. Its column
+    has stored all but the first `above` and the last `below`, the *halo*. Those are copied from the
+    neighbour that stored them. The gaps, and rows that lie outside the image, are filled from the
+    start of `border`, whose elements are all alike. The last stripe begins `overlap` rows early.
+  }];
+  let arguments = (ins Arg<Tile_Shards, "", [MemRead, MemWrite]>:$shards,
+                       Arg<Tile_Dram, "", [MemRead]>:$border, I64Attr:$run, I64Attr:$gap,
+                       I64Attr:$above, I64Attr:$below, I64Attr:$overlap,
+                       Optional<Tile_Token>:$after);
+  let assemblyFormat = [{
+    $shards `run` $run `gap` $gap `above` $above `below` $below `overlap` $overlap `with` $border
+    (`after` $after^)? attr-dict `:` qualified(type($shards)) `,` qualified(type($border))
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_CallOp : Tile_BodyOp<"call", [AttrSizedOperandSegments,
                                        DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel on one tile";

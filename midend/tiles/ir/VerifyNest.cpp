@@ -193,7 +193,8 @@ LogicalResult NestOp::verifyRegions() {
       return verifyLoop(*this, loop);
     if (auto guard = dyn_cast<scf::IfOp>(op); guard && !loopEndedBy(guard))
       return op->emitOpError("expected only to pick out the last step of a loop");
-    if (isa<scf::IfOp, scf::YieldOp, arith::CmpIOp, arith::ConstantOp, AllocOp, PickOp, WaitOp>(op))
+    if (isa<scf::IfOp, scf::YieldOp, arith::CmpIOp, arith::ConstantOp, AllocOp, PickOp, WaitOp,
+            FetchOp, SurroundOp>(op))
       return WalkResult::advance();
     if (!isa<LoadOp, StoreOp, CallOp, FreeOp>(op))
       return op->emitOpError("cannot stand in a tile.nest");

@@ -54,10 +54,10 @@ double operationCycles(const Costs &costs) {
   return costs.toCycles(costs.blockWriteMicroseconds(kWordsInOperation));
 }
 
-/// Taking in tokens that arrive together, and waiting for each.
-double tokenCycles(const Costs &costs, double tokens) {
-  return costs.toCycles(costs.interruptMicroseconds +
-                        tokens * (costs.tokenMicroseconds + costs.tokenWaitMicroseconds));
+/// The stream waits by a poll for each task. The slower ways of --conservative are left out, so
+/// that it gets the same tilings, and with them the same bits.
+double waitCycles(const Costs &costs, double tasks) {
+  return costs.toCycles(tasks * costs.pollMicroseconds);
 }
 
 Sweep firstTile(const TiledNest &nest, const Action &copy) {
@@ -102,6 +102,7 @@ private:
   double addShards(Port port);
   void addStreams(double lastStep);
   void addCommands(Port port);
+  void addPreparation(const Preparation &preparation);
 
   const Costs &costs;
   const TiledNest &nest;
@@ -199,9 +200,7 @@ void Estimator::addStreams(double lastStep) {
   cost.streams = std::max(0.0, cost.streams - firstIn);
   cost.cores -= lastStep;
   cost.ramp += costs.shimReadStartCycles + std::max(firstIn, firstInDram) + lastStep;
-  cost.ramp += loadOn(Port::Output).isOnChip ? countOf(Port::Output) * double(tiling.rows) *
-                                                   costs.toCycles(costs.pollMicroseconds)
-                                             : tokenCycles(costs, countOf(Port::Output));
+  cost.ramp += waitCycles(costs, countOf(Port::Output));
   if (int64_t passes = passesOn(Port::Column); passes > 1) {
     double fetching =
         loadOn(Port::Column).bytes * countOf(Port::Column) / costs.dramBytesPerCycle();
@@ -223,9 +222,31 @@ void Estimator::addCommands(Port port) {
   double channels = countOf(port) * double(isOnChip && port == Port::Output ? tiling.rows : 1);
   double transfer = isOnChip ? kShardOperations * operationCycles(costs)
                              : costs.toCycles(costs.shimTransferMicroseconds());
-  double wait = isOnChip ? costs.toCycles(costs.pollMicroseconds) : tokenCycles(costs, 1);
+  double wait = waitCycles(costs, 1);
   cost.commands += channels * (transfer * std::max(0.0, descriptors - loadOn(port).sources()) +
                                wait * std::max(0.0, descriptors - xdna::kTaskQueueDepth));
+}
+
+/// Nothing else runs meanwhile, but a border is filled during the nest before.
+void Estimator::addPreparation(const Preparation &preparation) {
+  double operations = 0, shims = 0, fetched = 0, copied = 0;
+  for (const Preparation::Fill &fill : preparation.fills) {
+    shims += double(!fill.targets.empty());
+    operations += double(fill.targets.size() + 2 * size_t(!fill.targets.empty()));
+    fetched += double(preparation.fillsWithResults ? fill.source.words() * kWordBytes : 0);
+  }
+  for (const Preparation::Copies &copies : preparation.copies) {
+    operations += double(copies.sources.size() + copies.targets.size());
+    double bytes = 0;
+    for (const Sweep &source : copies.sources)
+      bytes += double(source.words() * kWordBytes);
+    copied = std::max(copied, bytes);
+  }
+  cost.setUp += operations * operationCycles(costs) +
+                shims * costs.toCycles(costs.shimTransferMicroseconds());
+  double waits = preparation.fillsWithResults ? shims : double(preparation.copies.size());
+  cost.ramp += fetched / costs.dramBytesPerCycle() + copied / costs.streamBytesPerCycle +
+               2 * waitCycles(costs, waits);
 }
 
 NestCost Estimator::run(double toBeat) {
@@ -239,6 +260,8 @@ NestCost Estimator::run(double toBeat) {
     if (!action.isCall())
       addCopy(int(index));
   addStreams(lastStep);
+  for (const Preparation &preparation : flow.preparations)
+    addPreparation(preparation);
   for (Port port : {Port::Output, Port::Row, Port::Column})
     if (cost.total() < toBeat && loadOn(port).sources() > 0)
       addCommands(port);
@@ -280,7 +303,9 @@ double leastCycles(const Dataflow &flow, const Tiling &tiling) {
     bytes[action.isStore() ? 2 : byColumn] +=
         (byColumn ? shareOf(dims, tiling.columnDim, tiling.columns)
                   : shareOf(dims, tiling.rowDim, tiling.rows)) *
-        double(layout.isPanel() ? 1 : elementBytes(layout.storage)) /
+        (layout.encoding == Encoding::Nibbles
+             ? 0.5
+             : double(layout.isPanel() ? 1 : elementBytes(layout.storage))) /
         double(isDirect ? tiling.rows : 1);
     operations = isDirect ? kShardOperations * double(tiling.rows) : operations;
   }

@@ -67,6 +67,8 @@ Dataflow::Dataflow(NestOp nest, KernelModels &kernels)
     TypeSwitch<Operation *>(inner)
         .Case([&](AllocOp alloc) { buffers.push_back({alloc, alloc.getLayout()}); })
         .Case<LoadOp, StoreOp>([&](auto copy) { addCopy(*this, copy); })
+        .Case<FetchOp, SurroundOp>(
+            [&](auto filling) { preparations.push_back(Preparation::of(filling)); })
         .Case([&](CallOp call) { addCall(*this, call, kernels); });
   });
   propagateBackwards(*this);

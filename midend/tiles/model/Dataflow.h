@@ -6,6 +6,7 @@
 
 #include "midend/array/Target.h"
 #include "midend/tiles/ir/KernelModel.h"
+#include "midend/tiles/model/Preparation.h"
 
 namespace deploy::tile {
 
@@ -66,6 +67,7 @@ struct Dataflow {
   llvm::SmallVector<CoreBuffer, 8> buffers;
   /// In the order of the IR.
   llvm::SmallVector<Action, 0> actions;
+  llvm::SmallVector<Preparation, 0> preparations;
 
   DimSet allDims() const { return dimBit(std::ssize(sizes)) - 1; }
   DimSet reducedDims() const { return streamed | whole; }

@@ -4,7 +4,7 @@
 
 #include "midend/kernel/Panels.h"
 #include "midend/kernel/Script.h"
-#include "midend/tiles/model/Sweeps.h"
+#include "midend/tiles/model/TileWalk.h"
 
 namespace deploy::tile {
 

@@ -92,14 +92,11 @@ void TiledNest::read(Block &block, DimSet onlyInLast) {
 void TiledNest::link() {
   sites.resize(flow.actions.size());
   SmallVector<int> open;
-  DimSet loops = 0, guard = 0;
-  int block = 0;
+  DimSet loops = 0;
   for (auto [index, item] : enumerate(program)) {
-    block += int(std::exchange(guard, item.onlyInLast) != item.onlyInLast);
     if (item.kind == Item::Kind::Action) {
-      sites[item.subject] = {int(index), stepsOf(loops & ~item.onlyInLast), loops, block};
+      sites[item.subject] = {int(index), stepsOf(loops & ~item.onlyInLast)};
     } else if (item.kind == Item::Kind::Loop || item.kind == Item::Kind::End) {
-      ++block;
       loops ^= dimBit(item.subject);
       if (item.kind == Item::Kind::Loop)
         open.push_back(int(index));
@@ -110,19 +107,26 @@ void TiledNest::link() {
 }
 
 std::optional<std::pair<int, int>> TiledNest::spanOf(int buffer) const {
-  if (flow.buffers[buffer].copy >= 0)
+  bool gathers = flow.buffers[buffer].gathers;
+  if (flow.buffers[buffer].copy >= 0 || (gathers && heldDim >= 0))
     return std::nullopt;
-  const Site *first = nullptr, *last = nullptr;
-  for (auto [action, site] : zip_equal(flow.actions, sites)) {
-    if (!is_contained(action.buffers, buffer))
+  std::optional<std::pair<int, int>> uses;
+  for (auto [action, site] : zip_equal(flow.actions, sites))
+    if (is_contained(action.buffers, buffer))
+      uses = uses ? std::pair(std::min(uses->first, site.item), std::max(uses->second, site.item))
+                  : std::pair(site.item, site.item);
+  if (!uses)
+    return std::nullopt;
+  // It lasts through each loop that has only some of its uses, or over whose steps it gathers.
+  auto [first, last] = *uses;
+  for (auto [begin, loop] : enumerate(program)) {
+    if (loop.kind != Item::Kind::Loop || int(begin) > uses->second || loop.partner < uses->first)
       continue;
-    first = first ? first : &site;
-    last = &site;
-    if (site.block != first->block ||
-        (flow.buffers[buffer].gathers && (site.loops & flow.streamed) != 0))
-      return std::nullopt;
+    if (int(begin) > uses->first || loop.partner < uses->second ||
+        (gathers && contains(flow.streamed, loop.subject)))
+      std::tie(first, last) = std::pair(std::min(first, int(begin)), std::max(last, loop.partner));
   }
-  return first ? std::optional(std::pair(first->item, last->item)) : std::nullopt;
+  return std::pair(first, last);
 }
 
 int64_t TiledNest::copiesOf(int index) const {
@@ -136,7 +140,8 @@ int64_t TiledNest::copiesOf(int index) const {
   if (tiling.buffering == Buffering::Paired)
     return kMaxCopies;
   bool isHeld = any_of(flow.actions, [&](const Action &action) {
-    bool isMainWork = action.accumulates || buffer.layout.encoding == Encoding::Rows;
+    bool isMainWork = action.accumulates ||
+                      (buffer.layout.encoding == Encoding::Rows && !action.site.along.empty());
     return isMainWork && is_contained(ArrayRef(action.buffers).drop_back(), index);
   });
   return isHeld ? kMaxCopies : 1;

@@ -54,7 +54,7 @@ public:
   /// How often an action is done, at most.
   int64_t runsOf(int action) const { return sites[action].runs; }
   /// The first and the last item for which a buffer must keep its contents. Nothing if it must do
-  /// so across a loop's edge, or for the DMA.
+  /// so throughout, as for the DMA.
   std::optional<std::pair<int, int>> spanOf(int buffer) const;
   int64_t copiesOf(int buffer) const;
   /// The loops that would be `replayed` if the tiling were resident: the innermost ones of parallel
@@ -75,9 +75,6 @@ private:
   struct Site {
     int item = 0;
     int64_t runs = 1;
-    DimSet loops = 0;
-    /// Equal for actions with no edge of a loop or of a guard between them.
-    int block = 0;
   };
 
   void read(mlir::Block &block, DimSet onlyInLast);

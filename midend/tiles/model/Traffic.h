@@ -1,7 +1,7 @@
 // What passes through one DMA channel for a nest, as loops of moves. No tile is listed.
 #pragma once
 
-#include "midend/tiles/model/Sweeps.h"
+#include "midend/tiles/model/TileWalk.h"
 
 namespace deploy::tile {
 

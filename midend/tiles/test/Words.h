@@ -1,7 +1,7 @@
 // For tests: the words that a sweep visits.
 #pragma once
 
-#include "midend/tiles/model/Sweeps.h"
+#include "midend/tiles/model/TileWalk.h"
 
 namespace deploy::tile {
 

@@ -485,9 +485,9 @@ kernel.map @k elementwise (%x: bf16) -> bf16 {
 func.func @f() {
   %x = tile.tensor inputs : !dram
   tile.nest sizes [256] {
-    %b = tile.alloc [d0 by 32] copies 1 at [0] : !rows
+    %b = tile.alloc [d0 by 64] copies 1 at [0] : !rows
     %a = tile.alloc [d0 by 32] : !rows
-    // expected-error @+1 {{does not suit @k, which takes only blocks, or only rows}}
+    // expected-error @+1 {{does not suit @k, which takes three dimensions to go along}}
     tile.call @k(%b) into %a : (!rows) -> !rows
     tile.store %a into %x (d0) -> (d0) : !rows, !dram
   }
@@ -889,6 +889,62 @@ func.func @f() {
     // expected-error @+1 {{has a tile that @k cannot walk}}
     tile.call @k(%a, %b) into %c accumulates : (!panel, !panel) -> !blocks
     tile.store %c into %y (d0, d1, d2, d3, d4) -> (d0 * 256 + d1 * 16 + d2) : !blocks, !dram
+  }
+  return
+}
+
+// -----
+
+!dram = !tile.dram<256 x bf16>
+!shards = !tile.shards<64 x bf16>
+func.func @f() {
+  %x = tile.tensor inputs : !dram
+  %s = tile.shards : !shards
+  tile.nest sizes [4, 2] {
+    // expected-error @+1 {{expected a nest with stripes}}
+    tile.fetch %x from [0, 64] into %s : !dram, !shards
+  }
+  return
+}
+
+// -----
+
+!dram = !tile.dram<256 x bf16>
+!shards = !tile.shards<64 x bf16>
+func.func @f() {
+  %x = tile.tensor inputs : !dram
+  %s = tile.shards : !shards
+  tile.nest sizes [4, 2] stripes <across = 1, along = 0> {
+    // expected-error @+1 {{expected a part for each stripe}}
+    tile.fetch %x from [0, 200] into %s : !dram, !shards
+  }
+  return
+}
+
+// -----
+
+!dram = !tile.dram<256 x bf16>
+!shards = !tile.shards<64 x bf16>
+func.func @f() {
+  %x = tile.tensor inputs : !dram
+  %s = tile.shards : !shards
+  tile.nest sizes [4, 2] stripes <across = 1, along = 0> {
+    // expected-error @+1 {{expected the shards to hold whole rows}}
+    tile.surround %s run 10 gap 2 above 1 below 1 overlap 0 with %x : !shards, !dram
+  }
+  return
+}
+
+// -----
+
+!dram = !tile.dram<256 x bf16>
+!shards = !tile.shards<64 x bf16>
+func.func @f() {
+  %x = tile.tensor inputs : !dram
+  %s = tile.shards : !shards
+  tile.nest sizes [4, 2] stripes <across = 1, along = 0> {
+    // expected-error @+1 {{expected a halo that the next stripe holds whole}}
+    tile.surround %s run 16 gap 0 above 2 below 1 overlap 0 with %x : !shards, !dram
   }
   return
 }

@@ -1,0 +1,182 @@
+// Runs chains of layers band by band, so that what passes between them fits the memory tiles.
+
+#include "midend/Passes.h"
+#include "midend/layers/Join.h"
+#include "midend/layers/Pieces.h"
+#include "midend/layers/Roles.h"
+#include "midend/tiles/ShardPlan.h"
+#include "midend/tiles/Trials.h"
+
+#include "llvm/ADT/ScopeExit.h"
+
+namespace deploy::array {
+#define GEN_PASS_DEF_CUTINTOBANDS
+#include "midend/ArrayPasses.h.inc"
+} // namespace deploy::array
+
+using namespace mlir;
+using namespace deploy;
+using namespace deploy::array;
+
+namespace {
+
+/// What a band's tensors may take of the memory tiles. The rest is for those that pass the chain
+/// by.
+constexpr double kBandBytes = 0.8 * tile::kShardBytes * xdna::kColumns;
+/// What each layer of each band loses to its start and its end.
+constexpr double kRampMicroseconds = 10;
+
+/// A layer, and the dimension along which it is cut.
+struct Link {
+  LayerOp layer;
+  int64_t dim;
+
+  int64_t size() const { return LayerOp(layer).getSizes()[dim]; }
+};
+
+double bytesOf(Operation *access) {
+  TensorOp tensor = tensorOf(access);
+  return double(tensor.getType().getNumElements() * elementBytes(tensor.getStorage()));
+}
+
+/// That of the result, unless it is the lanes'.
+std::optional<Link> linkOf(LayerOp layer) {
+  ArrayRef<int64_t> strides = layer.getStore().getStrides();
+  const int64_t *outermost = llvm::max_element(strides);
+  if (strides.empty() || *outermost <= 1 || !assignRoles(layer))
+    return std::nullopt;
+  return Link{layer, outermost - strides.begin()};
+}
+
+/// Whether each step along `dim` has its own part of the tensor, and those parts are all of it.
+bool partitions(Operation *access, int64_t dim) {
+  View view = viewOf(access);
+  int64_t stride = view.strides[dim], size = std::exchange(view.shape[dim], 1);
+  return view.end() <= stride && size * stride == tensorOf(access).getType().getNumElements();
+}
+
+/// The load by which `next` alone reads the result of `link`, band for band. Null if there is none.
+LoadOp loadBetween(Link link, Link next) {
+  StoreOp store = link.layer.getStore();
+  for (LoadOp load : next.layer.getOps<LoadOp>())
+    if (soleProducer(load) == store && partitions(store, link.dim) && partitions(load, next.dim))
+      return load;
+  return nullptr;
+}
+
+/// Room for the image that a convolution reads again and again: one band's, and the next one's.
+double bytesToFetch(LayerOp layer) {
+  ContractOp contract = contractionOf(layer);
+  LoadOp image = contract ? assignRoles(layer)->a : nullptr;
+  if (!image || !tensorOf(image))
+    return 0;
+  auto elements = double(tensorOf(image).getType().getNumElements());
+  return pointsOf(layer, accessDims(image)) >= tile::kFewestReads * elements ? 2 * bytesOf(image)
+                                                                             : 0;
+}
+
+class Chain {
+public:
+  bool tryToAppend(Link link) {
+    if (!links.empty() && !loadBetween(links.back(), link))
+      return false;
+    links.push_back(link);
+    return true;
+  }
+
+  /// Leaves the chain empty.
+  void cutIfWorthwhile(tile::Trials &trials);
+
+private:
+  /// The most that is on the chip at once.
+  double peakBytes() const;
+  void cut(int64_t first, int64_t count, int64_t units);
+
+  SmallVector<Link> links;
+};
+
+double Chain::peakBytes() const {
+  double peak = 0, before = bytesToFetch(links.front().layer);
+  for (Link link : links) {
+    double after = link.layer == links.back().layer ? 0 : bytesOf(link.layer.getStore());
+    peak = std::max(peak, std::exchange(before, after) + after);
+  }
+  return peak;
+}
+
+/// Inserts, before the last layer, those of one band: `count` of all `units`, from `first` on.
+void Chain::cut(int64_t first, int64_t count, int64_t units) {
+  StoreOp before;
+  Value whole;
+  for (auto [layer, dim] : links) {
+    int64_t factor = layer.getSizes()[dim] / units;
+    int64_t stride = layer.getStore().getStrides()[dim] * factor;
+    LayerOp piece = pieceOf(layer, Section{dim, first * factor, count * factor});
+    piece->moveBefore(links.back().layer);
+    for (LoadOp load : piece.getOps<LoadOp>()) {
+      if (load.getSource() != whole)
+        continue;
+      load.setOffset(load.getOffset() % (tensorOf(load).getType().getNumElements() / units));
+      load.getSourceMutable().set(before.getTensor());
+    }
+    if (layer == links.back().layer)
+      break;
+    before = piece.getStore();
+    whole = before.getTensor();
+    auto band = cast<TensorOp>(OpBuilder(tensorOf(before)).clone(*tensorOf(before)));
+    band.getResult().setType(band.getType().clone(count * stride));
+    before.getTensorMutable().set(band);
+    before.setOffset(before.getOffset() % stride);
+  }
+}
+
+void Chain::cutIfWorthwhile(tile::Trials &trials) {
+  auto clear = llvm::make_scope_exit([&] { links.clear(); });
+  if (links.empty() || peakBytes() <= tile::kShardBytes * xdna::kColumns)
+    return;
+  int64_t units = 0;
+  double gain = 0;
+  for (Link link : links) {
+    units = std::gcd(units, link.size());
+    if (std::optional<tile::NestCost> cost = trials.costOf(link.layer))
+      gain += std::max(0.0, cost->dram - cost->cores);
+  }
+  // Every column gets an equal stripe of each band but the last.
+  auto most = alignDown(int64_t(double(units) * kBandBytes / peakBytes()), xdna::kColumns);
+  if (most == 0)
+    return;
+  int64_t bands = divideUp(units, most), length = alignUp(divideUp(units, bands), xdna::kColumns);
+  if (gain < Target::of(links.front().layer).costs.toCycles(kRampMicroseconds) *
+                 double(bands * std::ssize(links)) ||
+      units % length == 1)
+    return;
+  for (int64_t first = 0; first < units; first += length)
+    cut(first, std::min(length, units - first), units);
+  for (Link link : reverse(links)) {
+    TensorOp tensor = tensorOf(link.layer.getStore());
+    link.layer.erase();
+    if (tensor->use_empty())
+      tensor.erase();
+  }
+}
+
+struct CutIntoBandsPass : array::impl::CutIntoBandsBase<CutIntoBandsPass> {
+  void runOnOperation() override {
+    tile::Trials trials(getOperation());
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
+      Chain chain;
+      for (LayerOp layer : to_vector(function.getOps<LayerOp>())) {
+        std::optional<Link> link =
+            tensorOf(layer.getStore()).getState() ? std::nullopt : linkOf(layer);
+        if (link && chain.tryToAppend(*link))
+          continue;
+        chain.cutIfWorthwhile(trials);
+        if (link)
+          chain.tryToAppend(*link);
+      }
+      chain.cutIfWorthwhile(trials);
+    }
+  }
+};
+
+} // namespace
