@@ -8,26 +8,16 @@ import os
 import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import calibration
-import numpy as np
 import onnx
-import onnxruntime
 import zoo
-from speed import layers
-from speed.measure import DRAM_BYTES_PER_US, LAUNCH_US, Result, count_work, measure, time_command
-from zoo.catalog import BENCHMARKED
-
-
-def table(*headings: str) -> None:
-    print(f"\n| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
-
-
-def row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
+from speed import layers, networks
+from speed.measure import Result, measure, time_command
+from speed.tables import row, table
+from speed.work import DRAM_BYTES_PER_US, LAUNCH_US
 
 
 def run_layer(layer: layers.Layer) -> Result:
@@ -76,19 +66,26 @@ def public_designs(_: argparse.Namespace) -> None:
 
 
 def large_layers(_: argparse.Namespace) -> None:
-    table("layer", "estimate, µs", "floor, µs", "the compiler's estimate, µs", "rate")
+    times = ("estimate, µs", "floor, µs", "the compiler's estimate, µs")
+    table("layer", *times, "DRAM, MiB", "stream operations", "rate")
     for layer in [
         layers.int8_linear(4096, 4096, 4096),
         layers.bf16_linear(4096, 4096, 2048),
         layers.bf16_linear(1, 4096, 4096),
         layers.bf16_add(1 << 24),
+        layers.int8_convolution(512, 64, 256),
+        layers.attention(12, 1024, 64, is_causal=False),
+        layers.attention(12, 1024, 64, is_causal=True),
+        layers.bf16_convolution(56, 128, 128, 3, 1),
+        layers.bf16_convolution(56, 128, 128, 3, 1, groups=32),
     ]:
         result = run_layer(layer)
         us, work = result.estimate_us, layer.work
         share = work.dram_bytes / DRAM_BYTES_PER_US / (us - LAUNCH_US)
         is_compute_bound = work.floor_us > LAUNCH_US + work.dram_bytes / DRAM_BYTES_PER_US
         rate = f"{2e-6 * work.macs / us:.1f} TOPS" if is_compute_bound else f"{share:.0%} of DRAM's"
-        row(layer.name, f"{us:,.0f}", f"{work.floor_us:,.0f}", f"{result.planned_us:,.0f}", rate)
+        numbers = (us, work.floor_us, result.planned_us, result.dram_bytes / 2**20)
+        row(layer.name, *(f"{number:,.0f}" for number in (*numbers, result.operations)), rate)
 
 
 def many_tiles(_: argparse.Namespace) -> None:
@@ -121,83 +118,13 @@ def random_shapes(_: argparse.Namespace) -> None:
     print(f"\nThe compiler's own estimates of these are at most {worst:.0%} off.")
 
 
-def time_onnx_runtime(model: Path, inputs: zoo.Tensors) -> tuple[float, float]:
-    """The seconds that it takes on one thread to load the model, and at best to run it."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    start = time.perf_counter()
-    session = onnxruntime.InferenceSession(model, options)
-    load, runs = time.perf_counter() - start, []
-    for _ in range(5):
-        start = time.perf_counter()
-        session.run(None, inputs)
-        runs.append(time.perf_counter() - start)
-    return load, min(runs)
-
-
-def minilm() -> tuple[Path, list[str], zoo.Tensors]:
-    """As published, so it needs no exporter."""
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
-
-    repository = "Xenova/all-MiniLM-L6-v2"
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
-    tokenizer.enable_padding(length=128)
-    text = tokenizer.encode("A compiler turns a model into instructions for an array of cores.")
-    inputs = {
-        "input_ids": np.array([text.ids]),
-        "attention_mask": np.array([text.attention_mask]),
-        "token_type_ids": np.array([text.type_ids]),
-    }
-    flags = ["--dim=batch_size=1", "--dim=sequence_length=128"]
-    return Path(hf_hub_download(repository, "onnx/model.onnx")), flags, inputs
-
-
-def models(arguments: argparse.Namespace) -> None:
-    measured = []
-    table("model", "estimate, ms", "with slow costs", "floor, ms", "the compiler's estimate, ms")
-    for name in arguments.models:
-        if name == "minilm":
-            path, flags, inputs = minilm()
-        else:
-            model = zoo.Zoo(arguments.model_folder).get(name)
-            path, flags, inputs = model.path, model.flags(), model.inputs()
-        with tempfile.TemporaryDirectory() as folder:
-            result = measure(path, Path(folder), flags, inputs)
-        work = count_work(path, {key: array.shape for key, array in inputs.items()})
-        times = (result.estimate_us, result.slow_us, work.floor_us, result.planned_us)
-        row(name, *(f"{us / 1000:.2f}" for us in times))
-        measured.append((name, path, result, *time_onnx_runtime(path, inputs)))
-
-    table(
-        "on this machine",
-        "file, MB",
-        "compile, s",
-        "peak memory, MB",
-        "ONNX Runtime loads, s",
-        "emulate, s",
-        "host work, ms",
-        "ONNX Runtime runs, ms",
-    )
-    for name, path, result, load_s, run_s in measured:
-        row(
-            name,
-            f"{path.stat().st_size / 2**20:.0f}",
-            f"{result.compile_s:.1f}",
-            f"{result.compile_mb:.0f}",
-            f"{load_s:.1f}",
-            f"{result.report['wall_us'] / 1e6:.1f}",
-            f"{result.report['host_us'] / 1000:.2f}",
-            f"{1000 * run_s:.0f}",
-        )
-
-
 SECTIONS: dict[str, Callable[[argparse.Namespace], None]] = {
     "kernels": kernels,
     "public": public_designs,
     "large": large_layers,
     "random": random_shapes,
-    "models": models,
+    "models": networks.models,
+    "baseline": networks.against_baseline,
     "tiles": many_tiles,
 }
 
@@ -208,10 +135,11 @@ def main() -> None:
     parser.add_argument(
         "--models",
         nargs="+",
-        default=BENCHMARKED,
-        choices=BENCHMARKED,
-        help="all but minilm are exported with PyTorch, which is installed for that",
+        default=networks.NAMES,
+        choices=networks.NAMES,
+        help="all but the two of minilm are exported with PyTorch, which is installed for that",
     )
+    parser.add_argument("--baseline", type=Path, help="another release's deploy-compile")
     parser.add_argument("--model-folder", type=Path, default=zoo.Zoo().folder)
     arguments = parser.parse_args()
     print("Device times are the emulator's estimates, launch included. Nothing ran on an NPU.")

@@ -109,6 +109,17 @@ CATALOG = {
 }
 
 # docs/performance.md gives the times of these, so docs/models.md does not.
-BENCHMARKED = ["minilm", "bert-base", "resnet50", "resnet50-int8", "vit-b16"]
+BENCHMARKED = [
+    "minilm",
+    "bert-base",
+    "vit-b16",
+    "whisper-tiny-encoder",
+    "resnet50",
+    "resnet50-int8",
+    "mobilenetv2-trained",
+    "yolox-nano",
+    "yolo-640",
+    "ocr-recogniser",
+]
 # These serve to measure speed. For accuracy, docs/models.md has a trained model of their kind.
 UNLISTED = ["mobilenetv2", "yolo-320", "yolo-640"]
