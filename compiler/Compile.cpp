@@ -20,6 +20,7 @@
 #include "xdna/formats/InstructionStream.h"
 
 #include "mlir/IR/AsmState.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace deploy {
@@ -149,6 +150,7 @@ private:
   Draft draft;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::vector<backend::CoreProgram> programs;
+  std::vector<mlir::DenseResourceElementsHandle> weights;
 };
 } // namespace
 
@@ -283,11 +285,20 @@ void Compilation::lowerTo(Stage stage) {
   begin(reached);
   mlir::TimingScope scope = timing.nest(name);
   if (stage == Stage::Stream) {
+    // The weights are packed now, but a context keeps every resource for as long as it lives.
+    failures.drop();
+    for (mlir::DenseResourceElementsHandle handle : weights)
+      handle.getResource()->setBlob({});
     mlir::FailureOr<backend::Binaries> written = writeBinaries(*module, programs);
     check(written);
     binaries = std::move(*written);
     return;
   }
+  if (stage == Stage::Phases)
+    module->walk([&](mlir::arith::ConstantOp constant) {
+      if (auto resource = llvm::dyn_cast<mlir::DenseResourceElementsAttr>(constant.getValue()))
+        weights.push_back(resource.getRawHandle());
+    });
   mlir::PassManager passes(&context);
   passes.enableTiming(scope);
   addPassesTo(stage, passes);

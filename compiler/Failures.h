@@ -15,6 +15,8 @@ public:
 
   /// Keeps a copy of a module at the stage `imported`, for a reproducer. It shares the weights.
   void keep(mlir::ModuleOp module, LayerOptions options);
+  /// For when those are freed. A reproducer ends before the stream is written in any case.
+  void drop() { start = nullptr; }
 
   /// Throws InputError if each error was a refusal (midend/array/Refusal.h). Otherwise it writes a
   /// reproducer to the folder for temporary files, and throws InternalError.

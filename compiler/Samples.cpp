@@ -9,6 +9,7 @@
 #include "runtime/check/ManifestOptions.h"
 #include "runtime/check/Reference.h"
 #include "support/Error.h"
+#include "support/File.h"
 #include "support/Interrupt.h"
 
 namespace deploy {
@@ -75,10 +76,14 @@ Sampler::Sampler(const SampleSources &sources) : sources(sources), hints(findHin
     for (const NpuStep *step : npuStepsOf(variant))
       for (const bundle::Binding &input : step->inputs)
         arguments.insert(input.tensor.name);
-  if (std::optional<onnx::ModelProto> part = frontend::extractPart(sources.model, arguments)) {
+  if (std::optional<frontend::Part> part = frontend::extractPart(sources.model, arguments)) {
     try {
-      reference.emplace(std::move(*part), "samples",
-                        runtime::ReferenceOptions{.frozen = sources.frozen});
+      reference.emplace(
+          std::move(part->proto), "samples",
+          runtime::ReferenceOptions{
+              .frozen = sources.frozen,
+              .dataFile = part->data.empty() ? "" : frontend::Part::kDataFile,
+              .data = asBytes(std::string_view(part->data.data(), part->data.size()))});
     } catch (const InputError &) {
       // ONNX Runtime lacks one of the ops, so the arguments are drawn as inputs are.
       reference.reset();

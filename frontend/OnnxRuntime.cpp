@@ -3,6 +3,7 @@
 #include "frontend/OnnxRuntime.h"
 
 #include "frontend/Limits.h"
+#include "frontend/Protos.h"
 #include "support/Error.h"
 #include "support/onnx/ExactProducts.h"
 
@@ -183,17 +184,7 @@ TensorProto ExternalData::add(const Tensor &tensor, const std::string &name) {
     entry = offsetsBySize.emplace(size, contents.size());
     contents.insert(contents.end(), tensor.bytes.begin(), tensor.bytes.end());
   }
-  TensorProto proto = Tensor{tensor.type, tensor.shape}.toProto(name);
-  proto.clear_raw_data();
-  proto.set_data_location(TensorProto::EXTERNAL);
-  for (const auto &[key, value] : {std::pair("location", std::string(kFileName)),
-                                   {"offset", std::to_string(entry->second)},
-                                   {"length", std::to_string(size)}}) {
-    onnx::StringStringEntryProto &field = *proto.add_external_data();
-    field.set_key(key);
-    field.set_value(value);
-  }
-  return proto;
+  return makeExternal(tensor, name, kFileName, entry->second);
 }
 
 /// ONNX Runtime has few kernels for bf16, so a segment computes in float instead. The runtime

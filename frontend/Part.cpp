@@ -73,7 +73,7 @@ void seed(onnx::NodeProto &node) {
 
 } // namespace
 
-std::optional<onnx::ModelProto> extractPart(const Model &model, const Names &values) {
+std::optional<Part> extractPart(const Model &model, const Names &values) {
   onnx::ModelProto part;
   part.set_ir_version(model.proto.ir_version());
   *part.mutable_opset_import() = model.proto.opset_import();
@@ -95,6 +95,8 @@ std::optional<onnx::ModelProto> extractPart(const Model &model, const Names &val
   std::reverse(graph.mutable_node()->pointer_begin(), graph.mutable_node()->pointer_end());
 
   size_t bytes = part.ByteSizeLong();
+  constexpr size_t kLargeTableBytes = 1 << 20;
+  llvm::ArrayRef<char> table;
   Names safeConstants;
   for (const auto &[name, tensor] : model.initializers) {
     if (!needed.contains(name))
@@ -102,13 +104,16 @@ std::optional<onnx::ModelProto> extractPart(const Model &model, const Names &val
     // The reference widens some of them.
     if (bytes += tensor.bytes.size(); bytes > INT32_MAX / 2)
       return std::nullopt;
-    *graph.add_initializer() = tensor.toProto(name);
+    bool isLent = table.empty() && isFloat(tensor.type) && tensor.bytes.size() >= kLargeTableBytes;
+    table = isLent ? tensor.bytes : table;
+    *graph.add_initializer() =
+        isLent ? makeExternal(tensor, name, Part::kDataFile, 0) : tensor.toProto(name);
     if (tensor.shape.size() <= 1 ? isSafeDivisor(tensor) : isFloat(tensor.type))
       safeConstants.insert(name);
   }
   if (graph.output().empty() || !isSafe(part, safeConstants))
     return std::nullopt;
-  return part;
+  return Part{std::move(part), table};
 }
 
 } // namespace deploy::frontend

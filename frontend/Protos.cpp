@@ -109,4 +109,19 @@ std::optional<Shape> staticShapeOf(const onnx::TypeProto &type) {
   return shape;
 }
 
+onnx::TensorProto makeExternal(const Tensor &tensor, const std::string &name,
+                               const std::string &file, size_t offset) {
+  onnx::TensorProto proto = Tensor{tensor.type, tensor.shape}.toProto(name);
+  proto.clear_raw_data();
+  proto.set_data_location(onnx::TensorProto::EXTERNAL);
+  for (const auto &[key, value] : {std::pair("location", file),
+                                   {"offset", std::to_string(offset)},
+                                   {"length", std::to_string(tensor.bytes.size())}}) {
+    onnx::StringStringEntryProto &field = *proto.add_external_data();
+    field.set_key(key);
+    field.set_value(value);
+  }
+  return proto;
+}
+
 } // namespace deploy::frontend

@@ -28,6 +28,10 @@ onnx::NodeProto makeNode(const std::string &op, const std::vector<std::string> &
                          const std::string &output);
 onnx::NodeProto makeConstantNode(onnx::TensorProto value);
 
+/// An initializer whose bytes lie in a file.
+onnx::TensorProto makeExternal(const Tensor &tensor, const std::string &name,
+                               const std::string &file, size_t offset);
+
 onnx::TypeProto makeTensorType(DataType type, llvm::ArrayRef<int64_t> shape);
 
 /// Nothing unless the type is a tensor's and every size is known.

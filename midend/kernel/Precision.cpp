@@ -24,6 +24,19 @@ static bool mayCancel(Operation *sum, RangeAnalysis &ranges) {
   return !(a.isNonNegative() && b.isNonNegative()) && !(a.isNonPositive() && b.isNonPositive());
 }
 
+/// A wide sigmoid takes three times as long. Before a residual that lay in memory as bf16 it gains
+/// nothing: where the two cancel, that is off by as much.
+static bool addsResidual(Operation *sum, MapOp map) {
+  return isa<arith::AddFOp>(sum) && sum->getResult(0) == map.getYielded() &&
+         llvm::any_of(sum->getOperands(),
+                      [&](Value term) {
+                        auto input = dyn_cast<BlockArgument>(term);
+                        return input && input.hasOneUse() &&
+                               map.getInputs()[input.getArgNumber()].storage == Storage::BF16;
+                      }) &&
+         !map.getBody().getOps<SigmoidOp>().empty();
+}
+
 static Precision precisionOfOperands(Operation *op, Precision result, RangeAnalysis &ranges) {
   using namespace arith;
   using namespace math;
@@ -48,7 +61,8 @@ DenseMap<Value, Precision> analysePrecision(MapOp map, RangeAnalysis &ranges) {
     auto result = needs.find(op.getResult(0));
     if (result == needs.end())
       continue;
-    Precision precision = precisionOfOperands(&op, result->second, ranges);
+    Precision precision =
+        addsResidual(&op, map) ? result->second : precisionOfOperands(&op, result->second, ranges);
     for (Value operand : op.getOperands())
       needs[operand] = std::max(needs.lookup(operand), precision);
   }

@@ -173,9 +173,13 @@ Reference::Reference(onnx::ModelProto model, const std::filesystem::path &path,
     expose(*model.mutable_graph(), options.exposed);
     disturb(*model.mutable_graph(), {disturbed.begin(), disturbed.end()});
     makeProductsExact(model);
-    session.emplace(
-        asBytes(model.SerializeAsString()),
-        OnnxSession::Options{.optimize = false, .dataFolder = absolute(path).parent_path()});
+    // ONNX Runtime makes two more copies of the weights, so ours goes first.
+    const std::string bytes = onnx::ModelProto(std::move(model)).SerializeAsString();
+    session.emplace(asBytes(bytes),
+                    OnnxSession::Options{.optimize = false,
+                                         .dataFile = options.dataFile,
+                                         .data = options.data,
+                                         .dataFolder = absolute(path).parent_path()});
   } catch (const InputError &error) {
     throw InputError("{}: there is no reference to check against. {}", path.string(), error.what());
   }

@@ -19,6 +19,9 @@ struct ReferenceOptions {
   std::vector<std::string> disturbed;
   /// The inputs that the compiler has made constants of. Every run gets these values.
   TensorMap frozen;
+  /// External data that lies in memory, and its name in the model. It is needed only at first.
+  std::string dataFile;
+  std::span<const uint8_t> data;
 };
 
 class Reference {

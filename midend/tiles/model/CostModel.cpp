@@ -33,11 +33,13 @@ constexpr double kShardOperations = 2;
 /// A descriptor is rewritten in part: mostly its length, its address and one step.
 constexpr size_t kWordsInOperation = 3;
 
-// The next three stand for what a nest cannot know of its neighbours and of the arbiters. They are
+// The next four stand for what a nest cannot know of its neighbours and of the arbiters. They are
 // tuned on the benchmarks' emulated times (docs/performance.md).
 
 /// The part of a nest's set-up that the nest before it does not hide.
 constexpr double kExposedSetUp = 0.6;
+/// A short nest has short neighbours, which hide at most this share of its own time.
+constexpr double kHidingShare = 0.25;
 /// The part of the shorter activities that shows although the longest runs beside them. It also
 /// breaks ties in favour of less work.
 constexpr double kInterference = 0.05;
@@ -275,7 +277,9 @@ double NestCost::running() const {
   return ramp + longest + kInterference * (cores + streams + dram + commands - longest);
 }
 
-double NestCost::total() const { return running() + kExposedSetUp * setUp; }
+double NestCost::total() const {
+  return running() + std::max(kExposedSetUp * setUp, setUp - kHidingShare * running());
+}
 
 double leastCycles(const Dataflow &flow, const Tiling &tiling) {
   auto shareOf = [&](DimSet dims, int64_t dim, int64_t parts) {

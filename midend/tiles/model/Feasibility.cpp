@@ -78,7 +78,7 @@ bool fitsDescriptors(const TiledNest &nest) {
 }
 
 StagingNeeds::StagingNeeds(const TiledNest &nest) : room(nest.flow.room) {
-  int64_t result = 0, panel = 0;
+  int64_t result = 0, panel = 0, weights = 0;
   for (auto [index, copy] : enumerate(nest.flow.actions)) {
     if (copy.isCall() || copy.isOnChip())
       continue;
@@ -87,6 +87,8 @@ StagingNeeds::StagingNeeds(const TiledNest &nest) : room(nest.flow.room) {
       result = std::max(result, bytes);
     else if (nest.portOf(copy) == Port::Column)
       panel += bytes * nest.slicesOf(copy) * nest.runsOf(int(index));
+    else if (copy.isConstant())
+      weights += bytes * nest.runsOf(int(index));
   }
   // Beside shards, two neighbouring nests must fit what is left.
   if (room < xdna::kMemoryTileLimits.memoryBytes) {
@@ -97,6 +99,13 @@ StagingNeeds::StagingNeeds(const TiledNest &nest) : room(nest.flow.room) {
   outputSlotBytes = std::max(outputSlotBytes, alignUp(result, outputSlotBytes));
   if (nest.replayed != 0)
     columnBytes = panel / nest.stepsOf(~nest.flow.reducedDims());
+  // Weights gather in their ring while the nest before runs, so a long stream of them gets more.
+  // That leaves half of the room to a neighbour, and grows in steps that keep the slots aligned.
+  if (nest.replayed == 0) {
+    int64_t spare = room / 2 - columnBytes - xdna::kCoreRows * outputSlotBytes;
+    rowBytes = std::max(
+        rowBytes, alignDown(std::min(spare, weights / 2), fabric::kRingSlots * 4 * kAlignment));
+  }
   // A wider panel saves passes over the other operand, which is worth squeezing the rest for.
   if (!fits()) {
     outputSlotBytes = std::max(kAlignment, alignUp(result, kAlignment));
