@@ -28,7 +28,7 @@ deploy_library(deploy-midend MLIR
     tiles/AllocateCores.cpp tiles/AllocateDram.cpp tiles/BuildLoops.cpp tiles/ChooseTilings.cpp
     tiles/DeriveDependences.cpp tiles/DeriveWaits.cpp tiles/KeepOnChip.cpp tiles/MultiBuffer.cpp
     tiles/NestWriter.cpp tiles/Search.cpp tiles/SelectAttention.cpp tiles/Selection.cpp
-    tiles/SelectKernels.cpp tiles/ShardPlan.cpp tiles/Stripes.cpp tiles/Tiler.cpp
+    tiles/SelectKernels.cpp tiles/ShardPlan.cpp tiles/StripedNests.cpp tiles/Stripes.cpp tiles/Tiler.cpp
     tiles/Trials.cpp
     tiles/model/Arena.cpp tiles/model/CoreMemory.cpp tiles/model/CostModel.cpp
     tiles/model/Dataflow.cpp tiles/model/Feasibility.cpp tiles/model/Folding.cpp

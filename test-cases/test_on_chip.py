@@ -84,10 +84,19 @@ def test_the_halo_of_a_pool_has_its_own_border(check):
     check(model)
 
 
-def test_an_image_that_windows_read_again_and_again_is_fetched_once(check):
+@pytest.mark.parametrize(("channels", "side"), [(128, 64), (125, 63), (390, 65)])
+def test_an_image_that_windows_read_again_and_again_is_fetched_once(check, channels, side):
     net = Network()
-    model = net.model(y=net.conv(net.input("x", 1, 128, 64, 64), 128, 32, 3))
+    model = net.model(y=net.conv(net.input("x", 1, channels, side, side), channels, 32, 3))
     assert "tile.fetch" in dc.emit(model, "tiles")
+    check(model)
+
+
+def test_tiles_of_two_cores_that_overlap_have_the_same_bits(check):
+    net = Network()
+    x = net.Relu(net.conv(net.input("x", 1, 96, 46, 75), 96, 8, 3))
+    model = net.model(y=net.conv(net.max_pool(net.max_pool(x, 3, 2), 3, 1), 8, 128, 3))
+    assert shards_in(model) >= 2
     check(model)
 
 

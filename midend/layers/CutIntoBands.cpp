@@ -147,11 +147,11 @@ void Chain::cutIfWorthwhile(tile::Trials &trials) {
     return;
   int64_t bands = divideUp(units, most), length = alignUp(divideUp(units, bands), xdna::kColumns);
   if (gain < Target::of(links.front().layer).costs.toCycles(kRampMicroseconds) *
-                 double(bands * std::ssize(links)) ||
-      units % length == 1)
+                 double(bands * std::ssize(links)))
     return;
-  for (int64_t first = 0; first < units; first += length)
-    cut(first, std::min(length, units - first), units);
+  // A band of one unit would lack the dimension, so that joins the band before it.
+  for (int64_t first = 0; first + 1 < units; first += length)
+    cut(first, units - first <= length + 1 ? units - first : length, units);
   for (Link link : reverse(links)) {
     TensorOp tensor = tensorOf(link.layer.getStore());
     link.layer.erase();

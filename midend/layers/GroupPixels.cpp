@@ -51,7 +51,7 @@ double cyclesWithGroups(tile::Trials &trials, const SlidingWindows &windows, For
   SmallVector<LayerOp, 2> layers = group(windows, form);
   double cycles = layers.empty() ? kNever : 0;
   for (LayerOp layer : layers) {
-    cycles += trials.cyclesOf(layer);
+    cycles += trials.cyclesWithFetches(layer);
     eraseWithConstants(layer);
   }
   return cycles;
@@ -100,11 +100,12 @@ Form chooseForm(tile::Trials &trials, LayerOp layer, std::optional<SlidingWindow
   if (windows && needsNoGroups(layer, *windows))
     windows.reset();
   Form plain, windowed{.isWindowed = true};
-  double cycles = windows ? growGroups(trials, *windows, plain, alone->total()) : alone->total();
+  double cycles = trials.cyclesWithFetches(layer);
+  cycles = windows ? growGroups(trials, *windows, plain, cycles) : cycles;
   if (!hasWindow)
     return plain;
   layer.setWindowed(true);
-  double other = trials.cyclesOf(layer);
+  double other = trials.cyclesWithFetches(layer);
   layer.setWindowed(false);
   other = windows ? growGroups(trials, *windows, windowed, other) : other;
   return other < cycles ? windowed : plain;

@@ -1,6 +1,8 @@
-// nn-decompose: expresses softmax, LayerNorm and attention in maps, reductions and products.
+// nn-decompose: expresses softmax, LayerNorm and attention in maps, reductions and products, and
+// reshapes what would suit the array badly.
 
 #include "midend/nn/Builder.h"
+#include "midend/nn/Constants.h"
 #include "midend/nn/Passes.h"
 
 using namespace mlir;
@@ -66,6 +68,24 @@ static void splitLongReduction(ReduceOp op) {
   op.erase();
 }
 
+/// A memory tile can hand out a row of a window only in whole blocks of eight. Channels of zeros
+/// make it so, where the image can be written straight into its padding.
+static void padChannels(ConvOp op) {
+  constexpr int64_t kBlock = 8;
+  ArrayRef<int64_t> weights = shapeOf(op.getWeights());
+  int64_t channels = weights[1];
+  auto border = op.getInput().getDefiningOp<PadOp>();
+  if (!border || !border->hasOneUse() || op.getGroups() != 1 || !elementTypeOf(op).isF32() ||
+      channels <= 2 * kBlock || channels * weights[3] % kBlock == 0 ||
+      (channels % 2 != 0 && !isa<BlockArgument>(border.getInput())) ||
+      !ConstantData::of(op.getWeights()))
+    return;
+  Builder b(op.getLoc(), op);
+  Shape none(4, 0), more = {0, kBlock - channels % kBlock, 0, 0};
+  op.getInputMutable().set(b.pad(op.getInput(), none, more));
+  op.getWeightsMutable().set(b.pad(op.getWeights(), none, more));
+}
+
 template <typename Op>
 static void decomposeAll(func::FuncOp function) {
   for (Op op : llvm::make_early_inc_range(function.getOps<Op>())) {
@@ -88,6 +108,8 @@ struct DecomposePass : impl::DecomposeBase<DecomposePass> {
       decomposeAll<LayerNormOp>(getOperation());
     if (longReductions)
       llvm::for_each(llvm::to_vector(getOperation().getOps<ReduceOp>()), splitLongReduction);
+    if (channels)
+      llvm::for_each(getOperation().getOps<ConvOp>(), padChannels);
   }
 };
 } // namespace

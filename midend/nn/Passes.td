@@ -33,6 +33,8 @@ def Decompose : Pass<"nn-decompose", "::mlir::func::FuncOp"> {
     Option<"attention", "attention", "bool", "true", "Decompose nn.attention">,
     Option<"longReductions", "long-reductions", "bool", "true",
            "Make two steps of a reduction of many terms to a few results">,
+    Option<"channels", "channels", "bool", "true",
+           "Pad a convolution's channels, so that a row of its window is whole blocks">,
   ];
 }
 

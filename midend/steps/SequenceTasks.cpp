@@ -3,6 +3,8 @@
 #include "midend/Passes.h"
 #include "midend/steps/ChannelState.h"
 
+#include <set>
+
 namespace deploy::array {
 #define GEN_PASS_DEF_SEQUENCETASKS
 #include "midend/ArrayPasses.h.inc"
@@ -131,16 +133,22 @@ void Sequencer::finishPhases(ImplicitLocOpBuilder &b, size_t keep, bool byTokens
   }
 }
 
-/// With `early`, only on the channels whose tasks have all been started, and wait for no result.
+/// With `early`, only for the transfers of which both ends have been started.
 void Sequencer::awaitPreparations(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks,
                                   const Prepared *early) {
-  llvm::MapVector<Attribute, bool> isDue;
-  for (TaskOp task : tasks)
-    if (task.getPrepares() && !task.getChannel().getReads())
-      isDue.try_emplace(task.getChannel(), true).first->second &=
-          !early || (early->contains(task) && !early->at(task));
-  for (auto [channel, awaits] : isDue)
-    if (ChannelState &state = stateOf(cast<ChannelAttr>(channel)); awaits)
+  // A column has a route from its shim, and one between two channels of its memory tile.
+  auto routeOf = [](ChannelAttr channel) {
+    return std::pair(channel.getColumn(),
+                     !isShim(channel) && channel.channel().index == fabric::kHaloSink.index);
+  };
+  auto preparing = make_filter_range(tasks, [](TaskOp task) { return task.getPrepares(); });
+  std::set<std::pair<int64_t, bool>> late;
+  for (TaskOp task : preparing)
+    if (early && (!early->contains(task) || early->at(task)))
+      late.insert(routeOf(task.getChannel()));
+  for (TaskOp task : preparing)
+    if (ChannelState &state = stateOf(task.getChannel());
+        !task.getChannel().getReads() && !late.contains(routeOf(task.getChannel())))
       state.await(b, state.tasksPushed());
 }
 

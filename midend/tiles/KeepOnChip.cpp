@@ -1,12 +1,10 @@
 // Moves tensors into the memory tiles, as far as the cost model finds that faster.
 
 #include "midend/Passes.h"
-#include "midend/tiles/ShardPlan.h"
+#include "midend/tiles/StripedNests.h"
 #include "midend/tiles/Tiler.h"
 #include "midend/tiles/model/CostModel.h"
 #include "support/Interrupt.h"
-
-#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 
@@ -18,54 +16,6 @@ namespace deploy::tile {
 namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
-
-/// Inserts before a nest a copy in which a new last dimension counts the stripes. `shards` maps the
-/// plan's keys.
-NestOp cutIntoStripes(const Dataflow &flow, const ShardPlan &plan, ShardPlan::Stripes stripes,
-                      const IRMapping &shards) {
-  IRMapping clones;
-  auto cut = cast<NestOp>(OpBuilder(flow.op).clone(*NestOp(flow.op), clones));
-  Shape sizes = flow.sizes;
-  int64_t size = std::exchange(sizes[stripes.dim], stripes.length);
-  sizes.push_back(divideUp(size, stripes.length));
-  cut.setSizes(sizes);
-  cut.setStripesAttr(StripesAttr::get(cut.getContext(), std::ssize(sizes) - 1, stripes.dim,
-                                      sizes.back() * stripes.length - size));
-  for (const Action &copy : flow.actions) {
-    if (copy.isCall())
-      continue;
-    Indexing indexing = copy.indexing;
-    indexing.strides.push_back(stripes.length * indexing.strides[stripes.dim]);
-    Value key = plan.keyOf(copy);
-    if (key) {
-      const ShardPlan::Shard &shard = plan.shards.find(key)->second;
-      indexing.offset += shard.shift;
-      indexing.strides.back() = shard.elements;
-    }
-    TypeSwitch<Operation *>(clones.lookup(copy.op)).Case<LoadOp, StoreOp>([&](auto clone) {
-      clone.setMap(indexing.toMap(cut.getContext()));
-      clone.getTensorMutable().assign(key ? shards.lookup(key) : copy.tensor);
-    });
-  }
-  return cut;
-}
-
-/// Begins a nest with the op that completes the shards of one of its loads, whose step is `stride`.
-void prepare(NestOp cut, const ShardPlan::Shard &shard, Value shards, int64_t stride) {
-  auto b = ImplicitLocOpBuilder::atBlockBegin(cut.getLoc(), cut.getBody());
-  StripesAttr stripes = cut.getStripesAttr();
-  int64_t overlap = stripes.getOverlap() * stride;
-  if (const std::optional<Halo> &halo = shard.halo) {
-    SurroundOp::create(b, shards, shard.tensor, halo->run, halo->gap, halo->above, halo->below,
-                       overlap / halo->row(), /*after=*/nullptr);
-    return;
-  }
-  Shape starts;
-  for (int64_t column : seq(cut.getSizes()[stripes.getAcross()]))
-    starts.push_back(column * cut.getSizes()[stripes.getAlong()] * stride - shard.shift);
-  starts.back() -= overlap;
-  FetchOp::create(b, shard.tensor, shards, starts, /*after=*/nullptr);
-}
 
 /// All that is left of an image in DRAM is the value of its border.
 void shortenBorder(SurroundOp surround) {
@@ -112,38 +62,20 @@ private:
   ArrayRef<Dataflow> flows;
   Searches &searches;
   ShardPlan plan;
-  SmallVector<OwningOpRef<ShardsOp>> shards;
-  /// By nest, for those that have stripes.
-  SmallVector<OwningOpRef<NestOp>> striped;
+  StripedNests striped;
   SmallVector<double> cycles;
 };
 
 Trial::Trial(ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded, Searches &searches)
-    : flows(flows), searches(searches), plan(flows, excluded), striped(flows.size()),
+    : flows(flows), searches(searches), plan(flows, excluded), striped(flows, plan),
       cycles(flows.size(), kNever) {
-  IRMapping made;
-  for (const auto &[key, shard] : plan.shards) {
-    ImplicitLocOpBuilder b(shard.tensor.getLoc(), shard.tensor.getDefiningOp());
-    auto type =
-        b.getType<ShardsType>(shard.elements, cast<DramType>(shard.tensor.getType()).getStorage());
-    shards.emplace_back(ShardsOp::create(b, type, b.getI64IntegerAttr(shard.address)));
-    made.map(key, shards.back()->getResult());
-  }
-  for (auto [index, flow, stripes] : enumerate(flows, plan.stripes)) {
-    if (stripes.dim < 0 || isInterrupted())
+  for (size_t index : seq(flows.size())) {
+    if (!striped.nests[index] || isInterrupted())
       continue;
-    striped[index] = cutIntoStripes(flow, plan, stripes, made);
-    DenseSet<Value> seen;
-    for (const Action &copy : flow.actions)
-      if (Value key = plan.keyOf(copy);
-          key && plan.shards[key].preparer == int64_t(index) && seen.insert(key).second)
-        prepare(*striped[index], plan.shards[key], made.lookup(key),
-                copy.indexing.strides[stripes.dim]);
-    striped[index]->setRoom(plan.roomFor(int64_t(index)));
-    Dataflow cut(*striped[index], searches.tiler.kernels);
+    Dataflow cut(*striped.nests[index], searches.tiler.kernels);
     if (std::optional<Tiling> tiling = searches.tiler(cut)) {
       cycles[index] = estimateCost(TiledNest(cut, *tiling), cut.costs).total();
-      striped[index]->setTilingAttr(tiling->toAttribute(cut.op.getContext()));
+      striped.nests[index]->setTilingAttr(tiling->toAttribute(cut.op.getContext()));
     }
   }
 }
@@ -180,7 +112,8 @@ void Trial::excludeLongStays(DenseSet<Value> &excluded) const {
     auto live = to_vector(make_filter_range(plan.shards, [now = int64_t(index)](const auto &entry) {
       return entry.second.nests.overlaps({now, now});
     }));
-    sum = live.empty() ? 0 : sum + (striped[index] ? cycles[index] : searches.cyclesInDram(flow));
+    sum = live.empty() ? 0
+                       : sum + (striped.nests[index] ? cycles[index] : searches.cyclesInDram(flow));
     if (!live.empty() && 2 * sum > longest) {
       excluded.insert_range(llvm::make_first_range(live));
       sum = 0;
@@ -192,13 +125,13 @@ bool Trial::exclude(DenseSet<Value> &excluded) const {
   size_t before = excluded.size();
   auto excludeWhere = [&](function_ref<bool(size_t nest)> loses) {
     for (auto [index, flow] : enumerate(flows))
-      if (striped[index] && loses(index))
+      if (striped.nests[index] && loses(index))
         excluded.insert_range(suspectsIn(flow));
     return excluded.size() > before;
   };
   DenseMap<int64_t, double> gains;
   for (auto [index, stripes] : enumerate(plan.stripes))
-    gains[stripes.group] += striped[index] ? gainOf(index) : 0;
+    gains[stripes.group] += striped.nests[index] ? gainOf(index) : 0;
   if (!excludeWhere([&](size_t nest) { return gainOf(nest) < -stakeOf(flows[nest]); }) &&
       !excludeWhere([&](size_t nest) { return gains[plan.stripes[nest].group] <= 0; }))
     excludeLongStays(excluded);
@@ -207,7 +140,7 @@ bool Trial::exclude(DenseSet<Value> &excluded) const {
 
 void Trial::adopt(bool keepsTilings) {
   for (auto [index, flow] : enumerate(flows)) {
-    NestOp old = flow.op, cut = striped[index].release();
+    NestOp old = flow.op, cut = striped.nests[index].release();
     if (!cut) {
       old.setRoom(plan.roomFor(int64_t(index)));
       continue;
@@ -218,7 +151,7 @@ void Trial::adopt(bool keepsTilings) {
     for (SurroundOp surround : cut.getOps<SurroundOp>())
       shortenBorder(surround);
   }
-  for (auto [entry, op] : zip_equal(plan.shards, shards)) {
+  for (auto [entry, op] : zip_equal(plan.shards, striped.shards)) {
     if (Value tensor = entry.second.tensor; tensor.use_empty())
       tensor.getDefiningOp()->erase();
     op.release();

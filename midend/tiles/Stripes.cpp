@@ -15,7 +15,7 @@ std::optional<OuterWalk> OuterWalk::of(const Dataflow &flow, const Action &copy)
   if (dims.empty() || copy.scalar || layout.lanes().dims.empty())
     return std::nullopt;
   int64_t lanes = flow.sizes[layout.lanes().dims.back()];
-  if (lanes * elementBytes(layout.storage) % xdna::kWordBytes != 0 ||
+  if ((copy.isStore() && lanes * elementBytes(layout.storage) % xdna::kWordBytes != 0) ||
       (layout.encoding != Encoding::Rows && lanes < kernel::kBlockSide))
     return std::nullopt;
   int64_t dim = std::ranges::max(dims, {}, [&](int64_t each) { return strides[each]; });

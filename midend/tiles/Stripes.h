@@ -8,7 +8,8 @@ namespace deploy::tile {
 /// A copy's steps along the outermost of its dimensions that are not reduced. Everything counts
 /// elements.
 struct OuterWalk {
-  /// Nothing if there is no such dimension, or if the copy's runs are no whole words and blocks.
+  /// Nothing if there is no such dimension, or if the copy's runs are no whole blocks or, for a
+  /// store, words.
   static std::optional<OuterWalk> of(const Dataflow &flow, const Action &copy);
 
   int64_t dim, size, stride;

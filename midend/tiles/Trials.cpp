@@ -4,6 +4,7 @@
 #include "midend/tiles/Trials.h"
 
 #include "midend/layers/Attention.h"
+#include "midend/tiles/StripedNests.h"
 
 using namespace mlir;
 
@@ -13,16 +14,20 @@ Trials::Trials(ModuleOp model) : module(ModuleOp::create(model.getLoc())), kerne
   Target::of(model).attachTo(*module);
 }
 
-std::optional<NestCost> Trials::costOf(LayerOp layer) {
-  auto [entry, isNew] = known.try_emplace(signatureOf(layer));
-  if (!isNew)
-    return entry->second;
+OwningOpRef<NestOp> Trials::nestFor(LayerOp layer) {
   auto builder = OpBuilder::atBlockEnd(module->getBody());
   IRMapping tensors;
   for (Operation *access : accessesOf(layer))
     if (array::TensorOp tensor = tensorOf(access))
       tensors.map(tensor.getResult(), convertTensor(builder, tensor).getResult());
-  OwningOpRef<NestOp> nest = selectKernels(builder, layer, tensors, kernels);
+  return selectKernels(builder, layer, tensors, kernels);
+}
+
+std::optional<NestCost> Trials::costOf(LayerOp layer) {
+  auto [entry, isNew] = known.try_emplace(signatureOf(layer));
+  if (!isNew)
+    return entry->second;
+  OwningOpRef<NestOp> nest = nestFor(layer);
   Dataflow flow(*nest, tiler.kernels);
   // Whether attention fits at all must be sure, since nothing takes it apart again.
   if (std::optional<Tiling> tiling = Attention::of(layer) ? tiler(flow) : tiler.roughly(flow))
@@ -33,6 +38,24 @@ std::optional<NestCost> Trials::costOf(LayerOp layer) {
 double Trials::cyclesOf(LayerOp layer) {
   std::optional<NestCost> cost = costOf(layer);
   return cost ? cost->total() : std::numeric_limits<double>::infinity();
+}
+
+double Trials::cyclesWithFetches(LayerOp layer) {
+  auto [entry, isNew] = knownWithFetches.try_emplace(signatureOf(layer), cyclesOf(layer));
+  if (!isNew)
+    return entry->second;
+  OwningOpRef<NestOp> nest = nestFor(layer);
+  Dataflow flow(*nest, tiler.kernels);
+  // Whether a tensor can stay on the chip depends on other layers.
+  DenseSet<Value> tensors(llvm::from_range, map_range(flow.actions, std::mem_fn(&Action::tensor)));
+  StripedNests striped(flow, ShardPlan(flow, tensors));
+  if (!striped.nests.front())
+    return entry->second;
+  Dataflow cut(*striped.nests.front(), tiler.kernels);
+  if (std::optional<Tiling> tiling = tiler.roughly(cut))
+    entry->second =
+        std::min(entry->second, estimateCost(TiledNest(cut, *tiling), cut.costs).total());
+  return entry->second;
 }
 
 } // namespace deploy::tile

@@ -16,13 +16,18 @@ public:
   std::optional<NestCost> costOf(LayerOp layer);
   /// Its total, or infinity.
   double cyclesOf(LayerOp layer);
+  /// The same, or less if the layer gains by fetching stripes of its operands.
+  double cyclesWithFetches(LayerOp layer);
 
 private:
+  mlir::OwningOpRef<NestOp> nestFor(LayerOp layer);
+
   /// The nests are built in a module of their own.
   mlir::OwningOpRef<mlir::ModuleOp> module;
   KernelTable kernels;
   Tiler tiler{/*sharesWeights=*/false};
   std::map<Shape, std::optional<NestCost>> known;
+  std::map<Shape, double> knownWithFetches;
 };
 
 } // namespace deploy::tile

@@ -83,3 +83,24 @@ func.func @arrivals() {
   }
   return
 }
+
+// The shim's queue is full, so nothing may wait for the border that it is to send.
+// CHECK-LABEL: @late_border
+// CHECK: array.push <(0, 1) s2mm 4>
+// CHECK-NOT: array.await_queue <(0, 1) s2mm 4>
+// CHECK: array.push <(0, 0) mm2s 0>
+// CHECK: array.await_queue <(0, 1) s2mm 4> left 0
+func.func @late_border() {
+  array.phase attributes {begins_dispatch, boots, cycles = 0, program = 0} {
+    array.task <(0, 0) mm2s 0> runs 1 [#weights]
+    array.task <(0, 0) mm2s 0> runs 1 [#weights]
+    array.task <(0, 0) mm2s 0> runs 1 [#weights]
+    array.task <(0, 0) mm2s 0> runs 1 [#weights]
+  }
+  array.phase attributes {cycles = 0, program = 0} {
+    array.task <(0, 1) s2mm 4> runs 1 [#slot] {prepares}
+    array.task <(0, 0) mm2s 0> runs 1 [#result] {prepares}
+    array.task <(0, 1) mm2s 0> runs 1 [#slot] {dependent}
+  }
+  return
+}

@@ -25,13 +25,31 @@ static bool canBeTrimmed(const TiledNest &nest, const Action &store) {
   });
 }
 
+/// A product of floats adds in an order that depends on a block's place among 2x2. So a last tile
+/// that begins early repeats the bits of the one before only if it keeps those places.
+static bool keepsPlaces(const TiledNest &nest, const Action &store, int64_t dim) {
+  const Action *product = nest.flow.product();
+  if (!product || !isFloat(product->site.result().storage))
+    return true;
+  const Shape &tile = nest.tiling.tile;
+  int64_t shift = alignUp(nest.flow.sizes[dim], tile[dim]) - nest.flow.sizes[dim];
+  return all_of(nest.flow.layoutOf(store).axes, [&](const Axis &axis) {
+    const int64_t *place = find(axis.dims, dim);
+    if (place == axis.dims.end())
+      return true;
+    int64_t elements = shift;
+    for (int64_t inner : make_range(std::next(place), axis.dims.end()))
+      elements *= tile[inner];
+    return elements % (kernel::kMatmulRowGranule * kernel::kBlockSide) == 0;
+  });
+}
+
 /// No word may be left to a race between two results whose last bits can differ.
 static bool hasOneOutcome(const TiledNest &nest, const Action &store) {
   const Dataflow &flow = nest.flow;
   const Shape &tile = nest.tiling.tile;
   if (int64_t dim = nest.tiling.rowDim; store.isOnChip())
-    return dim < 0 || !flow.keepsTilesWhole(dim) || !flow.product() ||
-           flow.sizes[dim] % tile[dim] % kernel::kMatmulRowGranule == 0;
+    return dim < 0 || !flow.keepsTilesWhole(dim) || keepsPlaces(nest, store, dim);
   if (flow.overlap == 0)
     return true;
   // The overlap must be trimmed off the stripe's last tile, and leave some of it.
