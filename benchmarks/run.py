@@ -24,7 +24,10 @@ def run_layer(layer: layers.Layer) -> Result:
     with tempfile.TemporaryDirectory() as name:
         model = Path(name) / "model.onnx"
         onnx.save(layer.model(), model)
-        return measure(model, Path(name), ["--npu-only"])
+        result = measure(model, Path(name), ["--npu-only"])
+    if not result.passes:
+        raise SystemExit(f"{layer.name} fails --check")
+    return result
 
 
 def check_buffers(result: Result, storage: list[str]) -> None:

@@ -21,6 +21,8 @@ class Result:
     """The same with the slow costs."""
     planned_us: float
     """The compiler's own estimate of the same."""
+    passes: bool
+    """Whether --check does."""
     dram_bytes: int
     operations: int
     """Of the instruction streams."""
@@ -62,18 +64,15 @@ def measure(
     folder: Path,
     flags: Sequence[str] = (),
     inputs: dict[str, Any] | None = None,
-    *,
-    checks: bool = True,
 ) -> Result:
-    """A result that differs from ONNX Runtime's, or under jitter, stops the benchmarks."""
+    """A result that differs under jitter stops the benchmarks."""
     bundle, report = folder / "model.npu", folder / "report.json"
     command: list[str | Path] = ["deploy-compile", model, "-o", bundle, "--quiet", *flags]
     running: list[str | Path] = ["--device", "emulator"]
     if inputs is not None:
         np.savez(folder / "inputs.npz", **inputs)
         running += ["--inputs", folder / "inputs.npz"]
-    if checks:
-        time_command([*command, "--check", *running])
+    check = subprocess.run([*command, "--check", *running], capture_output=True, check=False)
     # The check's inputs steer the precision, so the bundle that is timed is made without them.
     compile_s, compile_mb = time_command(command)
     steady, jittery = folder / "steady.npz", folder / "jittery.npz"
@@ -96,6 +95,7 @@ def measure(
         figures["time_us"],
         slow,
         planned,
+        check.returncode == 0,
         dram_bytes,
         sum(layer["operation_count"] for stream in streams for layer in stream["layers"]),
         compile_s,

@@ -81,17 +81,20 @@ def time_onnx_runtime(model: Network) -> tuple[float, float]:
 def models(arguments: argparse.Namespace) -> None:
     measured = []
     times = ("estimate, ms", "with slow costs", "floor, ms", "the compiler's estimate, ms")
-    table("model", *times, "DRAM, MiB", "stream operations")
+    table("model", *times, "DRAM, MiB", "stream operations", "`--check`")
     for name in arguments.models:
         model = network(name, arguments.model_folder)
         with tempfile.TemporaryDirectory() as folder:
-            # A scale that is found at run time tips integers in ONNX Runtime itself.
-            checks = name != QUANTISED
-            result = measure(model.path, Path(folder), model.flags, model.inputs, checks=checks)
+            result = measure(model.path, Path(folder), model.flags, model.inputs)
         floor = count_work(model.path, model.inputs).floor_us
         microseconds = (result.estimate_us, result.slow_us, floor, result.planned_us)
         counts = (f"{result.dram_bytes / 2**20:.0f}", f"{result.operations:,}")
-        row(name, *(f"{us / 1000:.2f}" for us in microseconds), *counts)
+        row(
+            name,
+            *(f"{us / 1000:.2f}" for us in microseconds),
+            *counts,
+            "passes" if result.passes else "**fails**",
+        )
         measured.append((name, model.path, result, *time_onnx_runtime(model)))
 
     table(

@@ -101,18 +101,22 @@ double squaresAboutMean(const Access &access) {
 /// What comes of rounding the elements to bf16.
 double varianceOf(const Access &access) {
   std::optional<Noise> noise;
-  std::vector<float> errors, slopes;
+  std::vector<float> values, errors, units, slopes;
+  constexpr uint32_t kExponentBits = 0x7F800000;
+  const float unitShare = access.view.source.getDefiningOp<TensorOp>() ? 0x1p-7F : 0;
   forEachRow(access, [&](int64_t start, ArrayRef<int64_t> steps) {
     if (!noise)
       noise.emplace(steps.size());
-    errors.resize(steps.size());
-    slopes.resize(steps.size());
+    for (std::vector<float> *row : {&values, &errors, &units, &slopes})
+      row->resize(steps.size());
     for (size_t index = 0; index < steps.size(); ++index) {
-      float value = access.values[start + steps[index]];
+      float value = values[index] = access.values[start + steps[index]];
+      units[index] =
+          std::bit_cast<float>(std::bit_cast<uint32_t>(value) & kExponentBits) * unitShare;
       errors[index] = std::abs(value) < kHuge ? xdna::fromBf16(xdna::toBf16(value)) - value : 0;
       slopes[index] = access.slopes[start + steps[index]];
     }
-    noise->add(errors.data(), slopes.data());
+    noise->add(values.data(), errors.data(), units.data(), slopes.data());
   });
   return noise ? noise->variance() : 0;
 }

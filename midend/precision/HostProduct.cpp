@@ -65,12 +65,13 @@ public:
   void finishSlopes(int parts) {
     if (operand.slopes)
       forEach([&](int64_t index, int64_t offset) { operand.slopes[offset] += slopes[index]; });
-    std::vector<float> errors(depth());
+    std::vector<float> errors(depth()), units(depth());
     for (size_t start = 0; start < values.size(); start += depth()) {
       for (int part = 0; part < parts; ++part)
         for (int64_t column = 0; column < depth(); column += run)
-          roundRun(part == 0 ? &values[start + column] : &errors[column], &errors[column]);
-      noise.add(errors.data(), &slopes[start]);
+          roundRun(part == 0 ? &values[start + column] : &errors[column], &errors[column],
+                   &units[column]);
+      noise.add(&values[start], errors.data(), units.data(), &slopes[start]);
     }
   }
 
@@ -87,18 +88,21 @@ private:
   }
 
   /// As xdna::toBfp16 rounds, but for a mantissa of 128, and many times as fast.
-  void roundRun(const float *exact, float *errors) const {
+  void roundRun(const float *exact, float *errors, float *units) const {
     constexpr uint32_t kExponentBits = 0x7F800000;
     // Next to this many times the group's power of two, a float's last place is the group's.
     constexpr float kRounder = 0x1.8p17F;
+    const float unitShare = operand.view.source.getDefiningOp<TensorOp>() ? 0x1p-6F : 0;
     for (int64_t first = 0; first < run; first += xdna::kBfp16GroupValues) {
       int64_t end = std::min(run, first + xdna::kBfp16GroupValues);
       uint32_t exponent = 0;
       for (int64_t index = first; index < end; ++index)
         exponent = std::max(exponent, std::bit_cast<uint32_t>(exact[index]) & kExponentBits);
       float rounder = std::bit_cast<float>(exponent) * kRounder;
-      for (int64_t index = first; index < end; ++index)
+      for (int64_t index = first; index < end; ++index) {
         errors[index] = exact[index] + rounder - rounder - exact[index];
+        units[index] = std::bit_cast<float>(exponent) * unitShare;
+      }
     }
   }
 

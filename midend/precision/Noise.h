@@ -13,13 +13,21 @@ class Noise {
 public:
   explicit Noise(int64_t channels) : byChannel(channels) {}
 
-  /// Adds a value of each channel.
-  void add(const float *errors, const float *slopes) {
+  /// Adds a value of each channel. `units` are their last places, or 0 for a constant. Other
+  /// inputs round otherwise, and one value may carry all the harm, so an error counts at its
+  /// typical size. That does not hold for a value that is exact, or too small to be kept at all.
+  void add(const float *values, const float *errors, const float *units, const float *slopes) {
+    // Of errors that are spread evenly over a unit.
+    constexpr float kTypicalShare = 0.2887F;
     for (size_t index = 0; index < byChannel.size(); ++index) {
       // A masked value may be infinite.
-      double effect = slopes[index] == 0 ? 0 : errors[index] * slopes[index];
+      if (slopes[index] == 0 || errors[index] == 0)
+        continue;
+      bool varies = units[index] != 0 && errors[index] != -values[index];
+      double effect = errors[index] * slopes[index];
+      double typical = varies ? kTypicalShare * units[index] * slopes[index] : effect;
       byChannel[index].sum += effect;
-      byChannel[index].squares += effect * effect;
+      byChannel[index].squares += typical * typical;
     }
   }
 

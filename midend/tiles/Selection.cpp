@@ -218,12 +218,14 @@ Value NestBuilder::addMap(const Cut &cut, const Layout &result) {
   auto kind = !reduce                                ? kernel::MapKind::Elementwise
               : contains(reducedDims(reduce), lanes) ? kernel::MapKind::ReduceLanes
                                                      : kernel::MapKind::ReduceD1;
-  // The rounding errors of a few terms do not average out.
-  bool isShortSum = reduce && layer.getFine() && roles.whole != 0 &&
-                    layer.getSizes()[std::countr_zero(roles.whole)] < kernel::kMapLanes;
+  // The rounding errors of a few terms do not average out. Nor do those of a norm's squares, where
+  // one channel may be a thousand times the others.
+  bool hasFewTerms = reduce && layer.getFine() && roles.whole != 0 &&
+                     (layer.getSizes()[std::countr_zero(roles.whole)] < kernel::kMapLanes ||
+                      none_of(cut.ops, IsaPred<math::ExpOp>));
   auto map = kernel::MapOp::create(detached, kUnnamed, operands, result.storage, kind,
                                    reduce ? std::optional(convert(reduce.getKind())) : std::nullopt,
-                                   needsHighMaps() || isShortSum);
+                                   needsHighMaps() || hasFewTerms);
   // A single number costs no time, and may be the scale by which a whole tensor is quantised. A
   // row's quotient by a constant costs little, and may be the mean that is taken off the row.
   auto quotient = cut.root.getDefiningOp<arith::DivFOp>();
