@@ -268,7 +268,7 @@ def test_generated_inputs_never_divide_an_integer_by_zero():
 def test_a_wide_norm_of_a_row_with_one_huge_channel(device):
     """As a language model's first token has. The error of its square does not average out."""
     text = """(float[8,256] x) => (float[] y) {
-        s = Mul(x, x)  m = ReduceMean(s, last)  r = Sqrt(m)  y = Div(x, r) }"""
-    model, inputs = model_from(text, last=(1,)), {"x": normal(8, 256)}
+        d = Sub(x, mean)  s = Mul(d, d)  m = ReduceMean(s, last)  r = Sqrt(m)  y = Div(d, r) }"""
+    model, inputs = model_from(text, last=(1,), mean=normal(256)), {"x": normal(8, 256)}
     inputs["x"][:, 0] *= 1000
     assert error_of(model, device, inputs) < 1e-4
