@@ -65,7 +65,7 @@ def test_images_through_a_stride_and_a_concatenation(check, side):
 
 @pytest.mark.parametrize(
     ("height", "width", "window", "stride"),
-    [(56, 56, 3, 1), (50, 37, 3, 1), (64, 40, 5, 1), (64, 64, 3, 2), (24, 160, 3, 1)],
+    [(56, 56, 3, 1), (58, 37, 3, 1), (64, 40, 5, 1), (64, 64, 3, 2), (24, 160, 3, 1)],
 )
 @pytest.mark.parametrize("groups", [1, 64])
 def test_windows_read_a_halo(check, height, width, window, stride, groups):

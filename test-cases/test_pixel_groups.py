@@ -22,7 +22,7 @@ def pixels_in_groups(model, tmp_path):
         pytest.param("2,8,64,96", (8, 8, 3, 3), "pads = [1,1,1,1]", id="batch"),
         pytest.param("1,8,60,103", (4, 8, 3, 3), "", id="a prime row leaves a rest"),
         pytest.param("1,9,64,80", (7, 9, 5, 5), "pads = [2,2,2,2]", id="gaps between pixels"),
-        pytest.param("1,128,18,18", (64, 64, 3, 3), "group = 2, pads = [1,1,1,1]", id="groups"),
+        pytest.param("1,64,96,96", (16, 32, 3, 3), "group = 2, pads = [1,1,1,1]", id="groups"),
     ],
 )
 def test_convolution(check, tmp_path, image, weights, attributes):

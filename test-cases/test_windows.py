@@ -104,9 +104,9 @@ def test_depthwise_integers_stay_exact(check):
     ("image", "weights", "attributes"),
     [
         ("1,64,56,56", (64, 64, 3, 3), "pads = [1,1,1,1]"),
-        ("1,40,57,50", (40, 40, 5, 3), "pads = [2,1,2,1]"),
+        ("1,40,77,70", (40, 40, 5, 3), "pads = [2,1,2,1]"),
         ("1,64,40,64", (64, 64, 3, 3), "dilations = [2,2], pads = [2,2,2,2]"),
-        ("1,64,256,128", (96, 64, 7, 1), "strides = [2,1], pads = [3,0,3,0]"),
+        ("1,64,256,128", (64, 64, 7, 1), "strides = [2,1], pads = [3,0,3,0]"),
     ],
 )
 def test_product(check, image, weights, attributes):

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import onnx.parser
 
-CONVOLUTION = """(float[1,8,48,48] x) => (float[1,8,1,1] y) {
+CONVOLUTION = """(float[1,8,96,96] x) => (float[1,8,1,1] y) {
     a = Conv<pads = [1, 1, 1, 1]>(x, w8x8x3x3)  b = Relu(a)
     c = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(b)
     d = Conv<group = 8>(c, w8x1x3x3)  y = GlobalAveragePool(d) }"""
