@@ -47,4 +47,5 @@ dependencies:
   - mypy
   - huggingface_hub
   - tokenizers
+  - jinja2
   - pillow

@@ -17,7 +17,7 @@ static_assert(aie2p::kStackBytes == kSpillBytes);
 static std::unique_ptr<KernelGenerator> generatorFor(Operation *op) {
   using namespace kernel;
   return TypeSwitch<Operation *, std::unique_ptr<KernelGenerator>>(op)
-      .Case<ClearOp, DepthwiseOp, MatmulOp, PackOp, UnpackOp, TransposeOp>(
+      .Case<ClearOp, CodedMatmulOp, DepthwiseOp, MatmulOp, PackOp, UnpackOp, TransposeOp>(
           [](auto kernel) { return makeGenerator(kernel); })
       .Default([](auto) { return nullptr; });
 }

@@ -125,6 +125,22 @@ private:
   std::set<std::string> defined;
 };
 
+void validateDecoding(const Manifest &manifest) {
+  std::span steps =
+      std::span(manifest.variants).first(manifest.variants.size() - manifest.decoding->hasEncoder);
+  int64_t least = 1;
+  for (const Variant &step : steps) {
+    auto tokens = std::ranges::find(step.inputs, kTokensInput, &TensorInfo::name);
+    if (tokens == step.inputs.end() || tokens->shape.size() != 2 || tokens->shape[1] < least ||
+        tokens->shape[1] > (least == 1 ? 1 : manifest.decoding->context))
+      throw InputError("a decoder's steps must take ever more tokens, from 1 up to its context");
+    least = tokens->shape[1] + 1;
+  }
+  if (steps.empty() || steps.front().outputs.size() != 1 || manifest.decoding->context < 1 ||
+      elementCount(steps.front().outputs.front().shape) == 0)
+    throw InputError("a decoder needs a context, and a first step that gives logits");
+}
+
 } // namespace
 
 std::string_view bufferName(BufferId id) {
@@ -164,6 +180,8 @@ void validate(const Manifest &manifest) {
     throw InputError("the manifest has no variant");
   for (const Variant &variant : manifest.variants)
     VariantValidator(manifest).validate(variant);
+  if (manifest.decoding)
+    validateDecoding(manifest);
 }
 
 } // namespace deploy::bundle

@@ -15,6 +15,8 @@ constexpr int kFormatVersion = 2;
 
 constexpr const char *kManifestFile = "manifest.json";
 constexpr const char *kXclbinFile = "network.xclbin";
+/// In a decoder's bundle, the tokenizer and the settings that lay beside the model.
+constexpr const char *kTextFolder = "text";
 
 /// The buffers that every dispatch receives, in argument order.
 enum class BufferId : uint8_t { Inputs, Outputs, Constants, Scratch, State };
@@ -147,6 +149,25 @@ struct Placement {
   std::string reason; ///< Why it is on the CPU.
 };
 
+// The inputs of a decoder's step: int64 [1, T], a scalar, and after some encoders [1, S].
+constexpr const char *kTokensInput = "input_ids";
+constexpr const char *kPastLengthInput = "past_length";
+constexpr const char *kEncoderMaskInput = "encoder_attention_mask";
+/// It ends the name of a step's state that is a cache: [heads, tokens, a key and its value].
+constexpr const char *kCacheSuffix = "#cache";
+
+/// Marks a bundle whose variants are the steps of a decoder, for ever more tokens. The first takes
+/// one token, and it alone has an output, the logits.
+struct Decoding {
+  /// The most tokens that the cache holds.
+  int64_t context = 0;
+  /// The last variant is an encoder instead, whose results stay on the device.
+  bool hasEncoder = false;
+  /// The tokens that end a text, and the one with which a decoder begins after its encoder.
+  std::vector<int64_t> endTokens;
+  std::optional<int64_t> startToken;
+};
+
 /// The value of a compiler option.
 using OptionValue = std::variant<bool, int64_t, std::string, std::vector<std::string>>;
 
@@ -161,6 +182,7 @@ struct Manifest {
   std::vector<Placement> placement;
   /// File name to hexadecimal digest. `writeBundle` fills it in.
   std::map<std::string, std::string> sha256;
+  std::optional<Decoding> decoding;
 
   Buffer &buffer(BufferId id) { return buffers[static_cast<size_t>(id)]; }
   const Buffer &buffer(BufferId id) const { return buffers[static_cast<size_t>(id)]; }

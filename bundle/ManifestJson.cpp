@@ -270,6 +270,22 @@ static void from_json(const Input &json, Placement &node) {
   readOptional(json, "reason", node.reason);
 }
 
+static void to_json(Json &json, const Decoding &decoding) {
+  json = {{"context", decoding.context},
+          {"encoder", decoding.hasEncoder},
+          {"end_tokens", decoding.endTokens}};
+  if (decoding.startToken)
+    json["start_token"] = *decoding.startToken;
+}
+
+static void from_json(const Input &json, Decoding &decoding) {
+  json.at("context").get_to(decoding.context);
+  json.at("encoder").get_to(decoding.hasEncoder);
+  json.at("end_tokens").get_to(decoding.endTokens);
+  if (json.contains("start_token"))
+    decoding.startToken = json.at("start_token").get<int64_t>();
+}
+
 static void from_json(const Input &json, Manifest &manifest) {
   // First, since nothing else about a newer format is known.
   auto version = json.at("format_version").get<int64_t>();
@@ -291,6 +307,8 @@ static void from_json(const Input &json, Manifest &manifest) {
   json.at("variants").get_to(manifest.variants);
   json.at("placement").get_to(manifest.placement);
   json.at("sha256").get_to(manifest.sha256);
+  if (json.contains("decoding"))
+    manifest.decoding = json.at("decoding").get<Decoding>();
 }
 
 static int formatVersionOf(const Manifest &manifest) {
@@ -320,6 +338,8 @@ std::string toJson(const Manifest &manifest) {
                {"buffers", buffers},
                {"variants", manifest.variants},
                {"sha256", manifest.sha256}};
+  if (manifest.decoding)
+    json["decoding"] = *manifest.decoding;
   // ONNX does not enforce that names are UTF-8.
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -86,8 +86,8 @@ function(deploy_install_interface name component)
 endfunction()
 
 deploy_install_interface(runtime development
-  runtime/Device.h runtime/Session.h runtime/Tensor.h bundle/Bundle.h bundle/ElementType.h
-  bundle/Manifest.h support/Error.h support/Interrupt.h)
+  runtime/Device.h runtime/Generator.h runtime/Sampler.h runtime/Session.h runtime/Tensor.h
+  bundle/Bundle.h bundle/ElementType.h bundle/Manifest.h support/Error.h support/Interrupt.h)
 if(DEPLOY_BUILD_COMPILER)
   deploy_install_interface(compiler compiler-library compiler/Compile.h)
 endif()

@@ -1,8 +1,8 @@
 add_subdirectory(report)
 
 deploy_library(deploy-compiler
-  SOURCES Assemble.cpp Audit.cpp Compile.cpp Draft.cpp Failures.cpp FormerPasses.cpp Passes.cpp
-          Samples.cpp State.cpp Summary.cpp
+  SOURCES Assemble.cpp Audit.cpp Compile.cpp Decoding.cpp Draft.cpp Failures.cpp FormerPasses.cpp
+          Passes.cpp Samples.cpp State.cpp Summary.cpp
   LINK deploy-backend deploy-check deploy-emulator deploy-evidence deploy-frontend deploy-host
        deploy-report)
 deploy_use_frontend_header(deploy-compiler)

@@ -4,6 +4,7 @@
 
 #include "backend/array/Programs.h"
 #include "compiler/Assemble.h"
+#include "compiler/Decoding.h"
 #include "compiler/Failures.h"
 #include "compiler/Passes.h"
 #include "compiler/Samples.h"
@@ -14,12 +15,14 @@
 #include "midend/Pipeline.h"
 #include "midend/nn/NanFlow.h"
 #include "midend/nn/Passes.h"
+#include "runtime/check/ManifestOptions.h"
 #include "runtime/check/TensorFiles.h"
 #include "support/Text.h"
 #include "xdna/array/CostsFile.h"
 #include "xdna/formats/InstructionStream.h"
 
 #include "mlir/IR/AsmState.h"
+#include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -134,6 +137,8 @@ private:
   bool isCancelled() const { return options.progress && !options.progress(progress); }
   void check(mlir::LogicalResult result) const;
   void import(const ModelSource &source, Stage last);
+  void importDecoder(frontend::Model model, const ModelSource &source, Stage last);
+  void adopt(frontend::ImportedModel imported, const ModelSource &source);
   void markFunctions(const frontend::Model &model);
   void addPassesTo(Stage stage, mlir::OpPassManager &passes);
   void lowerTo(Stage stage);
@@ -150,7 +155,6 @@ private:
   Draft draft;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::vector<backend::CoreProgram> programs;
-  std::vector<mlir::DenseResourceElementsHandle> weights;
 };
 } // namespace
 
@@ -193,11 +197,48 @@ void Compilation::import(const ModelSource &source, Stage last) {
     model.proto.mutable_graph()->add_output()->set_name(name);
   begin(kStages[0].second);
   scope = timing.nest("import");
+  if (options.context)
+    return importDecoder(std::move(model), source, last);
   FrozenArrays samples = readFrozenArrays(model, options.freeze);
-  frontend::ImportedModel imported = frontend::importModel(
-      model,
-      {options.dims, options.shapes, std::move(samples.tensors), options.cpu, options.npuOnly},
-      context);
+  adopt(frontend::importModel(model,
+                              {options.dims, options.shapes, std::move(samples.tensors),
+                               options.cpu, options.npuOnly},
+                              context),
+        source);
+  const std::vector<std::string> frozen = runtime::optionOf(draft.manifest, "frozen");
+  std::vector<std::string> inputs;
+  for (const onnx::ValueInfoProto &input : model.proto.graph().input())
+    inputs.push_back(input.name());
+  draft.manifest.options["graph_inputs"] = inputs;
+  if (!frozen.empty() && !samples.match.empty())
+    draft.manifest.options["frozen_match"] = std::vector{samples.match};
+  markFunctions(model);
+  markState(*module, draft.manifest.variants, options.state);
+  if (last < Stage::Layers || !layerOptions.keepsBits)
+    return;
+  scope = timing.nest("samples");
+  std::erase_if(samples.arrays,
+                [&](const auto &array) { return !llvm::is_contained(frozen, array.first); });
+  attachSamples(*module, {model, draft, samples.arrays, options.samples});
+}
+
+void Compilation::importDecoder(frontend::Model model, const ModelSource &source, Stage last) {
+  checkDecoderOptions(options);
+  frontend::Decoder decoder = frontend::rewriteDecoder(
+      std::move(model), {*options.context, source.path, options.dims}, context);
+  adopt(frontend::importDecoder(decoder, {.cpu = options.cpu, .npuOnly = options.npuOnly}, context),
+        source);
+  describeDecoder(draft, decoder, *options.context, source.path);
+  markFunctions(decoder.step);
+  markDecoderState(*module, draft.manifest.variants, draft.state);
+  for (mlir::func::FuncOp function : module->getOps<mlir::func::FuncOp>())
+    if (array::variantOf(function) < std::ssize(decoder.pieces))
+      function->setAttr(array::kDecoderAttribute, mlir::UnitAttr::get(&context));
+  if (decoder.encoder && last >= Stage::Layers && layerOptions.keepsBits)
+    attachSamples(*module, {*decoder.encoder, draft, {}, options.samples, decoder.pieces.size()});
+}
+
+void Compilation::adopt(frontend::ImportedModel imported, const ModelSource &source) {
   module = std::move(imported.module);
   draft = {{.name = source.path.stem().string(),
             .options = describe(options),
@@ -205,21 +246,7 @@ void Compilation::import(const ModelSource &source, Stage last) {
             .placement = std::move(imported.placement)},
            std::move(imported.files),
            options.state};
-  std::vector<std::string> inputs;
-  for (const onnx::ValueInfoProto &input : model.proto.graph().input())
-    inputs.push_back(input.name());
-  draft.manifest.options["graph_inputs"] = inputs;
   draft.manifest.options["frozen"] = imported.frozen;
-  if (!imported.frozen.empty() && !samples.match.empty())
-    draft.manifest.options["frozen_match"] = std::vector{samples.match};
-  markFunctions(model);
-  if (last < Stage::Layers || !layerOptions.keepsBits)
-    return;
-  scope = timing.nest("samples");
-  std::erase_if(samples.arrays, [&](const auto &array) {
-    return !llvm::is_contained(imported.frozen, array.first);
-  });
-  attachSamples(*module, {model, draft, samples.arrays, options.samples});
 }
 
 /// Tells the passes what the options and the manifest say about each function, and the host which
@@ -256,7 +283,6 @@ void Compilation::markFunctions(const frontend::Model &model) {
       }
     }
   }
-  markState(*module, draft.manifest.variants, options.state);
   target.attachTo(*module);
 }
 
@@ -280,25 +306,39 @@ void Compilation::addPassesTo(Stage stage, mlir::OpPassManager &passes) {
   }
 }
 
+/// A context keeps every resource for as long as it lives, and so weights that have been packed.
+static void freeUnusedResources(mlir::ModuleOp module) {
+  llvm::StringSet<> used;
+  module->walk([&](mlir::Operation *op) {
+    if (llvm::isa<mlir::arith::ConstantOp, array::BuffersOp>(op))
+      op->getAttrDictionary().walk([&](mlir::DenseResourceElementsAttr elements) {
+        used.insert(elements.getRawHandle().getKey());
+      });
+  });
+  mlir::DialectResourceBlobManager &manager =
+      mlir::DenseResourceElementsHandle::getManagerInterface(module.getContext()).getBlobManager();
+  std::vector<std::string> keys;
+  manager.getBlobMap([&](const auto &blobs) {
+    for (llvm::StringRef key : blobs.keys())
+      keys.emplace_back(key);
+  });
+  for (const std::string &key : keys)
+    if (!used.contains(key))
+      manager.update(key, {});
+}
+
 void Compilation::lowerTo(Stage stage) {
   const auto &[name, reached] = kStages[static_cast<int>(stage)];
   begin(reached);
   mlir::TimingScope scope = timing.nest(name);
   if (stage == Stage::Stream) {
-    // The weights are packed now, but a context keeps every resource for as long as it lives.
     failures.drop();
-    for (mlir::DenseResourceElementsHandle handle : weights)
-      handle.getResource()->setBlob({});
+    freeUnusedResources(*module);
     mlir::FailureOr<backend::Binaries> written = writeBinaries(*module, programs);
     check(written);
     binaries = std::move(*written);
     return;
   }
-  if (stage == Stage::Phases)
-    module->walk([&](mlir::arith::ConstantOp constant) {
-      if (auto resource = llvm::dyn_cast<mlir::DenseResourceElementsAttr>(constant.getValue()))
-        weights.push_back(resource.getRawHandle());
-    });
   mlir::PassManager passes(&context);
   passes.enableTiming(scope);
   addPassesTo(stage, passes);

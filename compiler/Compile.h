@@ -57,6 +57,9 @@ struct CompileOptions {
   /// Real inputs, by which the default precision finds the roundings that matter: the tensor files
   /// of one sample, and folders in which each such file is a sample. Without them it makes some.
   std::vector<std::filesystem::path> samples;
+  /// For a decoder whose key-value cache grows: the most tokens that it is to hold. The bundle is
+  /// then one for a runtime::Generator.
+  std::optional<int64_t> context;
 };
 
 struct ModelSource {

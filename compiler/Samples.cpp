@@ -69,6 +69,8 @@ private:
 Sampler::Sampler(const SampleSources &sources) : sources(sources), hints(findHints(sources.model)) {
   bundle::Manifest manifest = sources.draft.manifest;
   hideState(manifest.variants, sources.draft.state);
+  manifest.variants.erase(manifest.variants.begin(),
+                          manifest.variants.begin() + std::ptrdiff_t(sources.firstVariant));
   given = runtime::readInputs(
       {manifest, runtime::optionOf(manifest, "graph_inputs"), sources.frozen}, sources.files);
   std::set<std::string> arguments;
@@ -127,7 +129,7 @@ std::vector<TensorMap> Sampler::samplesFor(size_t index) {
     samples.push_back(std::move(known));
   };
   for (const runtime::GivenInputs &sample : given)
-    if (sample.variant == index && samples.size() < kMostGivenSamples)
+    if (sources.firstVariant + sample.variant == index && samples.size() < kMostGivenSamples)
       add(SampleStyle::Varied, sample.tensors);
   if (samples.empty())
     for (SampleStyle style :
@@ -152,6 +154,10 @@ void attachSamples(mlir::ModuleOp module, const SampleSources &sources) {
   auto function = module.getOps<mlir::func::FuncOp>().begin();
   for (auto [index, variant] : llvm::enumerate(sources.draft.manifest.variants)) {
     std::vector<const NpuStep *> steps = npuStepsOf(variant);
+    if (index < sources.firstVariant) {
+      std::advance(function, steps.size());
+      continue;
+    }
     std::vector<TensorMap> samples =
         steps.empty() ? std::vector<TensorMap>() : sampler.samplesFor(index);
     for (const NpuStep *step : steps) {

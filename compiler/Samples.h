@@ -14,6 +14,8 @@ struct SampleSources {
   const runtime::TensorMap &frozen;
   /// As CompileOptions::samples.
   std::span<const std::filesystem::path> files;
+  /// The variants before it are another model's, and get no samples.
+  size_t firstVariant = 0;
 };
 
 /// Sets `array.samples`. A variant for which none are given gets generated ones, and ONNX Runtime

@@ -87,6 +87,33 @@ void deploy::markState(mlir::ModuleOp module, const std::vector<Variant> &varian
   }
 }
 
+void deploy::markDecoderState(mlir::ModuleOp module, const std::vector<Variant> &variants,
+                              const StatePairs &pairs) {
+  auto function = module.getOps<mlir::func::FuncOp>().begin();
+  for (const Variant &variant : variants) {
+    for (const Step &step : variant.steps) {
+      const auto *cpu = std::get_if<CpuStep>(&step);
+      mlir::func::FuncOp segment = cpu ? nullptr : *function++;
+      for (auto [number, pair] : llvm::enumerate(pairs)) {
+        auto [argument, result] = std::visit(
+            [&](const auto &kind) {
+              return std::pair(indexOf(kind.inputs, pair.first),
+                               indexOf(kind.outputs, pair.second));
+            },
+            step);
+        if (cpu && (argument || result))
+          throw InputError("--context keeps {} on the NPU, but a node that uses it runs on the CPU",
+                           quote(pair.first));
+        auto attribute = mlir::Builder(module).getI64IntegerAttr(int64_t(number));
+        if (argument)
+          segment.setArgAttr(*argument, array::kStateAttribute, attribute);
+        if (result)
+          segment.setResultAttr(*result, array::kStateAttribute, attribute);
+      }
+    }
+  }
+}
+
 void deploy::hideState(std::vector<Variant> &variants, const StatePairs &pairs) {
   for (Variant &variant : variants) {
     for (const auto &[input, output] : pairs) {
@@ -94,11 +121,12 @@ void deploy::hideState(std::vector<Variant> &variants, const StatePairs &pairs) 
       remove(variant.outputs, output);
       for (Step &step : variant.steps) {
         auto *npu = std::get_if<NpuStep>(&step);
-        if (std::optional<size_t> index = npu ? indexOf(npu->inputs, input) : std::nullopt) {
+        if (!npu)
+          continue;
+        if (std::optional<size_t> index = indexOf(npu->inputs, input))
           variant.state.push_back(npu->inputs[*index]);
-          remove(npu->inputs, input);
-          remove(npu->outputs, output);
-        }
+        remove(npu->inputs, input);
+        remove(npu->outputs, output);
       }
     }
   }

@@ -15,6 +15,10 @@ using StatePairs = std::map<std::string, std::string>;
 void markState(mlir::ModuleOp module, const std::vector<bundle::Variant> &variants,
                const StatePairs &pairs);
 
+/// The same for a decoder, whose variants may have only one of a pair, or neither.
+void markDecoderState(mlir::ModuleOp module, const std::vector<bundle::Variant> &variants,
+                      const StatePairs &pairs);
+
 /// Takes the pairs out of what the host feeds and reads, once the steps have their bindings.
 void hideState(std::vector<bundle::Variant> &variants, const StatePairs &pairs);
 

@@ -71,7 +71,12 @@ static void printVariant(std::ostream &out, const CompileResult &result,
       slowUs += layer.slowEstimateUs;
     }
   out << "  ";
-  if (result.manifest.variants.size() > 1)
+  const std::optional<bundle::Decoding> &decoding = result.manifest.decoding;
+  if (decoding && decoding->hasEncoder && &variant == &result.manifest.variants.back())
+    out << "the encoder: ";
+  else if (decoding)
+    out << "a step of " << variant.dims.at("tokens") << ", with the context full: ";
+  else if (result.manifest.variants.size() > 1)
     out << joinWithCommas(variant.dims, [](const auto &dim) {
       return std::format("{}={}", printable(dim.first), dim.second);
     }) << ": ";

@@ -134,7 +134,7 @@ static void checkOp(mlir::Operation &op, const Node &node) {
 }
 
 static Work workOf(mlir::Operation &op) {
-  if (mlir::isa<nn::MatmulOp, nn::ConvOp, nn::AttentionOp>(op))
+  if (mlir::isa<nn::MatmulOp, nn::ConvOp, nn::AttentionOp, nn::AttendOp>(op))
     return Work::Products;
   if (mlir::isa<nn::MapOp, nn::ReduceOp, nn::PoolOp, nn::SoftmaxOp, nn::LayerNormOp>(op))
     return Work::Arithmetic;

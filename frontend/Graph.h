@@ -61,8 +61,7 @@ struct Node {
   bool is(std::string_view standardOp) const {
     return proto.domain().empty() && op() == standardOp;
   }
-  /// `node "conv1" (Conv)`
-  std::string describe() const { return "node " + quote(name()) + " (" + printable(op()) + ")"; }
+  std::string describe() const { return frontend::describe(proto); }
 };
 
 struct Graph {

@@ -7,6 +7,7 @@
 #include "frontend/Limits.h"
 #include "frontend/OnnxRuntime.h"
 #include "frontend/Partition.h"
+#include "frontend/decoder/Decoder.h"
 #include "support/Error.h"
 #include "support/Suggest.h"
 
@@ -83,24 +84,25 @@ static void checkAmountOfWork(llvm::ArrayRef<Segment> segments) {
 namespace {
 class Importer {
 public:
-  Importer(const Model &model, const ImportOptions &options, mlir::MLIRContext &context)
-      : model(model), options(options), context(context) {}
+  Importer(const ImportOptions &options, mlir::MLIRContext &context);
 
-  ImportedModel run() &&;
+  /// Gives its nodes their places in the placement, and returns the first.
+  size_t list(const Model &listed);
+  /// Which of a model's inputs and outputs a variant has. The two last leave out unread inputs.
+  enum class Ends : uint8_t { All, Read, ReadAndNoFirstOutput };
+  void addVariant(const Model &model, size_t first, const Instance &instance, Ends ends);
+  ImportedModel finish() &&;
 
 private:
-  void addVariant(const InputShapes &shapes);
   void applyCpuOption(Graph &graph) const;
   void recordPlacement(const Segment &segment);
   bundle::NpuStep buildNpuStep(const Segment &segment);
-  bundle::CpuStep buildCpuStep(const Segment &segment);
+  bundle::CpuStep buildCpuStep(const Segment &segment, const Model &model);
   std::string addFile(std::string_view stem, std::string_view extension,
                       llvm::ArrayRef<char> bytes);
 
-  const Model &model;
   const ImportOptions &options;
   mlir::MLIRContext &context;
-  std::map<std::string, Tensor> frozen;
   ExternalData cpuWeights;
   size_t functionCount = 0;
   ImportedModel result;
@@ -165,7 +167,7 @@ bundle::NpuStep Importer::buildNpuStep(const Segment &segment) {
   return step;
 }
 
-bundle::CpuStep Importer::buildCpuStep(const Segment &segment) {
+bundle::CpuStep Importer::buildCpuStep(const Segment &segment, const Model &model) {
   CpuModel cpu = buildCpuModel(segment.nodes, segment.inputs, segment.outputs, model, cpuWeights);
   return {.file = addFile("cpu", "onnx", {cpu.serialized.data(), cpu.serialized.size()}),
           .dataFile = cpu.usesExternalData ? ExternalData::kFileName : "",
@@ -174,8 +176,12 @@ bundle::CpuStep Importer::buildCpuStep(const Segment &segment) {
           .hasExactProducts = true};
 }
 
-void Importer::addVariant(const InputShapes &shapes) {
-  Graph graph = analyse(model, shapes, frozen, context);
+void Importer::addVariant(const Model &model, size_t first, const Instance &instance, Ends ends) {
+  Graph graph = analyse(model, instance.shapes, instance.frozen, context);
+  for (Node &node : graph.nodeStorage)
+    node.origin += first;
+  size_t skipped = ends == Ends::ReadAndNoFirstOutput;
+  graph.outputs.erase(graph.outputs.begin(), graph.outputs.begin() + std::ptrdiff_t(skipped));
   applyCpuOption(graph);
   std::vector<Segment> segments = partition(graph);
   for (const Segment &segment : segments)
@@ -184,11 +190,15 @@ void Importer::addVariant(const InputShapes &shapes) {
     refuseCpuNodes(segments);
   checkAmountOfWork(segments);
 
-  bundle::Variant &variant = result.variants.emplace_back(shapes.dims);
+  bundle::Variant &variant = result.variants.emplace_back(instance.shapes.dims);
   llvm::DenseSet<const GraphValue *> listed;
   for (const GraphValue *input : graph.inputs)
-    variant.inputs.push_back(infoOf(*input));
-  for (auto [output, declared] : llvm::zip_equal(graph.outputs, model.proto.graph().output())) {
+    if (ends == Ends::All || llvm::any_of(segments, [&](const Segment &segment) {
+          return llvm::is_contained(segment.inputs, input);
+        }))
+      variant.inputs.push_back(infoOf(*input));
+  for (auto [output, declared] :
+       llvm::zip_equal(graph.outputs, llvm::drop_begin(model.proto.graph().output(), skipped))) {
     if (!listed.insert(output).second)
       continue;
     variant.outputs.push_back(infoOf(*output, declared.type()));
@@ -198,22 +208,23 @@ void Importer::addVariant(const InputShapes &shapes) {
   }
   for (const Segment &segment : segments)
     variant.steps.push_back(segment.isNpu ? bundle::Step(buildNpuStep(segment))
-                                          : buildCpuStep(segment));
+                                          : buildCpuStep(segment, model));
 }
 
-ImportedModel Importer::run() && {
+Importer::Importer(const ImportOptions &options, mlir::MLIRContext &context)
+    : options(options), context(context) {
   context.loadDialect<mlir::func::FuncDialect, nn::NnDialect>();
   result.module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
-  for (const onnx::NodeProto &node : model.proto.graph().node())
+}
+
+size_t Importer::list(const Model &listed) {
+  size_t first = result.placement.size();
+  for (const onnx::NodeProto &node : listed.proto.graph().node())
     result.placement.push_back({node.name(), node.op_type(), NodeDevice::Folded});
-  for (const std::string &name : findDecidingInputs(model))
-    if (auto sample = options.samples.find(name);
-        sample != options.samples.end() && sample->second.size() <= kMaxFrozenElements) {
-      frozen.insert(*sample);
-      result.frozen.push_back(name);
-    }
-  for (const InputShapes &shapes : resolveInputShapes(model, options))
-    addVariant(shapes);
+  return first;
+}
+
+ImportedModel Importer::finish() && {
   if (std::vector<uint8_t> weights = cpuWeights.takeContents(); !weights.empty())
     result.files[ExternalData::kFileName] = std::move(weights);
   return std::move(result);
@@ -221,7 +232,34 @@ ImportedModel Importer::run() && {
 
 ImportedModel importModel(const Model &model, const ImportOptions &options,
                           mlir::MLIRContext &context) {
-  return Importer(model, options, context).run();
+  std::map<std::string, Tensor> frozen;
+  for (const std::string &name : findDecidingInputs(model))
+    if (auto sample = options.samples.find(name);
+        sample != options.samples.end() && sample->second.size() <= kMaxFrozenElements)
+      frozen.insert(*sample);
+
+  Importer importer(options, context);
+  size_t first = importer.list(model);
+  for (const InputShapes &shapes : resolveInputShapes(model, options))
+    importer.addVariant(model, first, {shapes, frozen}, Importer::Ends::All);
+  ImportedModel result = std::move(importer).finish();
+  llvm::append_range(result.frozen, llvm::make_first_range(frozen));
+  return result;
+}
+
+/// Only a step of one token gives logits. A prompt's last token takes such a step, so the longer
+/// ones need neither the last layer's results nor the largest weights.
+ImportedModel importDecoder(const Decoder &decoder, const ImportOptions &options,
+                            mlir::MLIRContext &context) {
+  using enum Importer::Ends;
+  Importer importer(options, context);
+  size_t ofStep = importer.list(decoder.step);
+  size_t ofEncoder = decoder.encoder ? importer.list(*decoder.encoder) : 0;
+  for (auto [index, piece] : llvm::enumerate(decoder.pieces))
+    importer.addVariant(decoder.step, ofStep, piece, index == 0 ? Read : ReadAndNoFirstOutput);
+  if (decoder.encoder)
+    importer.addVariant(*decoder.encoder, ofEncoder, decoder.encoding, Read);
+  return std::move(importer).finish();
 }
 
 } // namespace deploy::frontend

@@ -9,6 +9,8 @@
 
 namespace deploy::frontend {
 
+struct Decoder;
+
 struct ImportedModel {
   /// One function for each NpuStep, in the order of the variants and their steps. Its arguments and
   /// results are the step's inputs and outputs.
@@ -27,6 +29,11 @@ struct ImportedModel {
 /// Throws InputError.
 ImportedModel importModel(const Model &model, const ImportOptions &options,
                           mlir::MLIRContext &context);
+
+/// A variant for each of the decoder's pieces, and then one for its encoder. Of the options, only
+/// those for placement count.
+ImportedModel importDecoder(const Decoder &decoder, const ImportOptions &options,
+                            mlir::MLIRContext &context);
 
 /// The indices of the nodes whose name or op type is `choice`. Throws InputError, which names
 /// `flag`, if there is none.

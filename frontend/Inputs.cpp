@@ -3,6 +3,7 @@
 #include "frontend/Inputs.h"
 
 #include "bundle/ElementType.h"
+#include "bundle/Manifest.h"
 #include "frontend/Limits.h"
 #include "frontend/Protos.h"
 #include "frontend/rules/Rule.h"
@@ -102,9 +103,21 @@ static void applyShape(const onnx::ValueInfoProto &input, const Shape &shape, In
                        shapes.dims[size.dim_param()]);
 }
 
+bool mayBeCache(const onnx::ValueInfoProto &input) {
+  return isFloat(input.type().tensor_type().elem_type()) && sizesOf(input).size() == 4 &&
+         !isFixed(sizesOf(input)[2]);
+}
+
 [[noreturn]] static void refuseUnfixed(const onnx::GraphProto &graph,
                                        const onnx::ValueInfoProto &input, const Dimension &size,
                                        const InputShapes &shapes) {
+  auto isTokens = [](const onnx::ValueInfoProto &other) {
+    return other.name() == bundle::kTokensInput;
+  };
+  if (llvm::any_of(graph.input(), isTokens) && llvm::count_if(graph.input(), mayBeCache) >= 2)
+    throw InputError(
+        "this is a decoder whose key-value cache grows; say how many tokens it is to hold, as "
+        "with --context 2048");
   if (!isNamed(size))
     throw InputError("input {} has a size with no value and no name; fix it with --shape {}",
                      quote(input.name()),

@@ -18,6 +18,9 @@ struct InputShapes {
 /// add or to change.
 std::vector<InputShapes> resolveInputShapes(const Model &model, const ImportOptions &options);
 
+/// Whether an input holds floats [batch, heads, length, size], of which the length is open.
+bool mayBeCache(const onnx::ValueInfoProto &input);
+
 /// The inputs whose values, and not only whose shapes, reach an operand that must be constant.
 std::set<std::string> findDecidingInputs(const Model &model);
 

@@ -20,6 +20,9 @@ constexpr double kMaxMultiplyAdds = 0x1p44;
 constexpr double kMaxElementSteps = 0x1p38;
 /// How many sets of input shapes one bundle can hold.
 constexpr uint64_t kMaxVariants = 64;
+/// In tokens. A position must be exact as a float.
+constexpr int64_t kLeastContext = 4, kMostContext = 1 << 20;
+
 constexpr int64_t kOldestOpset = 7;
 
 } // namespace deploy::frontend

@@ -2,9 +2,12 @@
 
 #include "frontend/Model.h"
 
+#include "frontend/BlockedWeights.h"
 #include "frontend/InlinedSize.h"
 #include "frontend/ModelFile.h"
 #include "frontend/Protos.h"
+#include "frontend/rules/Decoding.h"
+#include "frontend/rules/Rule.h"
 #include "support/Error.h"
 #include "support/Text.h"
 
@@ -97,6 +100,9 @@ static void internalize(onnx::SparseTensorProto &proto, const Folders &folders) 
 
 static void internalize(onnx::NodeProto &node, const Folders &folders) {
   node.set_domain(canonicalDomain(node.domain()));
+  if (node.domain() == kDecodingDomain && findRule(node.domain(), node.op_type()))
+    throw InputError("{} is of the domain {}, which is the compiler's own", describe(node),
+                     quote(node.domain()));
   auto internalizeAll = [&](auto *items) {
     for (auto &item : *items)
       internalize(item, folders);
@@ -129,7 +135,8 @@ static void takeInitializers(Model &model, const Folders &folders) {
     if (proto.data_type() == TensorProto::STRING)
       *graph.add_node() = makeConstantNode(std::move(proto));
     else
-      model.initializers[name] = takeTensor(proto, folders);
+      (model.initializers[name] = takeTensor(proto, folders)).floats =
+          std::make_shared<std::weak_ptr<std::vector<float>>>();
   }
   graph.clear_initializer();
   // Up to IR version 3 every initializer had to be listed as an input.
@@ -247,6 +254,7 @@ static Model prepare(onnx::ModelProto proto, const Folders &folders) {
         internalize(*fallback.mutable_t(), folders);
   }
   sortNodes(graph);
+  codeBlockedWeights(model);
   return model;
 }
 

@@ -2,6 +2,10 @@
 
 #include "frontend/Protos.h"
 
+#include "support/Text.h"
+
+#include <onnx/defs/attr_proto_util.h>
+
 #include <set>
 
 namespace deploy::frontend {
@@ -77,6 +81,51 @@ onnx::NodeProto makeNode(const std::string &op, const std::vector<std::string> &
   node.mutable_input()->Add(inputs.begin(), inputs.end());
   node.add_output(output);
   return node;
+}
+
+int64_t integerOf(const onnx::NodeProto &node, std::string_view attribute, int64_t fallback) {
+  const onnx::AttributeProto *found = findAttribute(node, attribute);
+  return found ? found->i() : fallback;
+}
+
+float realOf(const onnx::NodeProto &node, std::string_view attribute, float fallback) {
+  const onnx::AttributeProto *found = findAttribute(node, attribute);
+  return found ? found->f() : fallback;
+}
+
+void setInteger(onnx::NodeProto &node, const std::string &attribute, int64_t value) {
+  *node.add_attribute() = onnx::MakeAttribute(attribute, value);
+}
+
+void setReal(onnx::NodeProto &node, const std::string &attribute, float value) {
+  *node.add_attribute() = onnx::MakeAttribute(attribute, value);
+}
+
+std::string inputOf(const onnx::NodeProto &node, int index) {
+  return index < node.input_size() ? node.input(index) : "";
+}
+
+std::string describe(const onnx::NodeProto &node) {
+  return "node " + quote(node.name()) + " (" + printable(node.op_type()) + ")";
+}
+
+std::set<std::string> prune(onnx::GraphProto &graph) {
+  std::set<std::string> read;
+  for (const onnx::ValueInfoProto &output : graph.output())
+    read.insert(output.name());
+  google::protobuf::RepeatedPtrField<onnx::NodeProto> kept;
+  for (onnx::NodeProto &node : llvm::reverse(*graph.mutable_node())) {
+    if (llvm::none_of(node.output(), [&](const std::string &name) { return read.contains(name); }))
+      continue;
+    read.insert(node.input().begin(), node.input().end());
+    for (std::string &name : capturedNames(node))
+      read.insert(std::move(name));
+    read.erase("");
+    kept.Add(std::move(node));
+  }
+  std::reverse(kept.pointer_begin(), kept.pointer_end());
+  graph.mutable_node()->Swap(&kept);
+  return read;
 }
 
 onnx::NodeProto makeConstantNode(onnx::TensorProto value) {

@@ -3,6 +3,8 @@
 
 #include "frontend/Tensor.h"
 
+#include <set>
+
 namespace deploy::frontend {
 
 /// ONNX's own domain has two spellings. This gives "" for both.
@@ -26,6 +28,19 @@ void renameValues(onnx::NodeProto &node, Renamer rename);
 
 onnx::NodeProto makeNode(const std::string &op, const std::vector<std::string> &inputs,
                          const std::string &output);
+int64_t integerOf(const onnx::NodeProto &node, std::string_view attribute, int64_t fallback = 0);
+float realOf(const onnx::NodeProto &node, std::string_view attribute, float fallback = 0);
+void setInteger(onnx::NodeProto &node, const std::string &attribute, int64_t value);
+void setReal(onnx::NodeProto &node, const std::string &attribute, float value);
+/// Empty if it is left out.
+std::string inputOf(const onnx::NodeProto &node, int index);
+/// `node "conv1" (Conv)`
+std::string describe(const onnx::NodeProto &node);
+
+/// Drops the nodes that no output of the graph depends on, and returns the names that are still
+/// read.
+std::set<std::string> prune(onnx::GraphProto &graph);
+
 onnx::NodeProto makeConstantNode(onnx::TensorProto value);
 
 /// An initializer whose bytes lie in a file.

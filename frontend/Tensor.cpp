@@ -76,6 +76,11 @@ static std::string pack(const Values &values, size_t width) {
   return bytes;
 }
 
+Tensor Tensor::fromFloats(Shape shape, llvm::ArrayRef<float> values) {
+  return fromBytes(TensorProto::FLOAT, std::move(shape),
+                   {reinterpret_cast<const char *>(values.data()), values.size() * sizeof(float)});
+}
+
 Tensor Tensor::fromIntegers(Shape shape, llvm::ArrayRef<int64_t> values) {
   return fromBytes(TensorProto::INT64, std::move(shape), pack(values, sizeof(int64_t)));
 }
@@ -184,9 +189,14 @@ std::vector<int64_t> Tensor::integers() const {
 Tensor Tensor::toFloat() const {
   if (type == TensorProto::FLOAT)
     return *this;
-  auto values = std::make_shared<std::vector<float>>(size());
-  for (auto [index, value] : llvm::enumerate(*values))
-    value = static_cast<float>(number(static_cast<int64_t>(index)));
+  std::shared_ptr<std::vector<float>> values = floats ? floats->lock() : nullptr;
+  if (!values) {
+    values = std::make_shared<std::vector<float>>(size());
+    for (auto [index, value] : llvm::enumerate(*values))
+      value = static_cast<float>(number(static_cast<int64_t>(index)));
+  }
+  if (floats)
+    *floats = values;
   llvm::ArrayRef data(reinterpret_cast<const char *>(values->data()),
                       values->size() * sizeof(float));
   return {TensorProto::FLOAT, shape, data, values};

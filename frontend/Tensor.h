@@ -28,8 +28,11 @@ struct Tensor {
   Shape shape;
   llvm::ArrayRef<char> bytes; ///< As in `TensorProto::raw_data`.
   std::shared_ptr<const void> owner;
+  /// If set, the copies share the result of `toFloat` too, for as long as any keeps it.
+  std::shared_ptr<std::weak_ptr<std::vector<float>>> floats;
 
   static Tensor fromBytes(DataType type, Shape shape, std::string bytes);
+  static Tensor fromFloats(Shape shape, llvm::ArrayRef<float> values);
   static Tensor fromIntegers(Shape shape, llvm::ArrayRef<int64_t> values);
   /// Moves the data out of `proto`. Throws InputError if it does not suit the type and shape.
   static Tensor take(onnx::TensorProto &proto);

@@ -24,9 +24,14 @@ constexpr llvm::StringLiteral kProbeAttribute = "array.probe";
 /// result is stored as bf16, and any other as f32.
 constexpr llvm::StringLiteral kNarrowResultAttribute = "array.narrow";
 
-/// An integer attribute for an argument and a result: the result is the next run's argument. The
+/// An integer attribute for an argument and a result: the result is the next run's argument.
+/// Either may lack the other. The
 /// functions of a module share the state of each number, which must have one type in all of them.
 constexpr llvm::StringLiteral kStateAttribute = "array.state";
+
+/// A unit attribute for a function that takes a decoder some tokens further. Its numbers depend on
+/// a cache, which no sample holds.
+constexpr llvm::StringLiteral kDecoderAttribute = "array.decoder";
 
 /// An attribute for a function: a list of samples, the most telling first. Each is a list with the
 /// elements of every argument, as f32.

@@ -34,3 +34,7 @@ deploy_python_module(_native SOURCES Native.cpp)
 if(DEPLOY_BUILD_COMPILER)
   deploy_python_module(_compiler SOURCES Compiler.cpp ExternalFiles.cpp LINK deploy-accuracy)
 endif()
+
+configure_file(deploy-chat.in ${PROJECT_BINARY_DIR}/bin/deploy-chat @ONLY
+  FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
+                   WORLD_EXECUTE)

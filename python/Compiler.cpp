@@ -40,6 +40,7 @@ CompileOptions toOptions(py::handle options) {
   read(options, "precise", result.precise);
   read(options, "cpu", result.cpu);
   read(options, "state", result.state);
+  read(options, "context", result.context);
   read(options, "npu_only", result.npuOnly);
   read(options, "longest_dispatch_us", result.longestDispatchUs);
   read(options, "costs", result.costs);

@@ -1,7 +1,7 @@
 // deploy_compile._native: the runtime for Python, with no MLIR. The package gives it its public
 // form.
 #include "python/Calls.h"
-#include "runtime/Session.h"
+#include "runtime/Generator.h"
 
 #include <pybind11/numpy.h>
 
@@ -43,13 +43,60 @@ py::list describe(const std::vector<TensorInfo> &infos) {
   return list;
 }
 
-py::tuple run(Session &session, const TensorMap &inputs, bool outputsOnDevice) {
+py::dict toDict(const RunStatistics &cost) {
   using namespace py::literals;
+  return py::dict("dispatches"_a = cost.dispatches, "time_us"_a = cost.deviceUs,
+                  "time_is_estimate"_a = cost.isEstimate, "cpu_us"_a = cost.cpuUs,
+                  "host_us"_a = cost.hostUs, "wall_us"_a = cost.wallUs);
+}
+
+py::tuple run(Session &session, const TensorMap &inputs, bool outputsOnDevice) {
   auto [outputs, cost] = LongCall().run([&] { return session.run(inputs, {outputsOnDevice}); });
-  return py::make_tuple(outputs,
-                        py::dict("dispatches"_a = cost.dispatches, "time_us"_a = cost.deviceUs,
-                                 "time_is_estimate"_a = cost.isEstimate, "cpu_us"_a = cost.cpuUs,
-                                 "host_us"_a = cost.hostUs, "wall_us"_a = cost.wallUs));
+  return py::make_tuple(outputs, toDict(cost));
+}
+
+py::bytes readBundleFile(const std::filesystem::path &folder, const std::string &name) {
+  std::vector<uint8_t> bytes = bundle::Bundle(folder).read(name);
+  return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+}
+
+void addGenerator(py::module_ &module) {
+  using Tokens = std::vector<int64_t>;
+  py::class_<Generator::Stream>(module, "Stream").def("next", [](Generator::Stream &stream) {
+    return LongCall().run([&] { return stream.next(); });
+  });
+
+  py::class_<Generator>(module, "Generator")
+      .def(py::init([](const std::filesystem::path &bundle, const Device &device) {
+        return LongCall().run([&] { return Generator(bundle, device); });
+      }))
+      .def("context", [](const Generator &self) { return self.decoding().context; })
+      .def("end_tokens", [](const Generator &self) { return self.decoding().endTokens; })
+      .def("start_token", [](const Generator &self) { return self.decoding().startToken; })
+      .def("vocabulary", &Generator::vocabulary)
+      .def("encoder_inputs", [](const Generator &self) { return describe(self.encoderInputs()); })
+      .def("encode",
+           [](Generator &self, const TensorMap &inputs) {
+             LongCall().run([&] { return self.encode(inputs), true; });
+           })
+      .def("feed",
+           [](Generator &self, const Tokens &tokens) {
+             return toArray(LongCall().run([&] { return self.feed(tokens); }));
+           })
+      .def("generate",
+           [](Generator &self, const Tokens &prompt, double temperature, int64_t topK, double topP,
+              uint64_t seed, std::optional<int64_t> most, std::optional<Tokens> ends,
+              Tokens suppressed) {
+             GenerateOptions options{
+                 {temperature, topK, topP, seed}, most, std::move(ends), std::move(suppressed)};
+             return LongCall().run([&] { return self.generate(prompt, options); });
+           })
+      .def("rewind", &Generator::rewind, ReleaseGil())
+      .def("reset", &Generator::reset, ReleaseGil())
+      .def("tokens", &Generator::tokens, ReleaseGil())
+      .def("statistics", [](const Generator &self) {
+        return toDict(LongCall().run([&] { return self.statistics(); }));
+      });
 }
 
 std::filesystem::path runtimeFolder() {
@@ -87,4 +134,7 @@ PYBIND11_MODULE(_native, module) {
       .def("outputs", [](const Session &session) { return describe(session.outputs()); })
       .def("run", &run)
       .def("reset_state", &Session::resetState, ReleaseGil());
+
+  addGenerator(module);
+  module.def("read_bundle_file", &readBundleFile);
 }

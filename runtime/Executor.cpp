@@ -181,6 +181,21 @@ void Executor::resetState() {
     initialize(BufferId::State, initialState);
 }
 
+void Executor::clearRows(const Binding &state, int64_t first, int64_t end) {
+  const Shape &shape = state.tensor.shape;
+  if (shape.size() != 3 || end > shape[1] || !design)
+    throw InputError("the bundle is damaged: {} is no cache of its context",
+                     quote(state.tensor.name));
+  Binding rows = state;
+  rows.tensor.shape = {1, end - first, shape[2]};
+  const Tensor zeros(state.storage, rows.tensor.shape);
+  for (int64_t matrix = 0; matrix < shape[0]; ++matrix) {
+    rows.offsetBytes = state.offsetBytes + (matrix * state.strides[0] + first * state.strides[1]) *
+                                               elementBytes(state.storage);
+    write(rows, zeros);
+  }
+}
+
 TensorMap Executor::initialValues(const Variant &variant, const TensorMap &inputs) const {
   TensorMap values;
   for (const TensorInfo &info : variant.inputs) {
@@ -252,6 +267,9 @@ void Executor::patch(const NpuStep &step, const RunTimeScalar &scalar, const Ten
   if (value < scalar.least || value > scalar.most)
     throw InputError("{} is {}, and the bundle was compiled for {} to {}", quote(scalar.name),
                      value, scalar.least, scalar.most);
+  std::pair key(step.streams.empty() ? "" : step.streams.front().file, scalar.name);
+  if (auto last = patched.extract(key); last && last.mapped() == value)
+    return void(patched.insert(std::move(last)));
   for (const auto &[stream, offset, base, scale] : scalar.patches) {
     uint32_t word = base + scale * uint32_t(value);
     if (stream) {
@@ -261,6 +279,7 @@ void Executor::patch(const NpuStep &step, const RunTimeScalar &scalar, const Ten
       buffer(BufferId::Constants).syncToDevice(offset, sizeof word);
     }
   }
+  patched[key] = value;
 }
 
 double Executor::dispatch(const Stream &stream) {

@@ -25,6 +25,8 @@ public:
   void runStep(const bundle::Step &step, TensorMap &values, RunStatistics &statistics);
 
   void resetState();
+  /// Zeroes the rows from `first` to before `end` in each matrix of a tensor of rank 3.
+  void clearRows(const bundle::Binding &state, int64_t first, int64_t end);
 
   /// Empty for a bundle that is wholly on the CPU.
   std::span<const std::unique_ptr<DeviceBuffer>> deviceBuffers() const { return buffers; }
@@ -49,6 +51,8 @@ private:
   std::map<std::string, Bytes> constants;
   std::map<std::string, OnnxSession> cpuSessions;
   std::map<std::string, size_t> streamIndices;
+  /// The value that each scalar's words hold, by its step's first stream and its name.
+  std::map<std::pair<std::string, std::string>, int64_t> patched;
 
   std::shared_ptr<Driver> driver;
   std::vector<std::unique_ptr<DeviceBuffer>> buffers;

@@ -73,12 +73,13 @@ def ops_on(bundle, device):
     return {node["op"] for node in bundle.manifest["placement"] if node["device"] == device}
 
 
-def run(program, *arguments, status=0, env=None, cwd=None):
+def run(program, *arguments, status=0, env=None, cwd=None, text=None):
     """Runs a program, on the stand-in NPU if these tests are. Returns all that it printed."""
     result = subprocess.run(
         [*LAUNCHER, BUILD / "bin" / program, *map(str, arguments)],
         env=os.environ | (env or {}),
         cwd=cwd,
+        input=text,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -2,7 +2,7 @@
 
 Never regenerate an archive: a new format version gets a new one. Each holds `bundle/`, `inputs.npz`
 and the right `outputs.npz`. The first has a CPU step, an NPU step, borders and two shapes, and the
-second a run-time scalar.
+second a run-time scalar. The decoder's also has `text.npz`: some tokens, and the logits after them.
 """
 
 import tarfile
@@ -11,7 +11,7 @@ from pathlib import Path
 import deploy_compile as dc
 import numpy as np
 import pytest
-from harness import model_from, run
+from harness import model_from, relative_l2, run
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -23,6 +23,14 @@ def test_a_released_bundle_runs(archive, tmp_path):
     arguments = ["--inputs", tmp_path / "inputs.npz", "--expect", tmp_path / "outputs.npz"]
     printed = run("deploy-run", tmp_path / "bundle", *arguments, "--tolerance", 0.02)
     assert printed.count("PASS") == len(np.load(tmp_path / "outputs.npz"))
+
+
+def test_a_released_decoder_takes_a_text(tmp_path, device):
+    with tarfile.open(RELEASED / "format-2-decoder.tar.xz") as files:
+        files.extractall(tmp_path, filter="data")
+    text = np.load(tmp_path / "text.npz")
+    logits = dc.Generator(tmp_path / "bundle", device).feed(text["tokens"])
+    assert relative_l2(logits, text["logits"]) < 0.02
 
 
 def test_the_current_format_has_an_archive():

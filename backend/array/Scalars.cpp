@@ -14,11 +14,12 @@ namespace deploy::backend {
 
 /// `lower` and `upper` are the same bytes for the values `value` - 1 and `value`.
 static void compare(std::vector<bundle::Patch> &patches, std::optional<uint32_t> stream,
-                    ArrayRef<uint8_t> lower, ArrayRef<uint8_t> upper, int64_t value) {
+                    ArrayRef<uint8_t> lower, ArrayRef<uint8_t> upper, int64_t value,
+                    size_t offset = 0) {
   using llvm::support::endian::read32le;
   for (size_t at = 0; at + xdna::kWordBytes <= upper.size(); at += xdna::kWordBytes)
     if (uint32_t word = read32le(&upper[at]), scale = word - read32le(&lower[at]); scale != 0)
-      patches.push_back({stream, at, word - scale * uint32_t(value), scale});
+      patches.push_back({stream, offset + at, word - scale * uint32_t(value), scale});
 }
 
 ScalarValues largestValuesIn(func::FuncOp function) {
@@ -31,7 +32,11 @@ ScalarValues largestValuesIn(func::FuncOp function) {
 std::vector<bundle::RunTimeScalar> findPatches(func::FuncOp function,
                                                ArrayRef<CoreProgram> programs,
                                                ArrayRef<Dispatch> dispatches,
-                                               ArrayRef<uint8_t> constants) {
+                                               MutableArrayRef<uint8_t> constants) {
+  size_t firstPage = constants.size();
+  for (auto phase : function.getOps<array::PhaseOp>())
+    for (int64_t address : phase.getPage().value_or(ArrayRef<int64_t>()))
+      firstPage = std::min<size_t>(firstPage, address);
   std::vector<bundle::RunTimeScalar> scalars;
   for (auto op : function.getOps<tile::ScalarOp>()) {
     auto most = int64_t(op.getMost());
@@ -43,9 +48,11 @@ std::vector<bundle::RunTimeScalar> findPatches(func::FuncOp function,
       compare(scalar.patches, index, lower.stream, dispatches[index].stream, most);
     // A Repeat of one pass would be left out of its page, which has the same length otherwise.
     values[op.getName()] = most + 1;
-    std::vector<uint8_t> upper = constants;
-    (void)writePages(function, programs, values, upper);
-    compare(scalar.patches, std::nullopt, constants, upper, most + 1);
+    MutableArrayRef<uint8_t> pages = constants.drop_front(firstPage);
+    const std::vector<uint8_t> lower = pages;
+    (void)writePages(function, programs, values, constants);
+    compare(scalar.patches, std::nullopt, lower, pages, most + 1, firstPage);
+    llvm::copy(lower, pages.begin());
   }
   return scalars;
 }

@@ -12,10 +12,11 @@ using ScalarValues = llvm::StringMap<int64_t>;
 ScalarValues largestValuesIn(mlir::func::FuncOp function);
 
 /// Each such word is a linear function of one scalar. So writing the function again, for a
-/// neighbouring value, shows both where the words are and by how much they change.
+/// neighbouring value, shows both where the words are and by how much they change. The
+/// constants end as they were.
 std::vector<bundle::RunTimeScalar> findPatches(mlir::func::FuncOp function,
                                                llvm::ArrayRef<CoreProgram> programs,
                                                llvm::ArrayRef<Dispatch> dispatches,
-                                               llvm::ArrayRef<uint8_t> constants);
+                                               llvm::MutableArrayRef<uint8_t> constants);
 
 } // namespace deploy::backend

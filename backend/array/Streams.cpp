@@ -61,6 +61,8 @@ void StreamWriter::write(SetDescriptorOp op) {
   auto id = int(op.getId());
   xdna::Descriptor descriptor = op.getDescriptor().toHardware(tile.kind(), op.getNext());
   descriptor.address += valueOf(op.getDescriptor().getShift());
+  if (ScalarTermAttr length = op.getDescriptor().getLength())
+    descriptor.lengthWords = valueOf(length);
   std::vector<uint32_t> words = encode(tile.kind(), descriptor);
   uint32_t address = arrayAddress(tile, descriptorOffset(tile.kind(), id));
 

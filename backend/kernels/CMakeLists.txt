@@ -1,6 +1,6 @@
 deploy_library(deploy-kernels MLIR
   SOURCES
-    Clear.cpp Depthwise.cpp Grid.cpp Interpreter.cpp Matmul.cpp Pack.cpp Panel.cpp Transpose.cpp
+    Clear.cpp CodedMatmul.cpp Depthwise.cpp Grid.cpp Interpreter.cpp Matmul.cpp Pack.cpp Panel.cpp Transpose.cpp
     Unpack.cpp
     map/Family.cpp map/LoopNest.cpp map/Map.cpp map/Reduction.cpp map/Selector.cpp
     map/VectorBuilder.cpp

@@ -40,6 +40,7 @@ public:
 };
 
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::MatmulOp op);
+std::unique_ptr<KernelGenerator> makeGenerator(kernel::CodedMatmulOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::DepthwiseOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::PackOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::UnpackOp op);

@@ -261,6 +261,8 @@ std::string describeCost(double us, double defaultUs) {
 
 PrecisionChoice choosePrecision(const ModelSource &source, const CompileOptions &options,
                                 const runtime::CheckOptions &samples) {
+  if (options.context)
+    throw InputError("--precision auto excludes --context. Try --precision high, or --precise");
   return Search(source, options, samples).run();
 }
 

@@ -1,6 +1,7 @@
 // The check of a bundle: by output, and then by layer.
 
 #include "compiler/accuracy/Accuracy.h"
+#include "compiler/accuracy/DecoderCheck.h"
 #include "compiler/accuracy/Noise.h"
 #include "compiler/accuracy/Original.h"
 #include "compiler/accuracy/Tipping.h"
@@ -13,6 +14,8 @@ runtime::CheckResult check(const ModelSource &source, const std::filesystem::pat
                            const CompileOptions &compiledWith,
                            const runtime::CheckOptions &options) {
   ProgressSpan job(compiledWith);
+  if (bundle::Bundle opened(bundle); opened.manifest().decoding)
+    return checkDecoder(source, opened, options, job);
   double outputsShare = options.layers ? 0.25 : 1;
   ProgressSpan outputs = job.part(0, outputsShare);
   outputs.part(0, 0.3, "running ONNX Runtime").report();

@@ -39,6 +39,8 @@ CompileOptions recordedOptions(const bundle::Manifest &manifest) {
   options.conservative = optionOf<bool>(manifest, "conservative");
   if (manifest.options.contains("costs"))
     options.costs = optionOf<std::string>(manifest, "costs");
+  if (manifest.decoding)
+    options.context = manifest.decoding->context;
   return options;
 }
 

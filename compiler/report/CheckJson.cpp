@@ -31,11 +31,16 @@ static Json describeLayer(const runtime::LayerError &layer) {
 }
 
 static Json describeRun(const runtime::OutputErrors &run) {
-  return {{"inputs", run.inputs},
-          {"is_informative", run.isInformative},
-          {"time_us", run.statistics.deviceUs},
-          {"time_is_estimate", run.statistics.isEstimate},
-          {"outputs", jsonArray(run.outputs, describeComparison)}};
+  Json json = {{"inputs", run.inputs},
+               {"is_informative", run.isInformative},
+               {"time_us", run.statistics.deviceUs},
+               {"time_is_estimate", run.statistics.isEstimate},
+               {"outputs", jsonArray(run.outputs, describeComparison)}};
+  if (run.tokens) {
+    json["token_agreement"] = double(run.tokens->agreeing) / run.tokens->positions;
+    json["mean_kl"] = describeNumber(run.tokens->meanKl);
+  }
+  return json;
 }
 
 std::string checkToJson(const runtime::CheckResult &result) {

@@ -24,6 +24,7 @@ struct Model {
   std::string_view graph;
   Precision precision = Precision::Default;
   bool conservative = false;
+  std::optional<int64_t> context;
 };
 
 /// Between them they call every kind of kernel, on every storage type.
@@ -118,6 +119,22 @@ constexpr auto kModels = std::to_array<Model>({
         g = Mish(x)  h = Elu(x)  i = Sinh(x)  j = Cosh(x)  k = Tan(x)  l = Selu(x)
     })",
      Precision::High},
+    {R"(codes (float[40,64] x, float[1,64] v) => (float[40,16] y, float[1,16] z)
+          <int64[3] small = {16, 2, 16}, int64[3] large = {16, 2, 32}, int64[1] blocks = {32},
+           int64[1] pairs = {16}, uint8 code = {37}, float scale = {0.013}> {
+        four = Expand(code, small)  eight = Expand(code, large)  scales = Expand(scale, blocks)
+        four_zeros = Expand(code, pairs)  eight_zeros = Expand(code, blocks)
+        y = com.microsoft.MatMulNBits<K = 64, N = 16, bits = 4, block_size = 32>(x, four, scales, four_zeros)
+        z = com.microsoft.MatMulNBits<K = 64, N = 16, bits = 8, block_size = 32>(v, eight, scales, eight_zeros)
+    })",
+     Precision::High},
+    {R"(decoder (int64[1,T] input_ids, float[1,2,P,32] keys, float[1,2,P,32] values) => (float[1,T,64] logits)
+          <int64[2] shape = {64, 64}, float one = {1}> {
+        table = Expand(one, shape)
+        x = Gather(table, input_ids)
+        logits, k, v = Attention<q_num_heads = 2, kv_num_heads = 2, is_causal = 1>(x, x, x, , keys, values)
+    })",
+     Precision::Default, /*conservative=*/false, /*context=*/4096},
     {R"(conservative (float[512,512] x, float[512,512] w) => (float[512,512] y) {
         h = MatMul(x, w)
         y = MatMul(h, w)
@@ -135,11 +152,15 @@ Survey surveyModels() {
   Survey survey;
   const TemporaryFolder folder;
   const ModelSource source = {folder.path() / "model.onnxtxt"};
-  for (const auto &[graph, precision, conservative] : kModels) {
-    writeFile(source.path,
-              asBytes(std::format(R"(<ir_version: 10, opset_import: ["" : 20]> {})", graph)));
-    const CompileOptions options = {
-        .precision = precision, .npuOnly = true, .conservative = conservative};
+  for (const auto &[graph, precision, conservative, context] : kModels) {
+    writeFile(
+        source.path,
+        asBytes(std::format(R"(<ir_version: 10, opset_import: ["" : {}, "com.microsoft" : 1]> {})",
+                            context ? 23 : 20, graph)));
+    const CompileOptions options = {.precision = precision,
+                                    .npuOnly = !context,
+                                    .conservative = conservative,
+                                    .context = context};
     compile(source, folder.path() / "model.npu", options);
     survey.uses.merge(audit(bundle::Bundle(folder.path() / "model.npu")));
     survey.listings += emitStage(source, "tiles", options);
@@ -165,9 +186,10 @@ const Survey &survey() {
 }
 
 TEST(EvidencePage, TheModelsCallEveryKindOfKernel) {
-  for (const char *kind : {"kernel.matmul", "bfp16", "int8", "kernel.pack", "kernel.transpose",
-                           "kernel.clear", "kernel.unpack", "kernel.depthwise", "kernel.map",
-                           "reduce_lanes", "reduce_d1", "reduce_blocks"})
+  for (const char *kind :
+       {"kernel.matmul", "bfp16", "int8", "kernel.pack", "kernel.transpose", "kernel.clear",
+        "kernel.unpack", "kernel.depthwise", "kernel.coded_matmul", "kernel.map", "reduce_lanes",
+        "reduce_d1", "reduce_blocks"})
     EXPECT_TRUE(survey().listings.find(kind) != std::string::npos) << kind;
 }
 

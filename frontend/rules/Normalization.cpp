@@ -86,13 +86,22 @@ static Results lowerDeeployRmsNorm(Lowering &n) {
   return {rmsNorm(n, n.input(0), -1, n.real("eps", n.real("epsilon", 1e-6)), 1)};
 }
 
-static Results lowerSkipLayerNorm(Lowering &n) {
-  Value input = n.input(0);
-  Value sum = n.add(input, n.floatInput(1));
-  if (n.has(4))
-    sum = n.add(sum, n.floatInput(4));
+/// What a skip normalisation normalises.
+static Value skipSum(Lowering &n, int bias) {
   if (n.hasOutput(1) || n.hasOutput(2))
     n.refuse("them");
+  Value input = n.input(0);
+  Value sum = n.add(input, n.floatInput(1));
+  return n.has(bias) ? n.add(sum, n.floatInput(bias)) : sum;
+}
+
+static Results lowerSkipRmsNorm(Lowering &n) {
+  Value sum = skipSum(n, 3);
+  return {rmsNorm(n, sum, -1, n.real("epsilon", 1e-12), 2), {}, {}, sum};
+}
+
+static Results lowerSkipLayerNorm(Lowering &n) {
+  Value sum = skipSum(n, 4);
   Value normalized = normalize(n, sum, rankOf(sum) - 1, n.real("epsilon", 1e-12));
   Value scale = n.floatInput(2);
   return {scaleAndShift(n, normalized, scale, optionalInput(n, 3)), {}, {}, sum};
@@ -172,6 +181,11 @@ std::vector<Rule> normalizationRules() {
       {"com.microsoft.SkipLayerNormalization",
        kFloat,
        lowerSkipLayerNorm,
+       {},
+       "no outputs for the mean and the variance"},
+      {"com.microsoft.SkipSimplifiedLayerNormalization",
+       kFloat,
+       lowerSkipRmsNorm,
        {},
        "no outputs for the mean and the variance"},
       {"BatchNormalization",

@@ -2,6 +2,7 @@
 
 #include "frontend/rules/Rule.h"
 
+#include "frontend/rules/Decoding.h"
 #include "onnx/defs/schema.h"
 
 namespace deploy::frontend {
@@ -9,8 +10,9 @@ namespace deploy::frontend {
 static const std::map<std::string_view, Rule> &table() {
   static const auto rules = [] {
     std::map<std::string_view, Rule> byOp;
-    for (auto *part : {elementwiseRules, movementRules, normalizationRules, poolingRules,
-                       productRules, quantizationRules, reductionRules, resizeRules})
+    for (auto *part :
+         {codeRules, decodingRules, elementwiseRules, movementRules, normalizationRules,
+          poolingRules, productRules, quantizationRules, reductionRules, resizeRules})
       for (Rule &rule : part())
         byOp.emplace(rule.op, std::move(rule));
     return byOp;
@@ -55,8 +57,9 @@ the inputs' values are computed at compile time, whatever their op.
 |---|---|---|---|
 )";
   for (const auto &[op, rule] : table())
-    page += std::format("| {} | {} | {} | {} |\n", op, describe(rule.kinds),
-                        describeConstants(rule), rule.needs);
+    if (!op.starts_with(kDecodingDomain))
+      page += std::format("| {} | {} | {} | {} |\n", op, describe(rule.kinds),
+                          describeConstants(rule), rule.needs);
   page += R"(
 ## Ops that the standard defines as functions
 

@@ -30,6 +30,8 @@ const Rule *findRule(std::string_view domain, std::string_view op);
 std::string describeRules();
 
 // The parts of the table, each in the file of its name.
+std::vector<Rule> codeRules();
+std::vector<Rule> decodingRules();
 std::vector<Rule> elementwiseRules();
 std::vector<Rule> movementRules();
 std::vector<Rule> normalizationRules();

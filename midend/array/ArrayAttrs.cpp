@@ -62,7 +62,8 @@ LogicalResult ChannelAttr::verify(function_ref<InFlightDiagnostic()> emitError, 
 LogicalResult DescriptorAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                      std::optional<Buffer>, int64_t, int64_t,
                                      DenseI64ArrayAttr dimensions, DenseI64ArrayAttr iteration,
-                                     std::optional<int>, std::optional<int>, ScalarTermAttr) {
+                                     std::optional<int>, std::optional<int>, ScalarTermAttr,
+                                     ScalarTermAttr) {
   int64_t most = 2 * static_cast<int64_t>(xdna::Descriptor().dimensions.size());
   if ((dimensions && (dimensions.size() % 2 != 0 || dimensions.size() > most)) ||
       (iteration && iteration.size() != 2))

@@ -81,6 +81,11 @@ def Array_ScalarTermAttr : Array_Attr<"ScalarTerm", "term"> {
   let parameters = (ins "::mlir::StringAttr":$name, "int64_t":$scale);
 }
 
+def Array_RunTimeAttr : Array_Attr<"RunTime", "run_time"> {
+  let summary = "A multiple of the run's value of that name, which is an integer up to `most`";
+  let parameters = (ins "::mlir::StringAttr":$name, "int64_t":$most, "int64_t":$scale);
+}
+
 def Array_ChannelAttr : AttrDef<ArrayDialect, "Channel"> {
   let mnemonic = "channel";
   let summary = "A DMA channel of a shim or a memory tile, such as <(3, 1) mm2s 0>";
@@ -106,14 +111,15 @@ def Array_DescriptorAttr : Array_Attr<"Descriptor", "descriptor"> {
     `address` counts bytes from the start of `buffer` on a shim, and of the tile's own memory
     elsewhere. `dimensions` holds pairs of a size and a step, innermost first, and `iteration` one
     such pair. `acquire` and `release` name locks of the same tile, which change by 1. At run time
-    the address moves on by `shift`.
+    the address moves on by `shift`, and `length` replaces the `words`.
   }];
   let parameters = (ins OptionalParameter<"std::optional<Buffer>">:$buffer,
                         "int64_t":$address, "int64_t":$words,
                         Array_OptionalIntegers:$dimensions, Array_OptionalIntegers:$iteration,
                         OptionalParameter<"std::optional<int>">:$acquire,
                         OptionalParameter<"std::optional<int>">:$release,
-                        OptionalParameter<"ScalarTermAttr">:$shift);
+                        OptionalParameter<"ScalarTermAttr">:$shift,
+                        OptionalParameter<"ScalarTermAttr">:$length);
   let extraClassDeclaration = [{
     /// The descriptor as the DMA of a tile of this kind must see it.
     xdna::Descriptor toHardware(xdna::TileKind kind, std::optional<int> next = {}) const;

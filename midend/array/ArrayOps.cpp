@@ -128,6 +128,8 @@ static std::optional<size_t> operandCountOf(Operation *op) {
     return map.getInputs().size() + 1;
   if (auto depthwise = dyn_cast_if_present<kernel::DepthwiseOp>(op))
     return depthwise.getPixelParts() + depthwise.getWeightParts() + 1;
+  if (auto coded = dyn_cast_if_present<kernel::CodedMatmulOp>(op))
+    return coded.getSplitLhs() ? 4 : 3;
   if (isa_and_present<kernel::PackOp, kernel::TransposeOp>(op))
     return 2;
   if (isa_and_present<kernel::MatmulOp, kernel::UnpackOp, kernel::ClearOp>(op))

@@ -84,7 +84,8 @@ def Array_LoadOp : Array_Op<"load", [HasParent<"LayerOp">]> {
   let description = [{
     The offset and the strides count elements. The source is an array.tensor, or a constant, whose
     elements are in row-major order. A `split` operand of a product is multiplied as two bfp16 parts.
-    The second part of a `brief` constant has only four bits.
+    The second part of a `brief` constant has only four bits. The source may also be an nn.dequantize,
+    which is multiplied by its codes; `split` then gives its scales and the sums that they scale two parts.
   }];
   let arguments = (ins Arg<AnyTypeOf<[Array_Memory, AnyStaticShapeTensor]>, "", [MemRead]>:$source,
                        I64Attr:$offset,
@@ -123,15 +124,41 @@ def Array_StoreOp : Array_Op<"store", [Terminator, HasParent<"LayerOp">]> {
   let summary = "Writes the layer's result";
   let description = [{
     An integer is wrapped to the tensor's type. Runs of `spill` neighbouring elements are followed by
-    unused ones up to the end of a word, which may be overwritten.
+    unused ones up to the end of a word, which may be overwritten. At run time the offset moves on by
+    `shift`.
   }];
   let arguments = (ins Array_Scalar:$value, Arg<Array_Memory, "", [MemWrite]>:$tensor, I64Attr:$offset,
-                       DenseI64ArrayAttr:$strides, DefaultValuedAttr<I64Attr, "0">:$spill);
+                       DenseI64ArrayAttr:$strides, DefaultValuedAttr<I64Attr, "0">:$spill,
+                       OptionalAttr<Array_RunTimeAttr>:$shift);
   let assemblyFormat = [{
     $value `,` $tensor `offset` $offset `strides` $strides attr-dict
     `:` type($value) `,` type($tensor)
   }];
   let hasVerifier = 1;
+}
+
+def Array_AttendOp : Array_Op<"attend"> {
+  let summary = "An nn.attend without a bias, as one piece of work";
+  let description = [{
+    The sizes are heads, groups, tokens, a key's depth and a value's width. The queries and the result
+    have a stride for each of the first three and for their lanes. The cache is row-major, and the position wide.
+    With `split`, queries and keys are multiplied as two parts, and if it is `precise`, weights and values too.
+  }];
+  let arguments = (ins Arg<Array_Memory, "", [MemRead]>:$queries,
+                       Arg<Array_Memory, "", [MemRead]>:$cache,
+                       Arg<Array_Memory, "", [MemRead]>:$position,
+                       Arg<Array_Memory, "", [MemWrite]>:$tensor,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<5>]>:$sizes,
+                       I64Attr:$query_offset,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<4>]>:$query_strides,
+                       I64Attr:$offset,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<4>]>:$strides,
+                       F32Attr:$scale, F32Attr:$cap, I64Attr:$window, Array_RunTimeAttr:$chunks,
+                       UnitAttr:$split, UnitAttr:$precise);
+  let assemblyFormat = [{
+    `sizes` $sizes $queries `offset` $query_offset `strides` $query_strides `,` $cache `at` $position
+    `into` $tensor `offset` $offset `strides` $strides attr-dict `:` type(operands)
+  }];
 }
 
 #endif

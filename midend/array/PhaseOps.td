@@ -68,12 +68,13 @@ def Array_TaskOp : Array_Op<"task", [HasParent<"PhaseOp">]> {
     A `dependent` task reads what the phase before this one writes. An `unobserved` one feeds only
     idle cores or keeps a result on the chip, so the arrival of the phase's results in DRAM does not
     show that it is over. One that `prepares` fills part of a shard: it must be over before a dependent
-    task that does not prepare. With a `count`, that gives the runs, and `runs` is the most.
+    task that does not prepare. With a `count`, that gives the runs, and `runs` is the most. One that
+    `continues` takes the descriptor of the channel's task before it, at whatever iteration that left it.
   }];
   let arguments = (ins Array_ChannelAttr:$channel, I64Attr:$runs,
                        TypedArrayAttrBase<Array_DescriptorAttr, "descriptors">:$chain,
                        OptionalAttr<Array_ScalarTermAttr>:$count, UnitAttr:$dependent,
-                       UnitAttr:$unobserved, UnitAttr:$prepares);
+                       UnitAttr:$unobserved, UnitAttr:$prepares, UnitAttr:$continues);
   let assemblyFormat = "$channel `runs` $runs (`count` $count^)? $chain attr-dict";
   let hasVerifier = 1;
 }
@@ -139,8 +140,9 @@ def Array_RunOp : Array_CommandOp<"run", [DeclareOpInterfaceMethods<SymbolUserOp
 }
 
 def Array_RepeatOp : Array_ListOp<"repeat", [ParentOneOf<["ScriptOp", "RepeatOp", "IfColumnOp"]>]> {
-  let summary = "The core runs the commands inside `times` times, or as often as a `scalar` says";
-  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$times, OptionalAttr<StrAttr>:$scalar);
+  let summary = "The core runs the commands inside `times` times, or as often as a `scalar` says, less `fewer`";
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$times, OptionalAttr<StrAttr>:$scalar,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$fewer);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = "$times (`count` $scalar^)? attr-dict-with-keyword $bodyRegion";
 }

@@ -1,6 +1,8 @@
 // Builds, parses, prints and verifies the ops of the `kernel` dialect.
 #include "midend/kernel/Kernel.h"
 
+#include "midend/kernel/Codes.h"
+
 #include "midend/kernel/KernelDialect.cpp.inc"
 #include "midend/kernel/KernelEnums.cpp.inc"
 #define GET_OP_CLASSES
@@ -19,6 +21,19 @@ void KernelDialect::initialize() {
 
 Type widenedType(MLIRContext *context, Storage storage) {
   return isFloat(storage) ? Type(Float32Type::get(context)) : IntegerType::get(context, 32);
+}
+
+CodedProduct CodedMatmulOp::getProduct() {
+  return {{int64_t(getBits()), int64_t(getRun()), getSplitScales(), getZeroPoints()},
+          getSplitLhs(),
+          getFine(),
+          getIsShort()};
+}
+
+LogicalResult CodedMatmulOp::verify() {
+  if (!getProduct().codes.isValid())
+    return emitOpError("expected 4 or 8 bits, in runs of 16 or 32");
+  return success();
 }
 
 LogicalResult PackOp::verify() {

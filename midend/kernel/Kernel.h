@@ -42,5 +42,9 @@ mlir::Type widenedType(mlir::MLIRContext *context, Storage storage);
 
 } // namespace deploy::kernel
 
+namespace deploy::kernel {
+struct CodedProduct;
+} // namespace deploy::kernel
+
 #define GET_OP_CLASSES
 #include "midend/kernel/KernelOps.h.inc"

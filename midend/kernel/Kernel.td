@@ -61,6 +61,29 @@ def Kernel_MatmulOp : Kernel_Op<"matmul", [Symbol]> {
   let assemblyFormat = "$sym_name $element attr-dict";
 }
 
+def Kernel_CodedMatmulOp : Kernel_Op<"coded_matmul", [Symbol]> {
+  let summary = "C = A * B, or C += A * B, where B holds codes and their scales";
+  let description = [{
+    Sizes: (m, n, k) in blocks. Operands: the panel of A, the units of B (Codes.h) in the order [k][n],
+    with `split_lhs` the low panel of A, and C. C is f32 blocks in the order [n][m]. All strides are
+    ignored. m is even, or for a `short` kernel 1.
+
+    The sum over a `run` of k is rounded to bf16 before it is scaled, or to two of them if the kernel
+    is `fine`.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$bits, I64Attr:$run,
+                       UnitAttr:$split_scales, UnitAttr:$zero_points, UnitAttr:$split_lhs,
+                       UnitAttr:$fine, UnitAttr:$is_short);
+  let extraClassDeclaration = [{
+    CodedProduct getProduct();
+  }];
+  let assemblyFormat = [{
+    $sym_name $bits `bits` `run` $run (`split_scales` $split_scales^)? (`zero_points` $zero_points^)?
+    (`split_lhs` $split_lhs^)? (`fine` $fine^)? (`short` $is_short^)? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
 def Kernel_DepthwiseOp : Kernel_Op<"depthwise", [Symbol]> {
   let summary = "Sums each lane's products of pixels and weights over a window";
   let description = [{

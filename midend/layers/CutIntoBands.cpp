@@ -1,6 +1,7 @@
 // Runs chains of layers band by band, so that what passes between them fits the memory tiles.
 
 #include "midend/Passes.h"
+#include "midend/layers/CodedWeights.h"
 #include "midend/layers/Join.h"
 #include "midend/layers/Pieces.h"
 #include "midend/layers/Roles.h"
@@ -75,6 +76,17 @@ double bytesToFetch(LayerOp layer) {
                                                                              : 0;
 }
 
+/// Each band reads them again.
+double bytesOfWeights(LayerOp layer) {
+  LoadOp weights = contractionOf(layer) ? assignRoles(layer)->b : nullptr;
+  if (!weights || tensorOf(weights))
+    return 0;
+  double each = isCoded(weights) ? double(formatOf(weights).unitBytes()) /
+                                       (kernel::kUnitDepth * kernel::kBlockSide)
+                                 : 1;
+  return each * pointsOf(layer, accessDims(weights));
+}
+
 class Chain {
 public:
   bool tryToAppend(Link link) {
@@ -135,19 +147,21 @@ void Chain::cutIfWorthwhile(tile::Trials &trials) {
   if (links.empty() || peakBytes() <= tile::kShardBytes * xdna::kColumns)
     return;
   int64_t units = 0;
-  double gain = 0;
-  for (Link link : links) {
+  for (Link link : links)
     units = std::gcd(units, link.size());
-    if (std::optional<tile::NestCost> cost = trials.costOf(link.layer))
-      gain += std::max(0.0, cost->dram - cost->cores);
-  }
   // Every column gets an equal stripe of each band but the last.
   auto most = alignDown(int64_t(double(units) * kBandBytes / peakBytes()), xdna::kColumns);
   if (most == 0)
     return;
   int64_t bands = divideUp(units, most), length = alignUp(divideUp(units, bands), xdna::kColumns);
-  if (gain < Target::of(links.front().layer).costs.toCycles(kRampMicroseconds) *
-                 double(bands * std::ssize(links)))
+  const xdna::Costs costs = Target::of(links.front().layer).costs;
+  double gain = 0;
+  for (Link link : links) {
+    double weights = double(bands) * bytesOfWeights(link.layer) / costs.dramBytesPerCycle();
+    if (std::optional<tile::NestCost> cost = trials.costOf(link.layer))
+      gain += std::max(cost->cores, cost->dram) - std::max(cost->cores, weights);
+  }
+  if (gain < costs.toCycles(kRampMicroseconds) * double(bands * std::ssize(links)))
     return;
   // A band of one unit would lack the dimension, so that joins the band before it.
   for (int64_t first = 0; first + 1 < units; first += length)

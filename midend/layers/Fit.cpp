@@ -3,6 +3,7 @@
 #include "midend/layers/Fit.h"
 
 #include "midend/kernel/Body.h"
+#include "midend/layers/CodedWeights.h"
 #include "midend/layers/Cuts.h"
 
 using namespace mlir;
@@ -23,7 +24,7 @@ bool fitsCores(LayerOp layer) {
   // A single number takes one descriptor, where any other load may take two.
   size_t numbers =
       count_if(layer.getOps<LoadOp>(), [](LoadOp load) { return accessDims(load) == 0; });
-  if (!roles || loads - numbers / 2 > kMaxLoads)
+  if (!roles || loads - numbers / 2 > kMaxLoads || (isCoded(roles->b) && !walksWholeUnits(*roles)))
     return false;
   // A product's results would leave a word at a time.
   if (!roles->n.dims.empty() && layer.getStore().getStrides()[roles->n.dims.back()] != 1)

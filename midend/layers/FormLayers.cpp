@@ -51,9 +51,10 @@ public:
   }
 
   /// `strides` may leave out the last dimensions, if they are reduced.
-  void store(Value value, const View &view, Shape strides, int64_t spill) {
+  void store(Value value, const View &view, Shape strides, int64_t spill,
+             RunTimeAttr shift = nullptr) {
     strides.resize(layer.getSizes().size());
-    StoreOp::create(*this, value, view.source, view.offset, strides, spill);
+    StoreOp::create(*this, value, view.source, view.offset, strides, spill, shift);
     simplify(layer);
   }
 
@@ -78,6 +79,8 @@ private:
   void lower(nn::ConvOp conv);
   void lower(nn::PoolOp pool);
   void lower(nn::ReduceOp reduce);
+  void lower(nn::AttendOp attend);
+  LogicalResult lower(nn::AppendOp append);
   void lowerView(Operation *op);
   void lowerAssembly(Operation *op);
   void lower(func::ReturnOp results);
@@ -91,6 +94,7 @@ private:
   View copyInOrder(Operation *before, Value value, ArrayRef<int64_t> order);
   View imageView(Operation *user, Value image);
   BindOp bind(Operation *before, const View &view, bool isResult);
+  View placeState(Value value, IntegerAttr number);
   View placeArgument(BlockArgument argument);
   View placeResult(OpOperand &result);
   IntegerAttr stateOf(OpOperand &result) {
@@ -212,6 +216,46 @@ void Lowering::lower(nn::ReduceOp reduce) {
   finishLayer(builder, combined, result, steps(result));
 }
 
+void Lowering::lower(nn::AttendOp attend) {
+  auto viewInWords = [&](Value value) {
+    View view = layouts[value];
+    if (!view.source.getDefiningOp<TensorOp>() ||
+        (value == attend.getPosition() && view.offset != 0))
+      view = copyInOrder(attend, value, View::rowMajor(view.shape).order());
+    Shape strides = steps(view);
+    auto isOdd = [](int64_t elements) { return elements % 2 != 0; };
+    if (strides.empty() || strides.pop_back_val() != 1 || isOdd(view.offset) ||
+        any_of(strides, isOdd))
+      view.source.getDefiningOp<TensorOp>().setWide(true);
+    return view;
+  };
+  layouts.place(attend);
+  View queries = viewInWords(attend.getQuery()), result = viewInWords(attend);
+  View position = viewInWords(attend.getPosition()), cache = layouts[attend.getCache()];
+  OpBuilder builder(attend);
+  auto chunk = int64_t(attend.getChunk());
+  AttendOp::create(
+      builder, attend.getLoc(), queries.source, cache.source, position.source, result.source,
+      append(queries.shape, result.shape.back()), queries.offset, steps(queries), result.offset,
+      steps(result), attend.getScale(), attend.getCap(), attend.getWindow(),
+      builder.getAttr<RunTimeAttr>(attend.getChunksAttr(), cache.shape[1] / chunk, chunk),
+      /*split=*/true, isPrecise(attend.getLoc()));
+}
+
+LogicalResult Lowering::lower(nn::AppendOp append) {
+  View cache = layouts[append.getCache()], rows = layouts[append.getRows()];
+  auto tensor = cache.source.getDefiningOp<TensorOp>();
+  if (!tensor || !tensor.getState() || !cache.isRowMajor() || !layouts.isWhole(cache))
+    return append.emitOpError("expected a cache that is state");
+  layouts.set(append, cache);
+  View part = cache.sliced({0, 0, int64_t(append.getOffset())}, rows.shape);
+  LayerBuilder builder = beginLayer(append, rows.shape);
+  builder.store(builder.load(rows, steps(rows)), part, steps(part), /*spill=*/0,
+                builder.getAttr<RunTimeAttr>(append.getPositionAttr(),
+                                             cache.shape[1] - rows.shape[1], cache.strides[1]));
+  return success();
+}
+
 void Lowering::lowerView(Operation *op) {
   Value input = op->getOperand(0);
   std::optional<View> view = viewThrough(op, layouts[input]);
@@ -234,14 +278,20 @@ BindOp Lowering::bind(Operation *before, const View &view, bool isResult) {
                         view.strides, isResult);
 }
 
+View Lowering::placeState(Value value, IntegerAttr number) {
+  auto [entry, isNew] = states.try_emplace(number);
+  if (isNew) {
+    entry->second = layouts.allocate(value, View::rowMajor(nn::shapeOf(value)), Buffer::State);
+    entry->second.source.getDefiningOp<TensorOp>().setStateAttr(number);
+  }
+  return entry->second;
+}
+
 View Lowering::placeArgument(BlockArgument argument) {
-  auto number = function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), kStateAttribute);
-  if (!number)
-    return layouts.place(argument);
-  View view = layouts.allocate(argument, View::rowMajor(nn::shapeOf(argument)), Buffer::State);
-  view.source.getDefiningOp<TensorOp>().setStateAttr(number);
-  layouts.set(argument, view);
-  return states[number] = view;
+  if (auto number =
+          function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), kStateAttribute))
+    layouts.set(argument, placeState(argument, number));
+  return layouts.place(argument);
 }
 
 /// The host reads a result in whatever order its layer wrote it. It does not do the work of a
@@ -278,28 +328,30 @@ void Lowering::lower(func::ReturnOp results) {
     Value value = result.get();
     IntegerAttr number = stateOf(result);
     BindOp bound =
-        bind(results, number ? states.at(number) : placeResult(result), /*isResult=*/true);
+        bind(results, number ? placeState(value, number) : placeResult(result), /*isResult=*/true);
     if (Attribute probe = function.getResultAttr(result.getOperandNumber(), kProbeAttribute))
       bound->setAttr(kProbeAttribute, probe);
     auto source = layouts[value].source.getDefiningOp<TensorOp>();
-    if (number && source && source.getState())
+    if (number && source && source.getState() && !value.getDefiningOp<nn::AppendOp>())
       layouts.set(value, copyInOrder(results, value, layouts[value].order()));
   }
   for (OpOperand &result : results->getOpOperands())
-    if (IntegerAttr number = stateOf(result))
+    if (IntegerAttr number = stateOf(result);
+        number && !layouts[result.get()].sameElements(states.at(number)))
       copy(results, result.get(), states.at(number));
 }
 
 LogicalResult Lowering::lower(Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case([&](arith::ConstantOp constant) {
+      .Case<arith::ConstantOp, nn::DequantizeOp>([&](auto constant) {
         View view = View::rowMajor(nn::shapeOf(constant));
         view.source = constant;
         layouts.set(constant, view);
         return success();
       })
-      .Case<nn::MapOp, nn::MatmulOp, nn::ConvOp, nn::PoolOp, nn::ReduceOp, func::ReturnOp>(
-          [&](auto known) { return lower(known), success(); })
+      .Case<nn::MapOp, nn::MatmulOp, nn::ConvOp, nn::PoolOp, nn::ReduceOp, nn::AttendOp,
+            func::ReturnOp>([&](auto known) { return lower(known), success(); })
+      .Case([&](nn::AppendOp append) { return lower(append); })
       .Case<nn::ReshapeOp, nn::TransposeOp, nn::SliceOp>(
           [&](auto) { return lowerView(op), success(); })
       .Case<nn::ConcatOp, nn::PadOp>([&](auto) { return lowerAssembly(op), success(); })

@@ -56,7 +56,7 @@ void MaskCopies::spread(LoadOp mask, const Attention &attention) {
     auto layer = LayerOp::create(b, sizes, /*precise=*/false);
     b.setInsertionPointToEnd(layer.getBody());
     Value value = LoadOp::create(b, mask.getType(), from.source, from.offset, strides);
-    store = StoreOp::create(b, value, copy, 0, to.strides, sizes.back());
+    store = StoreOp::create(b, value, copy, 0, to.strides, sizes.back(), /*shift=*/nullptr);
   }
   if (!suitsStorage(layerOf(store)))
     return;

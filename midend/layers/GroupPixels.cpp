@@ -2,6 +2,7 @@
 // both.
 
 #include "midend/Passes.h"
+#include "midend/layers/CodedWeights.h"
 #include "midend/layers/PixelGroups.h"
 #include "midend/layers/Windows.h"
 #include "midend/nn/Constants.h"
@@ -123,7 +124,7 @@ struct GroupPixelsPass : array::impl::GroupPixelsBase<GroupPixelsPass> {
       for (LayerOp layer : to_vector(function.getOps<LayerOp>())) {
         std::optional<Roles> roles = contractionOf(layer) ? assignRoles(layer) : std::nullopt;
         std::optional<SlidingWindows> windows = SlidingWindows::of(layer);
-        if (!roles || (!windows && !productWindowOf(layer, *roles)))
+        if (!roles || isCoded(roles->b) || (!windows && !productWindowOf(layer, *roles)))
           continue;
         auto [entry, isNew] = chosen.try_emplace(signatureOf(layer));
         if (isNew)

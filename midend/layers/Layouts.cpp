@@ -2,7 +2,7 @@
 
 #include "midend/layers/Layouts.h"
 
-#include "midend/nn/Constants.h"
+#include "midend/nn/Codes.h"
 
 using namespace mlir;
 using namespace deploy;
@@ -88,10 +88,12 @@ SmallVector<Shape> candidateOrders(Value value, ArrayRef<int64_t> preferred) {
   if (!value.getDefiningOp())
     return orders;
   auto consider = [&](ArrayRef<int64_t> order) {
-    // The innermost dimension is the vectors', so it stays. A product can put either side's there.
+    // The innermost dimension is the vectors', so it stays. A product can put either side's there,
+    // unless its weights are coded.
+    auto product = value.getDefiningOp<nn::MatmulOp>();
     std::optional<int64_t> innermost = View::dense(shape, order).innermost();
     if (innermost == View::dense(shape, preferred).innermost() ||
-        (value.getDefiningOp<nn::MatmulOp>() && innermost >= std::ssize(shape) - 2))
+        (product && !nn::isCoded(product.getRhs()) && innermost >= std::ssize(shape) - 2))
       orders.emplace_back(order);
   };
   for (Operation *user : value.getUsers())

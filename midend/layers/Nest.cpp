@@ -2,6 +2,8 @@
 
 #include "midend/layers/Nest.h"
 
+#include "midend/nn/NnOps.h"
+
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -60,6 +62,13 @@ double array::pointsOf(LayerOp layer, DimSet dims) {
   return points;
 }
 
+/// Differs between any two ways in which weights can be coded, and is 0 for those that are not.
+static int64_t codingOf(LoadOp load) {
+  auto op = load.getSource().getDefiningOp<nn::DequantizeOp>();
+  return op ? int64_t(llvm::hash_combine(op.getBits(), op.getBlock(), bool(op.getZeroPoints())))
+            : 0;
+}
+
 Shape array::signatureOf(LayerOp layer) {
   Shape signature(layer.getSizes());
   signature.append({layer.getPrecise(), layer.getExact(), layer.getFine(), layer.getWindowed()});
@@ -69,7 +78,7 @@ Shape array::signatureOf(LayerOp layer) {
     for (Value operand : op.getOperands())
       signature.push_back(numbers.lookup(operand));
     if (auto load = dyn_cast<LoadOp>(op))
-      signature.append({load.getSplit(), load.getBrief()});
+      signature.append({load.getSplit(), load.getBrief(), codingOf(load)});
     if (auto contract = dyn_cast<ContractOp>(op))
       signature.push_back(contract.getSplit());
     if (isa<LoadOp, StoreOp>(op)) {

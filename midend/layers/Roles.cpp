@@ -3,6 +3,7 @@
 #include "midend/layers/Roles.h"
 
 #include "midend/kernel/Panels.h"
+#include "midend/layers/CodedWeights.h"
 
 using namespace mlir;
 using namespace deploy;
@@ -50,7 +51,7 @@ std::optional<Roles> productRoles(LayerOp layer, ContractOp contract) {
   if (accessDims(store) != ((accessDims(roles.a) | accessDims(roles.b)) & ~roles.streamed))
     return std::nullopt;
 
-  Shape own = byStride(store, ~shared);
+  Shape own = byStride(store, isCoded(roles.b) ? accessDims(roles.b) : ~shared);
   if (!own.empty() && contains(accessDims(roles.a), own.front()))
     std::swap(roles.a, roles.b);
   roles.n = blockAxis(ArrayRef(own).take_front(), kProductGranule);
@@ -69,6 +70,12 @@ std::optional<Roles> productRoles(LayerOp layer, ContractOp contract) {
       tensorOf(roles.a) && is_contained(rows, dim) && !isContiguousAlong(roles.a, roles.k))
     rows = {dim};
   roles.m = blockAxis(to_vector(reverse(ArrayRef(rows).take_front(2))), kProductGranule);
+
+  if (isCoded(roles.b)) {
+    roles.n.granule = kernel::kBlockSide;
+    if (roles.m.extent(layer.getSizes()) <= kernel::kBlockSide)
+      roles.m.granule = kernel::kBlockSide;
+  }
 
   // Only a constant or a single number can be broadcast within a block, and only if the DMA need
   // not gather.

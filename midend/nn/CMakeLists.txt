@@ -5,7 +5,7 @@ deploy_tablegen(deploy-nn-generated NnOps.td
 deploy_tablegen(deploy-nn-passes-generated Passes.td "Passes.h.inc -gen-pass-decls -name Nn")
 
 deploy_library(deploy-nn MLIR
-  SOURCES Builder.cpp Constants.cpp Decompose.cpp Evaluate.cpp FoldConstants.cpp Folding.cpp
+  SOURCES Builder.cpp Codes.cpp Constants.cpp Decompose.cpp Evaluate.cpp FoldConstants.cpp Folding.cpp
           NanFlow.cpp NnOps.cpp Passes.cpp Recognize.cpp Scalar.cpp ScalarProgram.cpp
           SpaceToDepth.cpp
   LINK MLIRArithDialect MLIRDialectUtils MLIRFuncDialect MLIRIR MLIRMathDialect MLIRTransforms

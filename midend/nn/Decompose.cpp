@@ -49,6 +49,42 @@ static Value decompose(Builder &b, AttentionOp op) {
   return b.matmul(b.create<SoftmaxOp>(scores.getType(), scores, rankOf(scores) - 1), op.getValue());
 }
 
+/// Whether the cores can go through only the part of the cache that is in use.
+static bool staysWhole(AttendOp op) {
+  constexpr int64_t kBlock = 8, kLongestRow = 256, kKeysInTile = 32;
+  int64_t depth = shapeOf(op.getQuery()).back(), row = shapeOf(op.getCache()).back();
+  auto chunk = int64_t(op.getChunk());
+  return !op.getBias() && depth % kBlock == 0 && row % kBlock == 0 && row <= kLongestRow &&
+         chunk % kKeysInTile == 0 && kFewestChunks * chunk < shapeOf(op.getCache())[1];
+}
+
+/// This goes through the whole cache, and masks what is not in use.
+static Value decompose(Builder &b, AttendOp op) {
+  ArrayRef<int64_t> query = shapeOf(op.getQuery()), cache = shapeOf(op.getCache());
+  auto countTo = [&](int64_t end, ArrayRef<int64_t> shape) {
+    return b.constant(shape,
+                      llvm::map_to_vector(llvm::seq(end), [](int64_t i) { return float(i); }));
+  };
+  Value rows = b.reshape(op.getCache(), {cache[0], 1, cache[1], cache[2]});
+  Value scores =
+      b.scale(b.matmul(op.getQuery(), b.transposeMatrices(b.slice(rows, 3, 0, query[3]))),
+              op.getScale().convertToDouble());
+  if (double cap = op.getCap().convertToDouble(); cap > 0)
+    scores = b.map({scores}, [&](Scalar x) { return tanh(x * (1 / cap)) * cap; });
+  Value mask = b.map({b.reshape(op.getPosition(), {1, 1}), countTo(query[2], {query[2], 1}),
+                      countTo(cache[1], {1, cache[1]})},
+                     [&](Scalar position, Scalar token, Scalar key) {
+                       Scalar distance = position + token - key;
+                       Scalar open = select(less(distance, 0), distance.constant(kLowestBf16), 0);
+                       return op.getWindow() == 0 ? open
+                                                  : select(less(distance, double(op.getWindow())),
+                                                           open, kLowestBf16);
+                     });
+  scores = b.add(scores, op.getBias() ? b.add(op.getBias(), mask) : mask);
+  return b.matmul(b.create<SoftmaxOp>(scores.getType(), scores, 3),
+                  b.slice(rows, 3, query[3], cache[2] - query[3]));
+}
+
 /// Cores share the results of a reduction, and not its terms. So one with few results first leaves
 /// its outermost axis of some length, which gives every column a part.
 static void splitLongReduction(ReduceOp op) {
@@ -89,6 +125,9 @@ static void padChannels(ConvOp op) {
 template <typename Op>
 static void decomposeAll(func::FuncOp function) {
   for (Op op : llvm::make_early_inc_range(function.getOps<Op>())) {
+    if constexpr (std::is_same_v<Op, AttendOp>)
+      if (staysWhole(op))
+        continue;
     Builder builder(op.getLoc(), op);
     op.replaceAllUsesWith(decompose(builder, op));
     op.erase();
@@ -100,8 +139,10 @@ struct DecomposePass : impl::DecomposeBase<DecomposePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (attention)
+    if (attention) {
       decomposeAll<AttentionOp>(getOperation());
+      decomposeAll<AttendOp>(getOperation());
+    }
     if (softmax)
       decomposeAll<SoftmaxOp>(getOperation());
     if (layerNorm)

@@ -2,6 +2,7 @@
 
 #include "midend/nn/Evaluate.h"
 
+#include "midend/nn/Codes.h"
 #include "midend/nn/ScalarProgram.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -202,12 +203,17 @@ static void run(PadOp op, ArrayRef<ConstantData> operands, Output &output) {
   copy(shapeOf(op.getInput()), operands[0], viewOf(op.getInput()), output, to);
 }
 
+static void run(DequantizeOp op, ArrayRef<ConstantData> operands, Output &output) {
+  for (auto [index, value] : llvm::enumerate(Codes(op, operands).expand()))
+    output.set(int64_t(index), value);
+}
+
 FailureOr<Bytes> evaluate(Operation *op, ArrayRef<ConstantData> operands) {
   Output output(typeOf(op->getResult(0)));
   LogicalResult status = TypeSwitch<Operation *, LogicalResult>(op)
                              .Case([&](MapOp map) { return runMap(map, operands, output); })
                              .Case<MatmulOp, ConvOp, PoolOp, ReduceOp, ReshapeOp, TransposeOp,
-                                   SliceOp, ConcatOp, PadOp>([&](auto known) {
+                                   SliceOp, ConcatOp, PadOp, DequantizeOp>([&](auto known) {
                                run(known, operands, output);
                                return success();
                              })
@@ -230,6 +236,10 @@ double countSteps(Operation *op) {
   if (auto attention = dyn_cast<AttentionOp>(op))
     return count(shape.drop_back()) * (count(shapeOf(attention.getKey()).take_back(2)) +
                                        count(shapeOf(attention.getValue()).take_back(2)));
+  if (auto attend = dyn_cast<AttendOp>(op))
+    return count(shape.drop_back()) * count(shapeOf(attend.getCache()).take_back(2));
+  if (auto append = dyn_cast<AppendOp>(op))
+    return count(shapeOf(append.getRows()));
   if (auto pool = dyn_cast<PoolOp>(op))
     return count(shape) * count(pool.getWindow());
   if (auto reduce = dyn_cast<ReduceOp>(op))

@@ -73,7 +73,7 @@ struct FoldConstantsPass : impl::FoldConstantsBase<FoldConstantsPass> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps())) {
-      if (!isa<NnDialect>(op.getDialect()))
+      if (!isa<NnDialect>(op.getDialect()) || isa<DequantizeOp>(op))
         continue;
       if (TypedAttr value = fold(&op)) {
         rewriter.setInsertionPoint(&op);

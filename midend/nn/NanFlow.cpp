@@ -27,7 +27,7 @@ bool nanReachesProduct(Value tensor) {
     for (Operation *user : value.getUsers())
       sliced += isa<SliceOp>(user) ? typeOf(user->getResult(0)).getNumElements() : 0;
     for (Operation *user : value.getUsers()) {
-      if (isa<MatmulOp, ConvOp, AttentionOp>(user))
+      if (isa<MatmulOp, ConvOp, AttentionOp, AttendOp>(user))
         return true;
       auto map = dyn_cast<MapOp>(user);
       bool drops =

@@ -184,6 +184,50 @@ LogicalResult MatmulOp::verify() {
   return failed(shape) ? failure() : verifyResult(*this, *shape, widen(elementTypeOf(getLhs())));
 }
 
+LogicalResult DequantizeOp::verify() {
+  constexpr int64_t kLeastBlock = 16;
+  auto bits = int64_t(getBits()), block = int64_t(getBlock());
+  if ((bits != 4 && bits != 8) || block < kLeastBlock || block % kLeastBlock != 0)
+    return emitOpError("expects 4 or 8 bits, in blocks of a multiple of 16");
+  if (failed(verifyRank(*this, "a result", getResult(), 2)))
+    return failure();
+  Shape blocks = {shapeOf(*this)[0], llvm::divideCeilSigned(shapeOf(*this)[1], block)};
+  if (shapeOf(getCodes()) != ArrayRef<int64_t>{blocks[0], blocks[1], block / CHAR_BIT * bits} ||
+      shapeOf(getScales()) != ArrayRef(blocks) ||
+      (getZeroPoints() && shapeOf(getZeroPoints()) != ArrayRef(blocks)))
+    return emitOpError() << "expects codes, scales and zero points for " << toString(blocks)
+                         << " blocks";
+  return success();
+}
+
+LogicalResult AttendOp::verify() {
+  if (failed(verifyRank(*this, "a query", getQuery(), 4)) ||
+      failed(verifyRank(*this, "a cache", getCache(), 3)))
+    return failure();
+  Shape shape(shapeOf(getQuery()));
+  ArrayRef<int64_t> cache = shapeOf(getCache());
+  auto chunk = int64_t(getChunk());
+  if (cache[0] != shape[0] || cache[2] <= shape[3] || chunk < 1 || cache[1] % chunk != 0 ||
+      typeOf(getPosition()).getNumElements() != 1)
+    return emitOpError()
+           << "expects one position, and a cache of whole chunks that suits the query "
+           << toString(shape);
+  Shape scores = {shape[0], shape[1], shape[2], cache[1]};
+  if (getBias() && broadcastShapes(shapeOf(getBias()), scores) != scores)
+    return emitOpError() << "expects a bias that broadcasts to " << toString(scores);
+  shape[3] = cache[2] - shape[3];
+  return verifyResult(*this, shape, elementTypeOf(getQuery()));
+}
+
+LogicalResult AppendOp::verify() {
+  ArrayRef<int64_t> cache = shapeOf(getCache()), rows = shapeOf(getRows());
+  if (cache.size() != 3 || rows.size() != 3 || rows[0] != cache[0] || rows[1] >= cache[1] ||
+      rows[2] > cache[2] || getOffset() > uint64_t(cache[2] - rows[2]))
+    return emitOpError() << "expects rows that fit the cache " << toString(cache) << ", but has "
+                         << toString(rows);
+  return success();
+}
+
 LogicalResult ConvOp::verify() {
   if (failed(verifyFactorTypes(*this, getInput(), getWeights())) ||
       failed(verifyRank(*this, "weights", getWeights(), 4)))

@@ -22,6 +22,9 @@ inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor) { return typeOf(tenso
 inline int64_t rankOf(mlir::Value tensor) { return typeOf(tensor).getRank(); }
 inline mlir::Type elementTypeOf(mlir::Value tensor) { return typeOf(tensor).getElementType(); }
 
+/// With two, the last chunk of an nn.attend is never its first, and so its loads can overlap.
+constexpr int64_t kFewestChunks = 2;
+
 /// The type in which elements are computed: f32 for f32, and i32 for every integer type.
 mlir::Type widen(mlir::Type elementType);
 

@@ -97,6 +97,23 @@ def Nn_MatmulOp : Nn_Op<"matmul"> {
   let assemblyFormat = "$lhs `,` $rhs attr-dict `:` functional-type(operands, results)";
 }
 
+def Nn_DequantizeOp : Nn_Op<"dequantize"> {
+  let summary = "A matrix of weights that is kept as codes: (code - zero point) * scale";
+  let description = [{
+    The result is `[N, K]`, and each `block` of a row has its own scale and zero point. The codes are
+    `[N, blocks, block * bits / 8]`, with the first of a byte's two in its low half, and the other
+    operands `[N, blocks]`. Without zero points, they are the middle of the codes' range.
+
+    Its operands are constants, and it is never folded. Only its transposition is used, as the right
+    operand of an nn.matmul.
+  }];
+  let arguments = (ins Nn_TensorOf<[UI8], "ui8">:$codes, Nn_FloatTensor:$scales,
+                       Optional<Nn_TensorOf<[UI8], "ui8">>:$zero_points, I64Attr:$bits,
+                       I64Attr:$block);
+  let results = (outs Nn_FloatTensor:$result);
+  let assemblyFormat = "operands `bits` $bits `block` $block attr-dict `:` functional-type(operands, results)";
+}
+
 def Nn_ConvOp : Nn_Op<"conv"> {
   let summary = "2-D convolution without padding or bias";
   let description = [{
@@ -172,6 +189,27 @@ def Nn_AttentionOp : Nn_Op<"attention"> {
   }];
 }
 
+def Nn_AttendOp : Nn_Op<"attend"> {
+  let summary = "Causal attention over a cache that is filled only in part";
+  let description = [{
+    The query is `[H, G, T, D]`: T tokens, for each of G heads that share one of the cache's H. The cache
+    is `[H, C, D + E]`, a key and then its value in each row, and the result `[H, G, T, E]`. The token t
+    sees the rows up to `position` + t, and with a `window` only so many of them.
+
+    A score is `scale * query x key`, then with a `cap` `cap * tanh(score / cap)`, plus the `bias`,
+    which broadcasts to `[H, G, T, C]`. The run's value named `chunks` says how many times `chunk` rows
+    hold all that any token sees, and is at least `kFewestChunks`.
+  }];
+  let arguments = (ins Nn_FloatTensor:$query, Nn_FloatTensor:$cache, Nn_FloatTensor:$position,
+                       Optional<Nn_FloatTensor>:$bias, F32Attr:$scale, F32Attr:$cap,
+                       I64Attr:$window, StrAttr:$chunks, I64Attr:$chunk);
+  let results = (outs Nn_FloatTensor:$result);
+  let assemblyFormat = [{
+    $query `,` $cache `at` $position (`bias` $bias^)? `scale` $scale `cap` $cap `window` $window
+    `over` $chunks `x` $chunk attr-dict `:` functional-type(operands, results)
+  }];
+}
+
 //===----------------------------------------------------------------------===//
 // Data movement
 //===----------------------------------------------------------------------===//
@@ -209,6 +247,20 @@ def Nn_ConcatOp : Nn_MoveOp<"concat"> {
   let summary = "Joins tensors along one axis";
   let arguments = (ins Variadic<Nn_Tensor>:$inputs, I64Attr:$axis);
   let assemblyFormat = "$inputs `axis` $axis attr-dict `:` functional-type(operands, results)";
+}
+
+def Nn_AppendOp : Nn_Op<"append", [AllTypesMatch<["cache", "result"]>]> {
+  let summary = "A cache in which some rows are replaced, from a position that is known at run time";
+  let description = [{
+    The cache is `[H, C, W]`, and is state that nothing else reads: it changes in place. The `rows` are
+    `[H, T, at most W]`, and go to the run's value named `position`, from the lane `offset` on.
+  }];
+  let arguments = (ins Nn_FloatTensor:$cache, Nn_FloatTensor:$rows, StrAttr:$position,
+                       I64Attr:$offset);
+  let results = (outs Nn_FloatTensor:$result);
+  let assemblyFormat = [{
+    $rows `to` $cache `at` $position `offset` $offset attr-dict `:` type($rows) `,` type($cache)
+  }];
 }
 
 def Nn_PadOp : Nn_MoveOp<"pad"> {

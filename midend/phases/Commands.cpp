@@ -98,7 +98,8 @@ void CommandList::append(Block &block) {
                  script::runBytes(std::ssize(call.operands)));
         })
         .Case([&](RepeatOp loop) {
-          int64_t times = loop.getScalar() ? valueOf(*loop.getScalar()) : int64_t(loop.getTimes());
+          int64_t times = loop.getScalar() ? valueOf(*loop.getScalar()) - int64_t(loop.getFewer())
+                                           : int64_t(loop.getTimes());
           tokens.push_back({script::Repeat{times}, kControlBytes});
           append(*loop.getBody());
           tokens.push_back({script::End{}, kControlBytes});

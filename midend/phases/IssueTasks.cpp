@@ -1,6 +1,7 @@
 // Replaces each nest by the DMA tasks that serve it, in the phase before it.
 
 #include "midend/Passes.h"
+#include "midend/nn/NnOps.h"
 #include "midend/phases/Tasks.h"
 #include "midend/tiles/Lifetimes.h"
 #include "support/Interrupt.h"
@@ -50,7 +51,7 @@ LogicalResult issue(func::FuncOp function, KernelModels &kernels, BuffersOp buff
       return failure();
   }
   for (Operation &op : make_early_inc_range(reverse(function.front())))
-    if (isa<NestOp, arith::ConstantOp>(op) && op.use_empty())
+    if (isa<NestOp, arith::ConstantOp, nn::DequantizeOp>(op) && op.use_empty())
       op.erase();
   return success();
 }

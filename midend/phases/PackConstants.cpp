@@ -1,6 +1,7 @@
 // Lays the constants out in the order in which each stream carries their tiles.
 
 #include "midend/Passes.h"
+#include "midend/phases/CodedMatrix.h"
 #include "midend/phases/ConstantTiles.h"
 #include "midend/tiles/model/Traffic.h"
 #include "support/Interrupt.h"
@@ -84,6 +85,45 @@ void pack(const TiledNest &nest, Port port, ConstantPool &pool) {
   }
 }
 
+/// Gives each load of codes its place, and returns the loads that were the first of their matrix.
+SmallVector<LoadOp> placeCodes(ModuleOp module, int64_t &end) {
+  SmallVector<LoadOp> firsts;
+  std::map<Shape, int64_t> addresses;
+  module.walk([&](LoadOp load) {
+    std::optional<nn::Codes> codes = nn::Codes::of(load.getTensor());
+    if (!codes)
+      return;
+    kernel::CodeFormat format = allocOf(load.getBuffer()).getLayout().codes;
+    auto [entry, isNew] = addresses.try_emplace(
+        {int64_t(codes->hash()), codes->rows, codes->depth, codes->block, format.unitBytes()}, end);
+    if (isNew) {
+      end = alignUp(end + codedMatrixBytes(*codes, format), kConstantAlignmentBytes);
+      firsts.push_back(load);
+    }
+    Builder builder(load);
+    load.setPackedAttr(
+        builder.getAttr<PackedAttr>(builder.getDenseI64ArrayAttr(entry->second / kWordBytes),
+                                    builder.getDenseI64ArrayAttr({})));
+  });
+  return firsts;
+}
+
+/// These may be most of a large model, so they are written where they stay.
+void packCodes(ModuleOp module, std::vector<uint8_t> &contents) {
+  int64_t end = 0;
+  SmallVector<LoadOp> loads = placeCodes(module, end);
+  // What is reserved takes no memory until it is used.
+  contents.reserve(2 * end);
+  for (LoadOp load : loads) {
+    nn::Codes codes = *nn::Codes::of(load.getTensor());
+    kernel::CodeFormat format = allocOf(load.getBuffer()).getLayout().codes;
+    int64_t address = load.getPackedAttr().getStarts()[0] * kWordBytes;
+    contents.resize(address + codedMatrixBytes(codes, format));
+    if (!isInterrupted())
+      encodeCodedMatrix(MutableArrayRef(contents).drop_front(address), codes, format);
+  }
+}
+
 void addBuffers(ModuleOp module, std::vector<uint8_t> constants) {
   auto contents = std::make_shared<std::vector<uint8_t>>(std::move(constants));
   auto builder = OpBuilder::atBlockBegin(module.getBody());
@@ -106,6 +146,7 @@ struct PackConstantsPass : impl::PackConstantsBase<PackConstantsPass> {
       earlier.erase();
     KernelModels kernels;
     ConstantPool pool;
+    packCodes(module, pool.contents);
     for (NestOp nest : nestsIn(module)) {
       if (isInterrupted())
         return signalPassFailure();

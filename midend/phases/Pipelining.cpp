@@ -106,19 +106,32 @@ Commands tidy(Commands commands) {
   return wroteOut ? tidy(std::move(result)) : result;
 }
 
+Commands unrolled(ArrayRef<CoreCommand> commands) {
+  Commands all;
+  for (const CoreCommand &command : commands) {
+    bool repeats = command.kind == CoreCommand::Kind::Repeat;
+    for (int64_t pass = 0; pass < (repeats ? command.number : 1); ++pass)
+      append_range(all, repeats ? unrolled(command.body) : Commands{command});
+  }
+  return all;
+}
+
 class Pipeliner {
 public:
   Pipeliner(const TiledNest &nest, std::vector<kernel::Call> &calls)
-      : nest(nest), flow(nest.flow), calls(calls), buffers(flow.buffers.size()),
-        step(nest.steps.size(), 0) {}
+      : nest(nest), flow(nest.flow), calls(calls), buffers(flow.buffers.size()), steps(nest.steps),
+        step(steps.size(), 0) {}
 
   /// Every transfer is over when these commands are.
   Commands schedule(int begin, int end);
+  /// For a loop with a run-time count of at least two. Nothing unless each step but the last can
+  /// start the next one's loads with the same commands.
+  std::optional<Commands> overlapSteps(int loop);
 
 private:
   PortState &channelOf(Port port) { return channels[static_cast<int>(port)]; }
   bool isDue(const Item &item, ArrayRef<int64_t> at) const {
-    return all_of(toDims(item.onlyInLast), [&](int64_t d) { return at[d] + 1 == nest.steps[d]; });
+    return all_of(toDims(item.onlyInLast), [&](int64_t d) { return at[d] + 1 == steps[d]; });
   }
   bool isLoadOn(const Item &item, Port port) const {
     return item.kind == Item::Kind::Action && flow.actions[item.subject].isLoad() &&
@@ -138,6 +151,8 @@ private:
                                                        : buffers[buffer].current;
   }
 
+  void enter(int begin, int end);
+  Commands leave();
   void seekLoad(Port port);
   bool hasRoom(Port port, int action);
   void start(Port port, int action, int64_t copy);
@@ -159,7 +174,8 @@ private:
   std::map<Shape, std::pair<size_t, size_t>> knownCalls;
   SmallVector<BufferState> buffers;
   std::array<PortState, 3> channels;
-  Shape step;
+  /// By dimension: how many steps its loop has, and at which the program is.
+  Shape steps, step;
   /// No load past this item starts.
   int limit = 0;
   Commands commands;
@@ -171,17 +187,17 @@ private:
 
 /// Moves a port's cursor on until it stands at a load, or at the limit.
 void Pipeliner::seekLoad(Port port) {
-  auto &[at, steps] = channelOf(port).cursor;
+  auto &[at, counters] = channelOf(port).cursor;
   for (; at < limit; ++at) {
     const Item &item = nest.program[at];
-    if (isLoadOn(item, port) && isDue(item, steps))
+    if (isLoadOn(item, port) && isDue(item, counters))
       return;
     if (item.kind == Item::Kind::Loop && !loadsInEachStep(at, port))
-      steps[item.subject] = nest.steps[item.subject] - 1;
-    if (item.kind == Item::Kind::End && ++steps[item.subject] < nest.steps[item.subject])
+      counters[item.subject] = steps[item.subject] - 1;
+    if (item.kind == Item::Kind::End && ++counters[item.subject] < steps[item.subject])
       at = item.partner;
     else if (item.kind == Item::Kind::End)
-      steps[item.subject] = 0;
+      counters[item.subject] = 0;
   }
 }
 
@@ -341,13 +357,13 @@ int64_t Pipeliner::skipPeriods(int loop, int64_t period) {
   bool hasGuard =
       any_of(bodyOf(loop), [&](const Item &item) { return contains(item.onlyInLast, dim); });
   bool isCutShort = contains(flow.streamed, dim) && flow.sizes[dim] % nest.tiling.tile[dim] != 0;
-  int64_t room = nest.steps[dim] - int64_t(hasGuard || isCutShort) - step[dim];
+  int64_t room = steps[dim] - int64_t(hasGuard || isCutShort) - step[dim];
   SmallVector<int64_t *, 3> counters = {&step[dim]};
   for (Port port : {Port::Row, Port::Column}) {
     if (!followsLoop(loop, port))
       continue;
     counters.push_back(&channelOf(port).cursor.step[dim]);
-    room = std::min(room, nest.steps[dim] - 1 - int64_t(hasGuard) - *counters.back());
+    room = std::min(room, steps[dim] - 1 - int64_t(hasGuard) - *counters.back());
   }
   int64_t periods = std::max<int64_t>(0, room / period);
   for (int64_t *counter : counters)
@@ -362,7 +378,7 @@ void Pipeliner::runLoop(int loop) {
   SmallVector<std::pair<Shape, size_t>> history;
   size_t begin = 0, end = 0;
   int64_t times = 0;
-  for (; step[dim] < nest.steps[dim]; ++step[dim]) {
+  for (; step[dim] < steps[dim]; ++step[dim]) {
     if (times == 0 && dim != nest.heldDim) {
       startLoads();
       Shape state = stateIn(loop);
@@ -373,7 +389,7 @@ void Pipeliner::runLoop(int loop) {
       }
       history.emplace_back(std::move(state), commands.size());
     }
-    if (step[dim] < nest.steps[dim])
+    if (step[dim] < steps[dim])
       runItems(loop + 1, nest.program[loop].partner);
   }
   step[dim] = 0;
@@ -382,27 +398,72 @@ void Pipeliner::runLoop(int loop) {
   commands = std::move(outside);
 }
 
-Commands Pipeliner::schedule(int begin, int end) {
+void Pipeliner::enter(int begin, int end) {
   limit = end;
   for (Port port : {Port::Row, Port::Column}) {
     channelOf(port).cursor = {begin, step};
     seekLoad(port);
   }
-  runItems(begin, end);
+}
+
+Commands Pipeliner::leave() {
   for (Port port : {Port::Row, Port::Column, Port::Output})
     while (!channelOf(port).queue.empty())
       awaitOldest(port);
   return std::exchange(commands, {});
 }
 
+Commands Pipeliner::schedule(int begin, int end) {
+  enter(begin, end);
+  runItems(begin, end);
+  return leave();
+}
+
+std::optional<Commands> Pipeliner::overlapSteps(int loop) {
+  int dim = nest.program[loop].subject, end = nest.program[loop].partner;
+  steps[dim] = 3;
+  enter(loop, end + 1);
+  startLoads();
+  Commands all = std::exchange(commands, {});
+  // One step stands for all, so none may count on what the one before has written.
+  auto nextStep = [&, atFirst = buffers] {
+    for (auto [buffer, before] : zip_equal(buffers, atFirst))
+      buffer.isWritten = before.isWritten;
+    runItems(loop + 1, end);
+    startLoads();
+    ++step[dim];
+    return std::exchange(commands, {});
+  };
+  Commands first = nextStep(), second = nextStep();
+  if (unrolled(first) != unrolled(second))
+    return std::nullopt;
+  all.push_back({CoreCommand::Kind::Count, 0, 1, std::move(second)});
+  append_range(all, nextStep());
+  append_range(all, leave());
+  step[dim] = 0;
+  return all;
+}
+
 } // namespace
 
 CoreSchedule::CoreSchedule(const TiledNest &nest) {
-  Pipeliner pipeliner(nest, calls);
-  // The steps of a loop with a run-time count do not overlap, so one stands for all.
-  for (auto [begin, end, count] : nest.stretches())
-    commands.push_back(count ? pipeliner.schedule(begin + 1, end - 1)
-                             : pipeliner.schedule(begin, end));
+  std::optional<Pipeliner> pipeliner(std::in_place, nest, calls);
+  for (auto [begin, end, count] : nest.stretches()) {
+    if (!count) {
+      commands.push_back(pipeliner->schedule(begin, end));
+      continue;
+    }
+    Pipeliner trial = *pipeliner;
+    if (std::optional<Commands> overlapped = count.getLeast() >= 2 && count.getMost() >= 3
+                                                 ? trial.overlapSteps(begin)
+                                                 : std::nullopt) {
+      commands.push_back(std::move(*overlapped));
+      pipeliner.emplace(trial);
+    } else {
+      commands.push_back(
+          {{CoreCommand::Kind::Count, 0, 0, pipeliner->schedule(begin + 1, end - 1)}});
+    }
+  }
 }
 
 } // namespace deploy::tile

@@ -7,11 +7,13 @@ namespace deploy::tile {
 
 /// A command of a script, before it is given to a row of cores.
 struct CoreCommand {
-  enum class Kind : uint8_t { Start, Wait, Run, Repeat };
+  /// A Count is a Repeat by the run-time count of its stretch.
+  enum class Kind : uint8_t { Start, Wait, Run, Repeat, Count };
   Kind kind = Kind::Run;
-  /// The action. Not for a Repeat.
+  /// The action. Not for a Repeat or a Count.
   int action = 0;
   /// Start: which copy of the buffer. Run: an index into CoreSchedule::calls. Repeat: how often.
+  /// Count: how many times fewer.
   int64_t number = 0;
   std::vector<CoreCommand> body;
 
@@ -29,7 +31,7 @@ struct CoreSchedule {
   explicit CoreSchedule(const TiledNest &nest);
 
   std::vector<kernel::Call> calls;
-  /// For each of the nest's stretches. Of one with a run-time count, these are for one step.
+  /// For each of the nest's stretches.
   std::vector<std::vector<CoreCommand>> commands;
 };
 

@@ -19,7 +19,7 @@ namespace {
 DescriptorAttr coreDescriptor(MLIRContext *context, Port port, int64_t address, int64_t words,
                               DenseI64ArrayAttr dimensions) {
   return DescriptorAttr::get(context, std::nullopt, address, words, dimensions, nullptr,
-                             std::nullopt, fabric::coreLock(port), nullptr);
+                             std::nullopt, fabric::coreLock(port), nullptr, nullptr);
 }
 
 /// No step can be 0, so the words go to runs that overlap: kSinkBytes hold the longest transfer.
@@ -45,9 +45,10 @@ private:
   void dropWords(Port port, int64_t words);
   void clearSpareRoom();
   void defineDescriptors();
-  void emit(ArrayRef<CoreCommand> commands);
+  void emit(ArrayRef<CoreCommand> commands, ScalarOp count = nullptr);
   void emitWait(Port port, int64_t runs);
-  void repeat(int64_t times, function_ref<void()> body, ScalarOp count = nullptr);
+  void repeat(int64_t times, function_ref<void()> body);
+  void repeat(ScalarOp count, int64_t fewer, function_ref<void()> body);
   /// A core takes each slice of a load, and sends only its own result.
   int64_t slicesOf(const Action &copy) const { return copy.isLoad() ? nest.slicesOf(copy) : 1; }
 
@@ -85,8 +86,8 @@ void ScriptBuilder::defineDescriptors() {
       continue;
     Port port = nest.portOf(copy);
     int64_t words = streamWordsOf(nest, copy);
-    Sweep sweep = copy.isConstant() ? Sweep::linear(0, words)
-                                    : *TileWalk(nest, copy).inCore().fitTo(xdna::TileKind::Core);
+    Sweep sweep = copy.isLaidOut() ? Sweep::linear(0, words)
+                                   : *TileWalk(nest, copy).inCore().fitTo(xdna::TileKind::Core);
     ArrayRef<int64_t> addresses = *AllocOp(flow.buffers[copy.buffers[0]].op).getAddresses();
     for (int64_t address : addresses)
       DefineOp::create(b, id++,
@@ -96,11 +97,19 @@ void ScriptBuilder::defineDescriptors() {
   }
 }
 
-void ScriptBuilder::repeat(int64_t times, function_ref<void()> body, ScalarOp count) {
-  if (times <= 1 && !count)
+void ScriptBuilder::repeat(int64_t times, function_ref<void()> body) {
+  if (times <= 1)
     return times == 1 ? body() : void();
-  auto loop =
-      RepeatOp::create(b, count ? count.getMost() : times, count ? count.getNameAttr() : nullptr);
+  auto loop = RepeatOp::create(b, times, nullptr);
+  OpBuilder::InsertionGuard guard(b);
+  b.createBlock(&loop.getBodyRegion());
+  body();
+}
+
+void ScriptBuilder::repeat(ScalarOp count, int64_t fewer, function_ref<void()> body) {
+  if (!count)
+    return body();
+  auto loop = RepeatOp::create(b, count.getMost() - fewer, count.getNameAttr(), fewer);
   OpBuilder::InsertionGuard guard(b);
   b.createBlock(&loop.getBodyRegion());
   body();
@@ -115,11 +124,13 @@ void ScriptBuilder::emitWait(Port port, int64_t runs) {
     array::WaitOp::create(b, port, runs);
 }
 
-void ScriptBuilder::emit(ArrayRef<CoreCommand> commands) {
+void ScriptBuilder::emit(ArrayRef<CoreCommand> commands, ScalarOp count) {
   for (const CoreCommand &command : commands) {
     const Action &action = flow.actions[command.action];
     if (command.kind == CoreCommand::Kind::Repeat) {
       repeat(command.number, [&] { emit(command.body); });
+    } else if (command.kind == CoreCommand::Kind::Count) {
+      repeat(count, command.number, [&] { emit(command.body); });
     } else if (command.kind == CoreCommand::Kind::Run) {
       RunOp::create(b, cast<CallOp>(action.op).getKernelAttr().getAttr(),
                     schedule.calls[command.number]);
@@ -140,7 +151,7 @@ void ScriptBuilder::work() {
   clearSpareRoom();
   defineDescriptors();
   for (auto [stretch, commands] : zip_equal(nest.stretches(), schedule.commands))
-    repeat(1, [&] { emit(commands); }, stretch.count);
+    emit(commands, stretch.count);
 }
 
 void ScriptBuilder::drop(Port port) {
@@ -148,7 +159,7 @@ void ScriptBuilder::drop(Port port) {
     int64_t words = wordsIn(loadTraffic(nest, stretch, port, 0, /*withReplays=*/true));
     int64_t times = stretch.count ? int64_t(stretch.count.getMost()) : 1;
     if (words > 0)
-      repeat(1, [&] { dropWords(port, words / times); }, stretch.count);
+      repeat(stretch.count, 0, [&] { dropWords(port, words / times); });
   }
 }
 

@@ -47,7 +47,7 @@ struct PendingTask {
   int64_t runs = 1;
   /// If set, it gives the runs.
   ScalarTermAttr count;
-  bool isDependent = false, isUnobserved = false, prepares = false;
+  bool isDependent = false, isUnobserved = false, prepares = false, continues = false;
 };
 
 /// The part of a memory tile through which one stretch of an input stream passes.
@@ -102,6 +102,12 @@ int64_t shiftWordsOf(const TiledNest &nest, const Action &copy) {
   return copy.indexing.scalarStride * elementBytes(nest.flow.layoutOf(copy).storage) / kWordBytes;
 }
 
+/// The multiple of a count that is `most` when the count is at its largest.
+ScalarTermAttr shareOf(ScalarOp count, int64_t most) {
+  return ScalarTermAttr::get(count.getContext(), count.getNameAttr(),
+                             most / int64_t(count.getMost()));
+}
+
 DescriptorAttr TaskBuilder::describe(const Move &move, const Transfer &transfer, TileKind kind) {
   int64_t end = (move.sweep.end() + (transfer.period - 1) * move.iteration) * kWordBytes, base = 0;
   std::optional<Buffer> buffer;
@@ -110,6 +116,9 @@ DescriptorAttr TaskBuilder::describe(const Move &move, const Transfer &transfer,
     base = int64_t(*shards.getAddress());
     if (move.sweep.offset < 0 || end > shards.getType().getBytes())
       fail("has a column whose tiles do not lie wholly in its own shard");
+  } else if (move.copy && move.copy->isCoded) {
+    buffer = Buffer::Constants;
+    base = cast<LoadOp>(move.copy->op).getPackedAttr().getStarts()[0] * kWordBytes;
   } else if (move.copy) {
     auto tensor = move.copy->tensor.getDefiningOp<TensorOp>();
     std::tie(buffer, base) = std::pair(tensor.getBuffer(), int64_t(*tensor.getAddress()));
@@ -130,7 +139,8 @@ DescriptorAttr TaskBuilder::describe(const Move &move, const Transfer &transfer,
       buffer, base + move.sweep.offset * kWordBytes, move.sweep.words(),
       move.sweep.fitTo(kind)->toAttribute(b.getContext()),
       iterates ? b.getDenseI64ArrayAttr({transfer.period, move.iteration}) : nullptr, move.acquire,
-      move.release, shift);
+      move.release, shift,
+      transfer.stretches ? shareOf(transfer.scalar, move.sweep.words()) : nullptr);
 }
 
 void TaskBuilder::add(xdna::TileId tile, xdna::Channel channel, const Transfer &transfer,
@@ -151,9 +161,8 @@ void TaskBuilder::add(xdna::TileId tile, xdna::Channel channel, const Transfer &
     task.isUnobserved |= move.copy && move.copy->isStore() && move.copy->isOnChip();
   }
   task.chain = b.getArrayAttr(chain);
-  if (ScalarOp count = transfer.scalar)
-    task.count =
-        b.getAttr<ScalarTermAttr>(count.getNameAttr(), task.runs / int64_t(count.getMost()));
+  if (transfer.scalar && !transfer.stretches)
+    task.count = shareOf(transfer.scalar, task.runs);
   tasks.push_back(task);
 }
 
@@ -178,15 +187,18 @@ int64_t TaskBuilder::addRing(const Ring &ring, const Traffic &traffic, ScalarOp 
   const fabric::InputPath &path = fabric::inputPath(ring.port);
   fabric::LockPair locks = fabric::ringLocks(ring.port, staging.getParity());
   int64_t words = wordsIn(traffic), chunk = chooseChunkWords(words, ring.slotWords);
+  int64_t mostRuns = kMaxRuns;
   if (count) {
-    int64_t each = words / int64_t(count.getMost());
-    for (chunk = std::min(each, ring.slotWords); each % chunk != 0;)
+    auto most = int64_t(count.getMost());
+    for (chunk = std::min(words / most, ring.slotWords); words / most % chunk != 0;)
       --chunk;
-    if (words / chunk > kMaxRuns)
-      fail("has a loop with a run-time count whose loads are more than one task of a ring passes");
+    if (most > kMaxRuns)
+      return fail("has a loop with a run-time count of more steps than a task has runs"), chunk;
+    mostRuns = alignDown(kMaxRuns, most);
   }
   auto pass = [&](int64_t first, int64_t length, int64_t runs) {
-    Sweep slot = Sweep::linear(ring.firstWord + first % kRingSlots * ring.slotWords, length);
+    Sweep slot =
+        Sweep::linear(ring.firstWord + (count ? 0 : first % kRingSlots) * ring.slotWords, length);
     Order order{ticksBefore(traffic, first * chunk), first * chunk, false};
     for (bool drains : {false, true}) {
       Move move{.sweep = slot,
@@ -198,14 +210,13 @@ int64_t TaskBuilder::addRing(const Ring &ring, const Traffic &traffic, ScalarOp 
           drains && ring.isUnobserved);
       // A task may end anywhere in the ring.
       tasks.back().runs = runs;
-      if (count)
-        tasks.back().count =
-            b.getAttr<ScalarTermAttr>(count.getNameAttr(), runs / int64_t(count.getMost()));
+      tasks.back().count = count ? shareOf(count, runs) : nullptr;
+      tasks.back().continues = count && first > 0;
     }
   };
   int64_t chunks = words / chunk;
-  for (int64_t first = 0; first < chunks; first += kMaxRuns)
-    pass(first, chunk, std::min(kMaxRuns, chunks - first));
+  for (int64_t first = 0; first < chunks; first += mostRuns)
+    pass(first, chunk, std::min(mostRuns, chunks - first));
   if (words % chunk != 0)
     pass(chunks, words % chunk, 1);
   return chunk;
@@ -252,7 +263,7 @@ void TaskBuilder::addSweeps(xdna::TileId tile, xdna::Channel channel, Value tens
     chain.push_back(b.getAttr<DescriptorAttr>(dram ? std::optional(dram.getBuffer()) : std::nullopt,
                                               base + sweep.offset * kWordBytes, sweep.words(),
                                               fitted->toAttribute(b.getContext()), nullptr,
-                                              std::nullopt, std::nullopt, nullptr));
+                                              std::nullopt, std::nullopt, nullptr, nullptr));
   }
   tasks.push_back({.order = {.ticks = INT64_MIN},
                    .channel = ChannelAttr::get(b.getContext(), tile, channel),
@@ -350,7 +361,7 @@ LogicalResult TaskBuilder::run() {
               [](const PendingTask &lhs, const PendingTask &rhs) { return lhs.order < rhs.order; });
   for (const PendingTask &task : tasks)
     TaskOp::create(b, task.channel, task.runs, task.chain, task.count, task.isDependent,
-                   task.isUnobserved, task.prepares);
+                   task.isUnobserved, task.prepares, task.continues);
   return success();
 }
 

@@ -2,6 +2,7 @@
 
 #include "midend/Passes.h"
 #include "midend/layers/Attention.h"
+#include "midend/layers/CodedWeights.h"
 #include "midend/nn/Constants.h"
 #include "midend/precision/ProgramFit.h"
 #include "midend/precision/Remedies.h"
@@ -146,19 +147,51 @@ void agreeOnWeights(ModuleOp module) {
   }
 }
 
+/// Whether a norm or a softmax reads it, or the host: so the residual stream, scores and logits.
+bool needsEveryBit(TensorOp tensor) {
+  return any_of(tensor->getUsers(), [](Operation *user) {
+    if (auto bind = dyn_cast<BindOp>(user))
+      return bind.getResult();
+    return isa<LoadOp>(user) && !user->getParentOfType<LayerOp>().getOps<ReduceOp>().empty();
+  });
+}
+
+/// A decoder has no samples, so it gets what language models are known to need. The first variant
+/// takes one token, and so has multipliers to spare for a second part of each activation.
+void chooseForDecoder(func::FuncOp function) {
+  for (TensorOp tensor : function.getOps<TensorOp>())
+    if (!tensor.getState() && getElementTypeOrSelf(tensor).isF32() && needsEveryBit(tensor))
+      std::ignore = Remedy{tensor}.apply();
+  for (ContractOp contract : productsIn(function)) {
+    for (Value factor : contract.getOperands()) {
+      auto load = factor.getDefiningOp<LoadOp>();
+      if (contract.getType().isF32() && !isCoded(load) && !load.getSplit() &&
+          (!tensorOf(load) || variantOf(function) == 0))
+        std::ignore = Remedy{.subject = load, .isBrief = !tensorOf(load)}.apply();
+    }
+  }
+}
+
 struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPass> {
   using Base::Base;
 
   void runOnOperation() override {
     std::map<int64_t, SmallVector<func::FuncOp>> variants;
-    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
-      variants[variantOf(function)].push_back(function);
+    bool decodes = false;
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
+      if (function->hasAttr(kDecoderAttribute)) {
+        chooseForDecoder(function);
+        decodes = true;
+      } else {
+        variants[variantOf(function)].push_back(function);
+      }
+    }
     bool hasChanged = false;
     for (ArrayRef<func::FuncOp> functions : make_second_range(variants))
       hasChanged |= choose(functions);
     if (variants.size() > 1)
       agreeOnWeights(getOperation());
-    if (hasChanged)
+    if (hasChanged && !decodes)
       fitOneProgram(getOperation());
   }
 

@@ -3,6 +3,7 @@
 #include "midend/precision/Harm.h"
 
 #include "midend/Passes.h"
+#include "midend/layers/CodedWeights.h"
 #include "midend/nn/Constants.h"
 #include "midend/precision/HostBody.h"
 #include "midend/precision/HostProduct.h"
@@ -271,6 +272,8 @@ void Run::trace(LayerOp layer) {
   if (a + b > kGraveVariance)
     harm[contract] += traceSplitProduct(contract, roles, tape);
   tape.drop(contract);
+  if (isCoded(roles.b))
+    tape.drop(roles.b);
 }
 
 Harm Run::backwards() {

@@ -76,7 +76,7 @@ private:
     for (Operation &op : *scratch->getBody()) {
       auto map = dyn_cast<kernel::MapOp>(op);
       if (int64_t bytes = map ? kernel::likelyMapBytes(map) : kKernelBytes;
-          !isa<tile::TensorOp, arith::ConstantOp>(op))
+          !isa<tile::TensorOp, tile::ScalarOp, arith::ConstantOp>(op))
         kernels[familyOf(&op)] = bytes;
     }
     return kernels;

@@ -5,6 +5,7 @@
 #include "midend/array/Target.h"
 #include "midend/kernel/Panels.h"
 #include "midend/layers/Attention.h"
+#include "midend/layers/CodedWeights.h"
 #include "midend/precision/Exact.h"
 #include "xdna/numbers/Bfp16.h"
 
@@ -68,6 +69,10 @@ SmallVector<Remedy, 2> splittingOf(LoadOp operand, double variance, double bytes
   constexpr double kBytesInNibble = 0.5,
                    kLeftByNibbles = 1.0 / (kernel::kNibbleSteps * kernel::kNibbleSteps);
   double multiplying = pointsOf(operand->getParentOfType<LayerOp>()) / kSplitMacsPerMicrosecond;
+  // No code is rounded. A scale and the sum that it scales are, but only to bf16.
+  constexpr double kLeftOfCodes = 0.15;
+  if (isCoded(operand))
+    return {{operand, kLeftOfCodes * variance, multiplying}};
   double perByte = tensorOf(operand) ? 0 : elementsOf(operand) / bytesPerMicrosecond;
   double saved = (kBytesInPart - kBytesInNibble) * perByte;
   if (operand.getSplit() || saved < kLeastMicroseconds)

@@ -2,7 +2,7 @@
 
 #include "midend/precision/Tape.h"
 
-#include "midend/nn/Constants.h"
+#include "midend/nn/Codes.h"
 
 using namespace mlir;
 using namespace deploy::array;
@@ -73,6 +73,9 @@ Tape::Memory &Tape::memoryOf(Operation *op) {
     }
     for (int64_t index = 0; index < memory.size; ++index)
       memory.values.push_back(float(constant->number(index)));
+  } else if (std::optional<nn::Codes> codes = nn::Codes::of(view.source)) {
+    memory.values = codes->expand();
+    memory.size = std::ssize(memory.values);
   } else {
     auto tensor = view.source.getDefiningOp<TensorOp>();
     auto border = dyn_cast_or_null<FloatAttr>(tensor ? tensor.getBorderAttr() : nullptr);

@@ -25,6 +25,10 @@ uint64_t ChannelState::changedWords(const Descriptor &old, const Descriptor &wan
 }
 
 std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task, bool isAhead) {
+  if (task.getContinues()) {
+    descriptors[lastPrepared - pool.first].busyUntil = pushed + 1;
+    return lastPrepared;
+  }
   struct Link {
     DescriptorAttr descriptor;
     int index;
@@ -38,6 +42,7 @@ std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task
   for (Attribute element : reverse(task.getChain().getValue())) {
     auto descriptor = cast<DescriptorAttr>(element);
     xdna::Descriptor hardware = descriptor.toHardware(kind, next);
+    bool isPatched = descriptor.getShift() || descriptor.getLength();
     Descriptor wanted{encode(kind, hardware), descriptor.getBuffer(), pushed + 1};
     std::optional<Link> best;
     auto rank = [&](const Link &link) {
@@ -47,7 +52,7 @@ std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task
     };
     for (int index : seq(pool.count)) {
       Link link{descriptor, index, next,
-                changedWords(descriptor.getShift() ? Descriptor() : descriptors[index], wanted)};
+                changedWords(isPatched ? Descriptor() : descriptors[index], wanted)};
       bool isUsable = (link.changed == 0 || descriptors[index].busyUntil <= finished) &&
                       none_of(links, [&](const Link &other) { return other.index == index; });
       if (isUsable && (!best || rank(link) < rank(*best)))
@@ -60,7 +65,7 @@ std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task
     else // The DMA counts its iterations in the descriptor itself.
       setCurrentIteration(kind, wanted.words, task.getRuns() % hardware.iteration.size);
     // Only the host knows where a run-time scalar leaves it.
-    if (descriptor.getShift() || task.getCount())
+    if (isPatched || task.getCount())
       wanted.words.clear();
     best->contents = std::move(wanted);
     links.push_back(*best);
@@ -72,6 +77,8 @@ std::optional<int> ChannelState::tryPrepare(ImplicitLocOpBuilder &b, TaskOp task
                               link.next ? b.getI64IntegerAttr(*link.next) : nullptr, link.changed);
     descriptors[link.index] = std::move(link.contents);
   }
+  if (!isAhead)
+    lastPrepared = *next;
   return next;
 }
 

@@ -49,6 +49,7 @@ private:
   fabric::DescriptorPool pool;
   llvm::SmallVector<Descriptor> descriptors;
   int64_t pushed = 0, finished = 0;
+  int lastPrepared = pool.first;
   /// Those of the tasks that are not known to be over.
   std::deque<PushOp> pushes;
 };

@@ -56,7 +56,7 @@ Arrivals countArrivals(PhaseOp phase, int lock) {
     auto end = cast<DescriptorAttr>(chain.back());
     chain.back() = DescriptorAttr::get(phase.getContext(), end.getBuffer(), end.getAddress(),
                                        end.getWords(), end.getDimensions(), end.getIteration(),
-                                       end.getAcquire(), lock, end.getShift());
+                                       end.getAcquire(), lock, end.getShift(), end.getLength());
     task.setChainAttr(ArrayAttr::get(phase.getContext(), chain));
   }
   return arrivals;

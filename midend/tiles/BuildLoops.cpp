@@ -137,8 +137,10 @@ void LoopBuilder::run() {
     if (item.kind == Item::Kind::Action) {
       place(flow.actions[item.subject]);
     } else if (item.kind == Item::Kind::Loop) {
-      auto loop =
-          scf::ForOp::create(b, constant(0), constant(nest.steps[item.subject]), constant(1));
+      bool isCounted = item.subject == flow.countedDim && b.getInsertionBlock() == op.getBody();
+      auto loop = scf::ForOp::create(b, constant(0),
+                                     isCounted ? op.getCount() : constant(nest.steps[item.subject]),
+                                     constant(1));
       if (contains(nest.replayed, item.subject))
         loop->setAttr(kReplayedAttribute, b.getUnitAttr());
       counters[item.subject] = loop.getInductionVar();

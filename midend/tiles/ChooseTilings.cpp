@@ -37,6 +37,23 @@ NestOp pieceOf(NestOp nest, int64_t dim, int64_t first, int64_t size) {
   return piece;
 }
 
+SmallVector<NestOp> cutAlong(NestOp nest, int64_t dim, int64_t length) {
+  SmallVector<NestOp> pieces;
+  for (int64_t first = 0, size = nest.getSizes()[dim]; first < size; first += length)
+    pieces.push_back(pieceOf(nest, dim, first, std::min(length, size - first)));
+  nest.erase();
+  return pieces;
+}
+
+/// A loop with a run-time count must be outermost, so each step around it becomes a nest.
+SmallVector<NestOp> cutAroundCount(const Dataflow &flow, const Tiling &tiling) {
+  Shape steps = tiling.stepsFor(flow.sizes);
+  for (int64_t dim : toDims(flow.allDims() & ~flow.reducedDims()))
+    if (flow.countedDim >= 0 && steps[dim] > 1 && flow.op->use_empty())
+      return cutAlong(flow.op, dim, tiling.tile[dim] * tiling.spread(dim));
+  return {};
+}
+
 /// Replaces a nest by two to `count` pieces, along the outermost dimension of its result that
 /// allows it. If none does, the nest stays and the result is empty.
 SmallVector<NestOp> cutIntoPieces(const Dataflow &flow, int64_t count) {
@@ -54,13 +71,8 @@ SmallVector<NestOp> cutIntoPieces(const Dataflow &flow, int64_t count) {
       return !lanes.empty() && lanes.back() == dim;
     });
     int64_t size = flow.sizes[dim], length = alignUp(divideUp(size, count), isLanes ? 8 : 1);
-    if (length >= size || !nest->use_empty())
-      continue;
-    SmallVector<NestOp> pieces;
-    for (int64_t first = 0; first < size; first += length)
-      pieces.push_back(pieceOf(nest, dim, first, std::min(length, size - first)));
-    nest.erase();
-    return pieces;
+    if (length < size && nest->use_empty())
+      return cutAlong(nest, dim, length);
   }
   return {};
 }
@@ -76,8 +88,8 @@ LogicalResult tileOrCut(NestOp nest, Tiler &tiler, const Target &target) {
   double us = flow.costs.toMicroseconds(cost.setUp + cost.running());
   double longestUs = std::max(target.longestDispatchUs, kShortestPieceUs);
   double room = std::max(longestUs - flow.costs.launchMicroseconds, longestUs / 2);
-  SmallVector<NestOp> pieces;
-  if (us > room && flow.stripeDim < 0)
+  SmallVector<NestOp> pieces = cutAroundCount(flow, *tiling);
+  if (pieces.empty() && us > room && flow.stripeDim < 0)
     pieces = cutIntoPieces(flow, int64_t(std::ceil(us / room)));
   if (!pieces.empty())
     return success(

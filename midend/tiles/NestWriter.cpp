@@ -1,4 +1,4 @@
-// The steps that any layer's nest is made of: buffers, loads, products and the store.
+// The steps that any nest is made of: buffers, loads, products and the store.
 
 #include "midend/tiles/NestWriter.h"
 
@@ -10,74 +10,51 @@ using namespace mlir;
 
 namespace deploy::tile {
 
-/// What the model asks of a layer, without padding or the split of an operand.
-static WorkAttr describe(LayerOp layer, const DenseMap<Value, DimSet> &dims) {
-  int64_t macs = 0, operations = 0;
-  for (Operation &op : *layer.getBody()) {
-    if (isa<array::LoadOp, array::StoreOp, arith::ConstantOp>(op))
-      continue;
-    DimSet varying = reducedDims(&op);
-    for (Value operand : op.getOperands())
-      varying |= dims.lookup(operand);
-    int64_t points = 1;
-    for (int64_t dim : toDims(varying))
-      points *= layer.getSizes()[dim];
-    (isa<ContractOp>(op) ? macs : operations) += points;
-  }
+Value NestWriter::constant(ArrayRef<float> elements) {
+  return arith::ConstantOp::create(
+      b, DenseElementsAttr::get(RankedTensorType::get({std::ssize(elements)}, b.getF32Type()),
+                                elements));
+}
+
+Value NestWriter::scalar(RunTimeAttr value, int64_t least) {
+  Block *function = nest ? nest->getBlock() : b.getInsertionBlock();
+  for (ScalarOp known : function->getOps<ScalarOp>())
+    if (known.getNameAttr() == value.getName())
+      return known;
+  auto builder = OpBuilder::atBlockBegin(function);
+  return ScalarOp::create(builder, b.getLoc(), value.getName().getValue(), least, value.getMost());
+}
+
+ArrayAttr NestWriter::nodeNames() {
   SetVector<Attribute> nodes;
-  layer.getLoc()->walk([&](Location location) {
+  b.getLoc()->walk([&](Location location) {
     if (auto node = dyn_cast<NameLoc>(location))
       nodes.insert(node.getName());
     return WalkResult::advance();
   });
-  return WorkAttr::get(layer.getContext(), ArrayAttr::get(layer.getContext(), nodes.getArrayRef()),
-                       macs, operations, layer.getPrecise());
+  return b.getArrayAttr(nodes.getArrayRef());
 }
 
-NestOp NestWriter::begin(DimSet streamed, DimSet whole) {
-  auto nest = NestOp::create(b, layer.getSizes());
+NestOp NestWriter::begin(ArrayRef<int64_t> sizes, DimSet streamed, DimSet whole, WorkAttr work) {
+  nest = NestOp::create(b, sizes);
   if (streamed != 0)
     nest.setReduces(ArrayRef(toDims(streamed)));
   if (whole != 0)
     nest.setWhole(ArrayRef(toDims(whole)));
-  nest.setWorkAttr(describe(layer, dims));
+  nest.setWorkAttr(work);
   b.setInsertionPointToStart(nest.getBody());
   return nest;
 }
 
-AffineMap NestWriter::mapOf(Operation *access) const {
-  View view = viewOf(access);
-  return Indexing{view.offset, view.strides}.toMap(b.getContext());
-}
-
-Value NestWriter::load(array::LoadOp source, const Layout &layout) {
-  Value buffer = AllocOp::create(b, layout);
-  LoadOp::create(b, tensors.lookupOrDefault(source.getSource()), buffer, mapOf(source));
+Value NestWriter::load(Value source, Indexing indexing, const Layout &layout) {
+  Value buffer = alloc(layout);
+  indexing.strides.resize(nest.getSizes().size());
+  LoadOp::create(b, tensors.lookupOrDefault(source), buffer, indexing.toMap(b.getContext()));
   return buffer;
 }
 
-Value NestWriter::load(Value constant, const Layout &layout) {
-  Value buffer = AllocOp::create(b, layout);
-  LoadOp::create(b, constant, buffer,
-                 Indexing{0, Shape(layer.getSizes().size(), 0)}.toMap(b.getContext()));
-  return buffer;
-}
-
-Value NestWriter::loadBlocks(array::LoadOp source, kernel::Storage storage, const Axis &rows,
-                             const Axis &lanes) {
-  Layout layout{storage, Encoding::Blocks, {rows, lanes}};
-  for (Axis &axis : layout.axes)
-    if (!tensorOf(source) && (axis.dimSet() & accessDims(source)) == 0)
-      axis = {.granule = kernel::kBlockSide, .repeats = true};
-  return load(source, layout);
-}
-
-Value NestWriter::loadRawFactor(array::LoadOp source, const Axis &rows, const Axis &k,
-                                bool isTransposed) {
-  Layout layout{tensorOf(source).getStorage(), Encoding::Blocks, {rows, k}};
-  Value buffer = load(source, isTransposed ? transposed(layout) : layout);
-  call(kernel::ClearOp::create(detached, kUnnamed), {}, buffer).setAlong(ArrayRef(k.dims));
-  return buffer;
+void NestWriter::clear(Value buffer, const Axis &axis) {
+  call(kernel::ClearOp::create(detached, kUnnamed), {}, buffer).setAlong(ArrayRef(axis.dims));
 }
 
 Value NestWriter::packPart(Value blocks, bool isTransposed, Encoding part) {
@@ -109,28 +86,25 @@ void NestWriter::multiply(const Factor &lhs, const Factor &rhs, Value sums) {
 
 CallOp NestWriter::map(ValueRange inputs, Value result, Body body, bool isHigh,
                        kernel::MapKind kind) {
-  auto operands =
-      map_to_vector(inputs, [](Value input) { return kernel::MapInput{layoutOf(input).storage}; });
+  auto operands = map_to_vector(inputs, [&](Value input) {
+    Layout layout = layoutOf(input);
+    return kernel::MapInput{layout.storage, layout.encoding != layoutOf(result).encoding};
+  });
   auto kernel = kernel::MapOp::create(
       detached, kUnnamed, operands, layoutOf(result).storage, kind,
       kind == kernel::MapKind::Elementwise ? std::nullopt : std::optional(kernel::Combiner::Max),
       isHigh);
-  auto inside = ImplicitLocOpBuilder::atBlockEnd(layer.getLoc(), &kernel.getBody());
+  auto inside = ImplicitLocOpBuilder::atBlockEnd(b.getLoc(), &kernel.getBody());
   kernel::YieldOp::create(inside, body(inside, kernel.getBody().getArguments()));
   return call(kernel, inputs, result);
 }
 
-/// Integers that the user gets are compared exactly, so their ties must fall the right way.
-bool NestWriter::needsHighMaps() {
-  array::TensorOp stored = tensorOf(layer.getStore());
-  return layer.getPrecise() ||
-         (stored.getBuffer() == Buffer::Outputs && !isFloat(stored.getStorage()));
-}
-
-void NestWriter::store(Value buffer) {
-  array::TensorOp tensor = tensorOf(layer.getStore());
-  StoreOp::create(b, tensors.lookup(tensor.getResult()), buffer, mapOf(layer.getStore()))
-      .setInPlace(tensor.getState().has_value());
+void NestWriter::store(Value buffer, Value tensor, Indexing indexing, RunTimeAttr shift) {
+  indexing.scalarStride = shift ? shift.getScale() : 0;
+  auto op = StoreOp::create(b, tensors.lookup(tensor), buffer, indexing.toMap(b.getContext()));
+  op.setInPlace(tensor.getDefiningOp<array::TensorOp>().getState().has_value());
+  if (shift)
+    op.getScalarMutable().assign(scalar(shift, /*least=*/0));
 }
 
 } // namespace deploy::tile

@@ -1,13 +1,12 @@
-// The steps that any layer's nest is made of: buffers, loads, products and the store.
+// The steps that any nest is made of: buffers, loads, products and the store.
 #pragma once
 
-#include "midend/layers/Nest.h"
 #include "midend/tiles/Selection.h"
 
 namespace deploy::tile {
 
 class NestWriter {
-protected:
+public:
   using Value = mlir::Value;
   /// The panels whose sum is an operand of a product, or its one buffer of integers.
   using Factor = llvm::SmallVector<Value, 2>;
@@ -15,10 +14,10 @@ protected:
   /// Kernels get their names when they are declared.
   static constexpr llvm::StringLiteral kUnnamed = "kernel";
 
-  NestWriter(mlir::OpBuilder &builder, LayerOp layer, const mlir::IRMapping &tensors,
+  NestWriter(mlir::OpBuilder &builder, mlir::Location location, const mlir::IRMapping &tensors,
              KernelTable &kernels)
-      : b(layer.getLoc(), builder), detached(layer.getLoc(), layer.getContext()), layer(layer),
-        dims(analyseDims(layer)), tensors(tensors), kernels(kernels) {}
+      : b(location, builder), detached(location, location.getContext()), tensors(tensors),
+        kernels(kernels) {}
 
   static Layout layoutOf(Value buffer) { return allocOf(buffer).getLayout(); }
   static Layout transposed(Layout layout) {
@@ -26,15 +25,21 @@ protected:
     return layout;
   }
 
+  /// A vector, for a nest that has not begun.
+  Value constant(ArrayRef<float> elements);
+  /// The function's tile.scalar of that name.
+  Value scalar(RunTimeAttr value, int64_t least);
+  /// The ONNX nodes that the nest comes from.
+  mlir::ArrayAttr nodeNames();
+
   /// Makes the nest, in which all that follows goes.
-  NestOp begin(DimSet streamed, DimSet whole);
-  Value load(array::LoadOp source, const Layout &layout);
-  Value load(Value constant, const Layout &layout);
-  /// In blocks. A constant repeats along an axis in which it does not vary.
-  Value loadBlocks(array::LoadOp source, kernel::Storage storage, const Axis &rows,
-                   const Axis &lanes);
-  /// An operand of a product as it arrives, with what lies past the end of k zeroed.
-  Value loadRawFactor(array::LoadOp source, const Axis &rows, const Axis &k, bool isTransposed);
+  NestOp begin(ArrayRef<int64_t> sizes, DimSet streamed, DimSet whole, WorkAttr work);
+
+  Value alloc(const Layout &layout) { return AllocOp::create(b, layout); }
+  /// From an array.tensor or a constant. Strides that are left out are 0.
+  Value load(Value source, Indexing indexing, const Layout &layout);
+  /// Zeroes what lies past the end of an axis.
+  void clear(Value buffer, const Axis &axis);
   /// Converts blocks to one panel or two.
   Value packPart(Value blocks, bool isTransposed, Encoding part);
   Factor pack(Value blocks, bool isTransposed, bool isSplit);
@@ -42,27 +47,26 @@ protected:
   CallOp call(mlir::Operation *kernel, mlir::ValueRange inputs, Value result) {
     return CallOp::create(b, kernels.declare(kernel), inputs, result);
   }
+
   using Body = llvm::function_ref<Value(mlir::ImplicitLocOpBuilder &, mlir::ValueRange)>;
-  /// Calls a map that the layer's body does not spell out.
+  /// Calls a map that no layer's body spells out. Beside blocks, rows hold a single number.
   CallOp map(mlir::ValueRange inputs, Value result, Body body, bool isHigh = false,
              kernel::MapKind kind = kernel::MapKind::Elementwise);
   static Value constantOf(mlir::ImplicitLocOpBuilder &body, float number) {
     return mlir::arith::ConstantOp::create(body, body.getF32FloatAttr(number));
   }
-  /// Whether a map that leads to the result must keep two parts of each value.
-  bool needsHighMaps();
-  void store(Value buffer);
 
+  /// Into an array.tensor.
+  void store(Value buffer, Value tensor, Indexing indexing, RunTimeAttr shift = nullptr);
+
+protected:
   /// The second makes kernels, which are in no block until they are declared.
   mlir::ImplicitLocOpBuilder b, detached;
-  LayerOp layer;
-  llvm::DenseMap<Value, DimSet> dims;
 
 private:
-  mlir::AffineMap mapOf(mlir::Operation *access) const;
-
   const mlir::IRMapping &tensors;
   KernelTable &kernels;
+  NestOp nest;
 };
 
 } // namespace deploy::tile

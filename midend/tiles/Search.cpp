@@ -369,7 +369,7 @@ std::optional<Tiling> TilingSearch::run(int64_t scriptBytes, bool isRough) {
 const Action *weightsOf(const Dataflow &flow) {
   const Action *product = flow.product();
   int load = product ? flow.buffers[product->buffers[1]].copy : -1;
-  return load >= 0 && flow.actions[load].isConstant() ? &flow.actions[load] : nullptr;
+  return load >= 0 && flow.actions[load].isLaidOut() ? &flow.actions[load] : nullptr;
 }
 
 std::optional<WeightTiling> WeightTiling::of(const Dataflow &flow, const Tiling &tiling) {

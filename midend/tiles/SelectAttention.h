@@ -9,5 +9,7 @@ namespace deploy::tile {
 /// As selectKernels does for any other layer.
 NestOp selectAttention(mlir::OpBuilder &builder, const Attention &attention,
                        const mlir::IRMapping &tensors, KernelTable &kernels);
+NestOp selectAttention(mlir::OpBuilder &builder, AttendOp op, const mlir::IRMapping &tensors,
+                       KernelTable &kernels);
 
 } // namespace deploy::tile

@@ -2,7 +2,7 @@
 
 #include "midend/Passes.h"
 #include "midend/layers/Pieces.h"
-#include "midend/tiles/Selection.h"
+#include "midend/tiles/SelectAttention.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -36,6 +36,8 @@ struct SelectKernelsPass : impl::SelectKernelsBase<SelectKernelsPass> {
         if (!suitsStorage(layer))
           return layer.emitOpError("needs --array-assign-storage first");
         selectKernels(builder, layer, tensors, kernels);
+      } else if (auto attention = dyn_cast<AttendOp>(op)) {
+        selectAttention(builder, attention, tensors, kernels);
       } else {
         continue;
       }

@@ -3,9 +3,10 @@
 #include "midend/tiles/Selection.h"
 
 #include "midend/kernel/Range.h"
+#include "midend/layers/CodedWeights.h"
 #include "midend/layers/Cuts.h"
 #include "midend/layers/Windows.h"
-#include "midend/tiles/NestWriter.h"
+#include "midend/tiles/LayerWriter.h"
 #include "midend/tiles/SelectAttention.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -26,10 +27,10 @@ kernel::Combiner convert(Reduction kind) {
                                   : kernel::Combiner::Min;
 }
 
-class NestBuilder : NestWriter {
+class NestBuilder : LayerWriter {
 public:
   NestBuilder(OpBuilder &builder, LayerOp layer, const IRMapping &tensors, KernelTable &kernels)
-      : NestWriter(builder, layer, tensors, kernels), roles(*assignRoles(layer)) {
+      : LayerWriter(builder, layer, tensors, kernels), roles(*assignRoles(layer)) {
     findWindows();
   }
 
@@ -51,6 +52,8 @@ private:
   Value transpose(Value buffer);
   Factor loadConstantFactor(array::LoadOp source, const Axis &rows);
   Factor loadFactor(array::LoadOp source, Axis rows);
+  Value addProduct(ContractOp contract);
+  Value addCodedProduct(ContractOp contract);
   Shape chooseWalk(const Cut &cut) const;
   Value addMap(const Cut &cut, const Layout &result);
   Factor splitRows(Value buffer, bool isWeights);
@@ -132,9 +135,9 @@ Value NestBuilder::loadOperand(array::LoadOp source) {
   array::TensorOp tensor = tensorOf(source);
   Storage storage = tensor ? tensor.getStorage() : constantStorage(source);
   if (rowWindows && (accessDims(source) & roles.streamed) != 0)
-    return load(source, windowLayout(source, storage));
+    return loadTile(source, windowLayout(source, storage));
   if (isInRows(accessDims(source)))
-    return load(source, valueLayout(accessDims(source), storage));
+    return loadTile(source, valueLayout(accessDims(source), storage));
   bool runsAcross = roles.kind == Roles::Kind::Blocks && tensor &&
                     !is_contained(roles.n.dims, roles.innerDim(source));
   return runsAcross ? transpose(loadBlocks(source, storage, roles.n, roles.m))
@@ -157,14 +160,14 @@ NestWriter::Factor NestBuilder::loadConstantFactor(array::LoadOp source, const A
   if (productWindow)
     layout.axes.push_back({{productWindow.tap}});
   if (!source.getType().isF32())
-    return {load(source, source == roles.b ? transposed(layout) : layout)};
-  Factor panels = {load(source, {layout.storage, Encoding::Panel, layout.axes})};
+    return {loadTile(source, source == roles.b ? transposed(layout) : layout)};
+  Factor panels = {loadTile(source, {layout.storage, Encoding::Panel, layout.axes})};
   if (!source.getSplit())
     return panels;
   Layout low{layout.storage, Encoding::LowPanel, layout.axes};
   if (!source.getBrief())
-    return {panels.front(), load(source, low)};
-  Value nibbles = load(source, {layout.storage, Encoding::Nibbles, layout.axes});
+    return {panels.front(), loadTile(source, low)};
+  Value nibbles = loadTile(source, {layout.storage, Encoding::Nibbles, layout.axes});
   return {panels.front(), call(kernel::UnpackOp::create(detached, kUnnamed),
                                {panels.front(), nibbles}, AllocOp::create(b, low))
                               .getResult()};
@@ -187,6 +190,28 @@ NestWriter::Factor NestBuilder::loadFactor(array::LoadOp source, Axis rows) {
     buffer = call(copy, buffer, AllocOp::create(b, layout)).getResult();
   }
   return {isTransposed == (source == roles.b) ? buffer : transpose(buffer)};
+}
+
+Value NestBuilder::addProduct(ContractOp contract) {
+  Factor lhs = loadFactor(roles.a, roles.m), rhs = loadFactor(roles.b, roles.n);
+  Value sums = alloc(valueLayout(dims.at(contract), storageOf(contract.getType(), true)));
+  multiply(lhs, rhs, sums);
+  return sums;
+}
+
+/// A panel has pairs of rows, even where the sums have only one row of blocks.
+Value NestBuilder::addCodedProduct(ContractOp contract) {
+  kernel::CodeFormat format = formatOf(roles.b);
+  Factor factors =
+      loadFactor(roles.a, {roles.m.dims, kernel::kMatmulRowGranule * kernel::kBlockSide});
+  auto kernel = kernel::CodedMatmulOp::create(
+      detached, kUnnamed, format.bits, format.run, format.hasSplitScales, format.hasZeroPoints,
+      factors.size() > 1, roles.b.getSplit(), roles.m.granule == kernel::kBlockSide);
+  factors.insert(factors.begin() + 1,
+                 loadTile(roles.b, {Storage::F32, Encoding::Codes, {roles.n, roles.k}, format}));
+  CallOp made = call(kernel, factors, alloc(valueLayout(dims.at(contract), Storage::F32)));
+  made.setAccumulates(true);
+  return made.getResult();
 }
 
 Shape NestBuilder::chooseWalk(const Cut &cut) const {
@@ -299,17 +324,14 @@ void NestBuilder::addResult(const Cut &cut) {
   if (!buffer || any_of(buffer.getUsers(), IsaPred<LoadOp>) ||
       layoutOf(buffer).storage != storage || dims.at(cut.root) != accessDims(layer.getStore()))
     buffer = addMap(cut, valueLayout(cut.dims, storage));
-  store(buffer);
+  storeResult(buffer);
 }
 
 NestOp NestBuilder::run() {
-  NestOp nest = begin(roles.streamed & ~wholeTaps, roles.whole | wholeTaps);
-  if (ContractOp contract = contractionOf(layer)) {
-    Factor lhs = loadFactor(roles.a, roles.m), rhs = loadFactor(roles.b, roles.n);
-    buffers[contract] =
-        AllocOp::create(b, valueLayout(dims.at(contract), storageOf(contract.getType(), true)));
-    multiply(lhs, rhs, buffers[contract]);
-  }
+  NestOp nest = beginLayer(roles.streamed & ~wholeTaps, roles.whole | wholeTaps);
+  if (ContractOp contract = contractionOf(layer))
+    buffers[contract] = isCoded(roles.b) ? addCodedProduct(contract) : addProduct(contract);
+
   DimSet all = dimBit(std::ssize(layer.getSizes())) - 1;
   for (const Cut &cut : cutBody(layer, roles)) {
     if (cut.isFinal) {

@@ -12,7 +12,7 @@ std::optional<OuterWalk> OuterWalk::of(const Dataflow &flow, const Action &copy)
   const Shape &strides = copy.indexing.strides;
   const Layout &layout = flow.layoutOf(copy);
   Shape dims = toDims(copy.indexing.dims() & ~flow.reducedDims());
-  if (dims.empty() || copy.scalar || layout.lanes().dims.empty())
+  if (dims.empty() || copy.scalar || flow.countedDim >= 0 || layout.lanes().dims.empty())
     return std::nullopt;
   int64_t lanes = flow.sizes[layout.lanes().dims.back()];
   if ((copy.isStore() && lanes * elementBytes(layout.storage) % xdna::kWordBytes != 0) ||

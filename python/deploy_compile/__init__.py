@@ -12,6 +12,7 @@ from ._check import check
 from ._compile import audit, compile, describe_operators, emit
 from ._device import Device, DeviceTensor
 from ._errors import CheckError, DeviceError, EmulatorWarning, InputError, InternalError
+from ._generator import Generator
 from ._results import CheckResult, CheckRun, Comparison, Layer
 from ._session import RunStatistics, Session, TensorInfo
 
@@ -25,6 +26,7 @@ __all__ = [
     "DeviceError",
     "DeviceTensor",
     "EmulatorWarning",
+    "Generator",
     "InputError",
     "InternalError",
     "Layer",

@@ -44,6 +44,7 @@ def compile(
     precise: Nodes = (),
     cpu: Nodes = (),
     state: Mapping[str, str] | None = None,
+    context: int | None = None,
     npu_only: bool = False,
     longest_dispatch_us: float | None = None,
     costs: PathLike = "typical",
@@ -76,6 +77,8 @@ def compile(
         precise: Nodes or op types that get high precision in any case.
         cpu: Nodes or op types to run on the CPU.
         state: For an input, the output that feeds it in the next run. Both stay on the device.
+        context: For a decoder whose key-value cache grows, the most tokens that it is to hold.
+            The bundle is then one for a Generator. Implies no cache.
         npu_only: Refuses the model instead of using the CPU.
         longest_dispatch_us: Splits work that is estimated to take longer. The default is 0.4 s.
         costs: What to plan for: "typical", "slow", or a file from deploy-run --self-test.
@@ -126,11 +129,13 @@ def compile(
             costs=costs,
             conservative=conservative,
             timing=timing,
+            context=context,
         )
         options = dataclasses.replace(options, samples=given_files)
         samples = files if inputs is None else given
         trial = to_trial(samples, device, seed, **limits) if check else None
-        cache = cache and not timing
+        # A decoder's bundle also depends on the files beside it.
+        cache = cache and not timing and context is None
         bundle = temporary_bundle() if output is None else Bundle(output)
         _compiler.check_replaceable(bundle.path)
         if trial and precision == "auto":
@@ -194,6 +199,7 @@ def emit(
     precise: Nodes = (),
     cpu: Nodes = (),
     state: Mapping[str, str] | None = None,
+    context: int | None = None,
     npu_only: bool = False,
     longest_dispatch_us: float | None = None,
     costs: PathLike = "typical",
@@ -223,6 +229,7 @@ def emit(
             costs=costs,
             conservative=conservative,
             timing=timing,
+            context=context,
         )
         return _compiler.emit(to_source(model), stage, options, show)
 

@@ -59,6 +59,7 @@ class Options:
     conservative: bool
     timing: bool
     samples: tuple[Path, ...] = ()
+    context: int | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,7 @@ def to_options(
     costs: PathLike,
     conservative: bool,
     timing: bool,
+    context: int | None,
 ) -> Options:
     if precision not in ("fast", "default", "high", "auto"):
         raise InputError(f"precision is 'fast', 'default', 'high' or 'auto', not {precision!r}")
@@ -146,6 +148,7 @@ def to_options(
         costs=os.fspath(costs),
         conservative=bool(conservative),
         timing=bool(timing),
+        context=None if context is None else whole_number("context", context),
     )
 
 
@@ -157,6 +160,14 @@ def to_trial(
     checked = {name: _limit(name, value) for name, value in limits.items()}
     files, tensors = (samples, None) if isinstance(samples, tuple) else ((), samples)
     return Trial(open_device(device)._device, files, tensors, int(seed), **checked)
+
+
+def whole_number(option: str, given: Any) -> int:
+    """One that C++ can take. That says whether it is in range."""
+    with contextlib.suppress(TypeError):
+        if abs(number := operator.index(given)) < 2**63:
+            return number
+    raise InputError(f"{option} must be a whole number of up to 63 bits, not {given!r}")
 
 
 def _items(option: str, mapping: Mapping[str, Any] | None) -> list[tuple[str, Any]]:

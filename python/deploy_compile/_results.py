@@ -38,6 +38,10 @@ class CheckRun:
     """False if on generated inputs an output of the reference has NaN or is all zeros."""
     time_us: float
     time_is_estimate: bool
+    token_agreement: float | None = None
+    """For a decoder: the share of positions at which the likeliest token is the reference's."""
+    mean_kl: float | None = None
+    """For a decoder: the mean Kullback-Leibler divergence from the reference's probabilities."""
 
 
 @dataclass(frozen=True)

@@ -143,9 +143,11 @@ class Session:
         def run() -> list[Any]:
             outputs, statistics = session.run(inputs, on_device)
             self.statistics = RunStatistics(**statistics)
+            # A decoder's steps of several tokens have no output.
+            given = [outputs[name] for name in names] if outputs else []
             if on_device:
-                return [DeviceTensor(outputs[name], self._device) for name in names]
-            return [outputs[name].numpy() for name in names]
+                return [DeviceTensor(output, self._device) for output in given]
+            return [output.numpy() for output in given]
 
         return run
 

@@ -89,6 +89,9 @@ void printCheck(std::ostream &out, const CheckResult &result) {
       out << run.match << "\n";
     out << describeRun(run.statistics) << "\nagainst ONNX Runtime, on " << run.inputs << ":\n";
     printComparisons(out, run.outputs);
+    if (run.tokens)
+      out << std::format("{} of {} next tokens agree, and the mean KL divergence is {:.5f}\n",
+                         run.tokens->agreeing, run.tokens->positions, run.tokens->meanKl);
     if (run.tippedL2)
       out << std::format("the model is quantised, and ONNX Runtime itself moves by {} when "
                          "a few of its first roundings tip. An error of that size is no fault\n",

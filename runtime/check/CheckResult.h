@@ -6,6 +6,15 @@
 
 namespace deploy::runtime {
 
+/// How a decoder's next tokens compare with the reference's, at some positions of one text.
+struct TokenAgreement {
+  int positions = 0;
+  /// Those at which both find the same token likeliest.
+  int agreeing = 0;
+  /// The mean Kullback-Leibler divergence of the bundle's probabilities from the reference's.
+  double meanKl = 0;
+};
+
 /// The outputs' errors on the given inputs, or on those generated for one variant.
 struct OutputErrors {
   std::string inputs; ///< In words: "the given inputs", "generated inputs with batch=2".
@@ -17,6 +26,7 @@ struct OutputErrors {
   /// For a quantised model: the largest relative L2 error that the reference itself gets in an
   /// output when a few roundings tip.
   std::optional<double> tippedL2;
+  std::optional<TokenAgreement> tokens;
 };
 
 /// The error of a value that a layer leaves in memory. Each Comparison is named after that value.

@@ -37,6 +37,9 @@ void widen(Repeated<onnx::ValueInfoProto> &values) {
 void widen(onnx::AttributeProto &attribute) {
   static const std::set<std::string> kTypeAttributes = {
       "to", "dtype", "output_dtype", "precision", "stash_type", "softmax_precision"};
+  // A MatMulNBits may allow its input to be rounded to eight bits.
+  if (attribute.name() == "accuracy_level")
+    attribute.set_i(0);
   if (attribute.has_g())
     widen(*attribute.mutable_g());
   if (kTypeAttributes.contains(attribute.name()) && isNarrowFloat(attribute.i()))

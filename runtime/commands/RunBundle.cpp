@@ -72,6 +72,8 @@ ExitStatus runBundle(const Options &options) {
   printDevice(device.name());
   Session session = cli::whileShowing("loading the bundle", !options.quiet,
                                       [&] { return Session(options.bundle, device); });
+  if (session.manifest().decoding && !options.quiet)
+    std::cout << "note: this runs one step of a decoder; deploy-chat or a Generator runs a text\n";
   TensorMap inputs = gatherInputs(options, session);
   TensorMap expected;
   if (!options.expected.empty())

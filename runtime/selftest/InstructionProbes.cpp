@@ -24,10 +24,11 @@ using isa::Role;
 /// probes of their own.
 constexpr auto kEmitted = std::to_array<std::string_view>({
     R"((add|sub|and|or|xor|eqz?|nez?|geu?|ltu?|[al]shl|mul|mac|sel\.\w+) r,.*)",
-    R"((add\.nc|mov|movxm) movdst,.*|mov[as] .*|movx (movxdst|cr), #i|padd[abs] \[p\],.*)",
+    R"((add\.nc|mov|movxm) movdst,.*|mov[as] .*|movx (movxdst|cr), #i|padd[abs](\.2d)? \[p\],.*)",
     R"((lda|st)(\.2d)? word, \[p.*|v(lda|ldb|st)(\.[23]d)? (x|bm), \[p.*)",
     R"(v(lda|st)(\.[23]d)?\.(conv\.\w+\.\w+|ups\.4x|srs\.4x) cm,.*|v(ldb|st)(\.[23]d)?\.(un)?pack x,.*)",
     R"(v(add|sub|sel|lt|max_lt|min_ge|bcst)\.(8|16|32|bf16) .*|vb(and|or) .*|vextract\.32 .*#i.*)",
+    R"(vld[ab]\.128 w, \[p, #i\]|vextbcst\.(64|128) x, x, #i)",
     R"(vshuffle (x|bm4),.*|vmov (cm|v512),.*|v(mov\.d|clr) .*|v(ups|srs)\.2x (cm, x|x, cm),.*)",
     R"(vconv\.(bf16\.fp32 x|fp32\.bf16 cm|bfp16ebs8\.fp32 ex),.*)",
     R"(v(add|sub)(\.f)? dm, dm, dm, r|v(mul|negmul|mac|msc|addmac)(\.f)? (dm, )+(x, x|y, y|ex, ex), r)",
@@ -77,7 +78,7 @@ std::vector<int32_t> modesOf(const Form &form) {
   if (isFloat(form))
     return mentions(form, "ex")
                ? std::vector{kBfp16Product | 0x300, kBfp16Product | 0x301, kBfp16Product}
-               : std::vector{kLanesOfFloats, kLanesOfFloats | 0x300};
+               : std::vector{kLanesOfFloats, kLanesOfFloats | 0x300, kLanesOfFloats | 1};
   if (!mentions(form, "x, x"))
     return {0};
   return {kInt8Product,           kInt8Product | 0x100,  kInt8Product | 0x200,

@@ -2,7 +2,7 @@ if(NOT DEPLOY_BUILD_TESTS)
   return()
 endif()
 
-deploy_unit_test(tensor-tests SOURCES TensorTest.cpp LINK deploy-runtime)
+deploy_unit_test(tensor-tests SOURCES SamplerTest.cpp TensorTest.cpp LINK deploy-runtime)
 
 deploy_program(session-tests
   SOURCES CopyBundle.cpp SessionTest.cpp StandInTest.cpp

@@ -5,6 +5,8 @@ endif()
 # The tests build them as an outside project. These targets are for clang-tidy.
 add_executable(application EXCLUDE_FROM_ALL application/Main.cpp)
 target_link_libraries(application PRIVATE deploy-settings deploy-runtime-shared)
+add_executable(generate EXCLUDE_FROM_ALL application/Generate.cpp)
+target_link_libraries(generate PRIVATE deploy-settings deploy-runtime-shared)
 add_executable(in-memory EXCLUDE_FROM_ALL application/InMemory.cpp)
 target_link_libraries(in-memory PRIVATE deploy-settings deploy-compiler-shared)
 

@@ -2,7 +2,9 @@
 
 import re
 
+import decoders
 import numpy as np
+import onnx
 import pytest
 
 from support import (
@@ -50,6 +52,18 @@ def test_an_application_runs_a_bundle(application, tmp_path):
 @needs_stand_in
 def test_an_application_finds_the_plugin(application, tmp_path):
     run_model([*STAND_IN, application], tmp_path, "npu:0")
+
+
+def test_an_application_generates_tokens(application, tmp_path):
+    model = decoders.fused(decoders.Sizes(layers=1), decoders.Weights())
+    onnx.save(model, tmp_path / "model.onnx")
+    run(BUILD / "bin/deploy-compile", "model.onnx", "--context=16", cwd=tmp_path)
+    options = {"cwd": tmp_path, "env": BARE | {"DEPLOY_DEVICE": "emulator"}}
+    tokens = [
+        int(word) for word in run(application.with_name("generate"), input="3 4", **options).split()
+    ]
+    assert len(tokens) == 5
+    assert tokens == decoders.reference_logits(model, [3, 4, *tokens]).argmax(axis=1)[1:-1].tolist()
 
 
 def test_the_installed_compiler_checks_a_model(tmp_path):

@@ -23,6 +23,7 @@ constexpr const char *kUsage = "usage: deploy-compile MODEL.onnx [-o DIR] [OPTIO
 constexpr const char *kExamples = R"(  deploy-compile model.onnx --check
   deploy-compile model.onnx --check --layers --inputs in.npz
   deploy-compile detector.onnx --precision auto --inputs samples/ --max-error 0.5
+  deploy-compile decoder.onnx --context 4096
   deploy-compile model.onnx -o model.npu --dim batch=1 --dim sequence=32,128
   deploy-compile model.onnx --shape input=1x3x224x224 --npu-only --emit nn)";
 
@@ -112,6 +113,9 @@ void addCompileOptions(CLI::App &app, Command &command) {
                                    "--state past=present, not {}",
                                    quote(text));
               });
+  app.add_option("--context", options.context,
+                 "For a decoder with a key-value cache: the most tokens that it is to hold")
+      ->option_text("TOKENS");
   app.add_flag("--npu-only", options.npuOnly, "Refuse the model instead of using the CPU");
   app.add_flag("--conservative", options.conservative,
                "Give up speed for the best-attested ways to use the NPU");
@@ -202,7 +206,8 @@ ExitStatus runCheck(const Command &command) {
           << (withProgress(command, tryHigh)
                   ? "It passes with --precision high; --precision auto looks for a faster way\n"
                   : "It does not pass with --precision high either\n");
-    std::cout << "Add --layers to see where the error arises\n";
+    if (!command.compile.context)
+      std::cout << "Add --layers to see where the error arises\n";
   }
   return result.passed() ? kSuccess : kOutputsDiffer;
 }
@@ -235,7 +240,8 @@ ExitStatus execute(Command &command) {
   if (!command.quiet && !command.check)
     std::cout << "Check it with: " << command.checkingCommand << "\n";
   if (!command.quiet && status == kSuccess)
-    std::cout << "Run it with: deploy-run " << shellWord(command.output.string()) << "\n";
+    std::cout << "Run it with: " << (command.compile.context ? "deploy-chat " : "deploy-run ")
+              << shellWord(command.output.string()) << "\n";
   return status;
 }
 
@@ -260,6 +266,8 @@ ExitStatus runCommand(int argc, char **argv) {
   for (const CLI::Option *setting : checkSettings)
     if (!setting->empty() && !command.check)
       throw InputError("{} needs --check or --precision auto", setting->get_name());
+  if (command.compile.context && command.checking.layers)
+    throw InputError("a decoder is checked by its logits alone, so --context excludes --layers");
   if (command.emit && command.check)
     throw InputError(
         "--emit writes no bundle, so it excludes --check, --layers and --precision auto");

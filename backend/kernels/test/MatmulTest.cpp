@@ -2,6 +2,7 @@
 // layouts.
 
 #include "backend/kernels/test/ScriptRunner.h"
+#include "midend/kernel/Codes.h"
 #include "midend/kernel/Panels.h"
 #include "xdna/numbers/Bfp16.h"
 
@@ -90,6 +91,29 @@ void checkProduct(ScriptRunner &runner, const Shape &shape, kernel::Call call, P
   }
   ASSERT_EQ(runner.core().read<T>(c.operand.address, c.values.size()), c.inMemoryOrder());
   EXPECT_NEAR(cycles, kernel::estimateMatmulCycles(shape.m, shape.n, shape.k, call.accumulate), 4);
+}
+
+/// test-cases/test_coded_weights.py checks its sums.
+TEST(CodedMatmul, FourBitsTakeAboutTheirEstimate) {
+  for (int variant = 0; variant < 128; variant += 2) {
+    auto has = [&](int bit) { return (variant >> bit & 1) != 0; };
+    const kernel::CodedProduct product{
+        {4, has(1) ? 16 : 32, has(2), has(3)}, has(4), has(5), has(6)};
+    std::string text = std::format("kernel.coded_matmul @product {} bits run {}",
+                                   product.codes.bits, product.codes.run);
+    int bit = 2;
+    for (const char *word : {" split_scales", " zero_points", " split_lhs", " fine", " short"})
+      text += has(bit++) ? word : "";
+    ScriptRunner runner(text);
+    runner.core().write(0x2000, std::vector<uint8_t>(4 * kBankBytes - 0x2000));
+    kernel::Call call{.sizes = {product.isShort ? 1 : 4, 12, 8},
+                      .operands = {{kBankBytes}, {2 * kBankBytes}}};
+    if (product.splitsLhs)
+      call.operands.push_back({0x2000});
+    call.operands.push_back({3 * kBankBytes});
+    auto estimate = double(product.estimateCycles(call.sizes[0], call.sizes[1], call.sizes[2]));
+    EXPECT_NEAR(double(runner.call("product", call)), estimate, 0.35 * estimate) << text;
+  }
 }
 
 TEST(Matmul, Int8IsExact) {

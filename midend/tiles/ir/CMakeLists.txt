@@ -12,5 +12,5 @@ deploy_tablegen(deploy-tile-generated TileOps.td
 
 deploy_library(deploy-tile MLIR
   SOURCES KernelModel.cpp Layout.cpp RowModels.cpp TileDialect.cpp TileOps.cpp VerifyNest.cpp
-  LINK deploy-array MLIRSCFDialect
+  LINK deploy-array deploy-nn MLIRSCFDialect
   DEPENDS deploy-tile-enums-generated deploy-tile-generated)

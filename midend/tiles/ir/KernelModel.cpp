@@ -24,6 +24,10 @@ bool hasAxesOf(const Layout &to, const Layout &from, bool isTransposed) {
   return to.axes[0] == from.axes[isTransposed] && to.axes[1] == from.axes[!isTransposed];
 }
 
+bool isBfp16(const Layout &layout) {
+  return layout.encoding == Encoding::Panel || layout.encoding == Encoding::LowPanel;
+}
+
 /// Zeroes an operand from the end of k to the end of the blocks that the product takes. Eight
 /// values share an exponent, and whatever lies there might be huge, or NaN.
 struct ClearModel : KernelModel {
@@ -106,15 +110,19 @@ struct PackModel : KernelModel {
     return unless(site.operands.size() == 2 && isBlocks(site.operands[0]) &&
                       site.operands[0].storage == source &&
                       site.result().encoding == (isLow ? Encoding::LowPanel : Encoding::Panel) &&
-                      hasAxesOf(site.result(), site.operands[0], isTransposed),
+                      (site.along.empty()
+                           ? hasAxesOf(site.result(), site.operands[0], isTransposed)
+                           : site.result().axes[isTransposed] == site.operands[0].axes[0]),
                   "blocks of its source's type, and gives a panel of its part with their axes");
   }
 
   Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
     auto [rows, depth] = site.result().grid(extent);
     std::array<int64_t, 2> strides = site.operands[0].blockStrides(tile);
+    int64_t skipped =
+        site.along.empty() || site.along[0] < 0 ? 0 : tile[site.along[0]] / kBlockSide;
     return {{.sizes = {rows, depth, 1},
-             .operands = {{0, isTransposed ? swapped(strides) : strides}, {}}}};
+             .operands = {{skipped * strides[1], isTransposed ? swapped(strides) : strides}, {}}}};
   }
 
   double cycles(const CallSite &site, Sizes tile) const override {
@@ -178,8 +186,7 @@ struct MatmulModel : KernelModel {
 
   Wanted whatItTakes(const CallSite &site) const override {
     auto isFactor = [&](const Layout &layout) {
-      return isInt8 ? isBlocks(layout) && elementBytes(layout.storage) == 1
-                    : layout.isPanel() && layout.encoding != Encoding::Nibbles;
+      return isInt8 ? isBlocks(layout) && elementBytes(layout.storage) == 1 : isBfp16(layout);
     };
     if (site.operands.size() != 3 || !isFactor(site.operands[0]) || !isFactor(site.operands[1]) ||
         !isBlocks(site.result()) || site.result().storage != (isInt8 ? Storage::I32 : Storage::F32))
@@ -249,6 +256,62 @@ struct MatmulModel : KernelModel {
   bool isInt8;
 };
 
+struct CodedMatmulModel : KernelModel {
+  explicit CodedMatmulModel(kernel::CodedMatmulOp op) : product(op.getProduct()) {}
+
+  Wanted whatItTakes(const CallSite &site) const override {
+    ArrayRef<Layout> operands = site.operands;
+    if (operands.size() != (product.splitsLhs ? 4 : 3) || !isBfp16(operands[0]) ||
+        operands[1].encoding != Encoding::Codes || operands[1].codes != product.codes ||
+        (product.splitsLhs && (!isBfp16(operands[2]) || operands[2].axes != operands[0].axes)) ||
+        !isBlocks(site.result()) || site.result().storage != Storage::F32)
+      return "a panel, codes of its format and perhaps a low panel, and gives f32 blocks";
+    const Axis &m = site.result().axes[0], &n = site.result().axes[1], &k = operands[0].axes[1];
+    return unless(operands[0].axes[0] == Axis{m.dims, MatmulModel::kRows} &&
+                      m.granule == (product.isShort ? kBlockSide : MatmulModel::kRows) &&
+                      operands[1].axes[0] == n && operands[1].axes[1] == k &&
+                      k.granule == kernel::kUnitDepth,
+                  "axes m by 16, n by 8 and k by 32 that its operands agree on");
+  }
+
+  bool suits(const CallSite &site, Sizes tile) const override {
+    return !product.isShort || site.result().grid(tile)[0] == 1;
+  }
+
+  Calls calls(const CallSite &site, Sizes, Sizes extent) const override {
+    auto [m, n] = site.result().grid(extent);
+    Call call{.sizes = {m, n, site.operands[0].grid(extent)[1]}};
+    call.operands.resize(site.operands.size());
+    return {call};
+  }
+
+  double cycles(const CallSite &site, Sizes tile) const override {
+    auto [m, n] = site.result().grid(tile);
+    return double(product.estimateCycles(m, n, site.operands[0].grid(tile)[1]));
+  }
+
+  /// Each step takes nine lines of a panel, five pieces of a unit, and its sums there and back.
+  double accessRate(const CallSite &site, size_t operand, Sizes tile) const override {
+    auto [m, n] = site.result().grid(tile);
+    int64_t groups = site.operands[0].grid(tile)[1] / kernel::kMatmulKGranule;
+    int64_t steps = divideUp(m, kernel::kMatmulRowGranule) * n * groups;
+    int64_t accesses =
+        operand + 1 == site.operands.size() ? 8 * m * n * groups : (operand == 1 ? 5 : 9) * steps;
+    return std::min(1.0, double(accesses) / cycles(site, tile));
+  }
+
+  int64_t overrunBytes(const CallSite &, size_t operand, Sizes) const override {
+    return operand == 1 ? kernel::kCodedMatmulOverrun * product.codes.pitchBytes() : 0;
+  }
+  int64_t resultOverrunBytes() const override {
+    return kernel::kCodedMatmulOverrun * kernel::kMatmulRowGranule * kernel::kAccumulatorBlockBytes;
+  }
+
+  bool isProduct() const override { return true; }
+
+  kernel::CodedProduct product;
+};
+
 } // namespace
 
 CallSite CallSite::of(CallOp call) {
@@ -273,6 +336,7 @@ std::unique_ptr<KernelModel> KernelModel::of(Operation *kernel) {
       .Case([](kernel::PackOp op) { return std::make_unique<PackModel>(op); })
       .Case([](kernel::UnpackOp) { return std::make_unique<UnpackModel>(); })
       .Case([](kernel::MatmulOp op) { return std::make_unique<MatmulModel>(op); })
+      .Case([](kernel::CodedMatmulOp op) { return std::make_unique<CodedMatmulModel>(op); })
       .Case<kernel::MapOp, kernel::DepthwiseOp>([](auto op) { return modelOf(op); })
       .Default([](Operation *) { return nullptr; });
 }

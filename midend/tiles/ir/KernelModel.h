@@ -12,10 +12,11 @@ namespace deploy::tile {
 struct CallSite {
   /// The inputs, then the result.
   llvm::SmallVector<Layout, 3> operands;
-  /// For kernel.clear, the dimensions of the axis whose spare end it zeroes. For a kernel.map over
-  /// rows, the nest's dimension for each of the kernel's three, or -1. Over windows, those
-  /// of its two outer levels come first, as for kernel.depthwise. With none, a map goes once
-  /// through whole buffers.
+  /// For kernel.clear, the dimensions of the axis whose spare end it zeroes. For kernel.pack, if it
+  /// takes only some of its source's lanes, the dimension whose size says where they begin, or -1.
+  /// For a kernel.map over rows, the nest's dimension for each of the kernel's three, or -1. Over
+  /// windows, those of its two outer levels come first, as for kernel.depthwise. With none, a map
+  /// goes once through whole buffers.
   Shape along;
 
   static CallSite of(CallOp call);
@@ -42,6 +43,8 @@ public:
   virtual double accessRate(const CallSite &site, size_t operand, ArrayRef<int64_t> tile) const;
   /// How far past the end of an input it may read, which must still be the core's memory.
   virtual int64_t overrunBytes(const CallSite &, size_t, ArrayRef<int64_t>) const { return 0; }
+  virtual int64_t resultOverrunBytes() const { return 0; }
+
   /// Whether it multiplies two matrices, with the axes [m][k] first and [m][n] last.
   virtual bool isProduct() const { return false; }
 };

@@ -52,6 +52,8 @@ DimSet Layout::dims() const {
 int64_t Layout::bytes(ArrayRef<int64_t> tile) const {
   if (isPanel()) {
     auto [rows, depth] = grid(tile);
+    if (encoding == Encoding::Codes)
+      return rows * depth / kernel::kMatmulKGranule * codes.pitchBytes();
     return (encoding == Encoding::Nibbles ? kernel::nibbleBytes(rows, depth)
                                           : kernel::panelBytes(rows, depth)) *
            (axes.size() > 2 ? axes[2].extent(tile) : 1);

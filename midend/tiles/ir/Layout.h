@@ -3,6 +3,7 @@
 
 #include "midend/array/ArrayOps.h"
 #include "midend/array/Dims.h"
+#include "midend/kernel/Codes.h"
 #include "midend/tiles/ir/TileEnums.h.inc"
 
 namespace deploy::tile {
@@ -55,6 +56,8 @@ struct Layout {
   kernel::Storage storage = kernel::Storage::BF16;
   Encoding encoding = Encoding::Rows;
   llvm::SmallVector<Axis, 3> axes;
+  /// Only for that encoding.
+  kernel::CodeFormat codes;
 
   bool isPanel() const { return encoding != Encoding::Rows && encoding != Encoding::Blocks; }
   /// The axis along which elements lie side by side.

@@ -55,6 +55,7 @@ def Tile_Core : TypeDef<TileDialect, "Core"> {
     - `bfp16`: two axes, rows and k, as a panel (kernel/Panels.h).
     - `bfp16_low`: a panel of what rounding to bfp16 leaves over.
     - `nibbles`: the first four bits of that, in the order of a panel.
+    - `codes`: two axes, rows and k, as units (kernel/Codes.h) in the order [k][rows].
 
     A constant in blocks or in a panel may have a third axis, along which whole matrices follow each
     other.
@@ -85,6 +86,13 @@ def Tile_AxisAttr : AttrDef<TileDialect, "Axis"> {
   let hasCustomAssemblyFormat = 1;
 }
 
+def Tile_CodesAttr : Tile_Attr<"Codes", "codes"> {
+  let summary = "What a unit of coded weights holds; see CodeFormat in kernel/Codes.h";
+  let parameters = (ins "int64_t":$bits, "int64_t":$run,
+                        DefaultValuedParameter<"bool", "false">:$splitScales,
+                        DefaultValuedParameter<"bool", "false">:$zeroPoints);
+}
+
 def Tile_TilingAttr : Tile_Attr<"Tiling", "tiling"> {
   let summary = "How a nest is cut into tiles, and which core takes which; see Tiling in Layout.h";
   let parameters = (ins Array_Integers:$tile, Array_OptionalIntegers:$order,
@@ -112,7 +120,7 @@ def Tile_PackedAttr : Tile_Attr<"Packed", "packed"> {
   let summary = "Where the tiles of a constant lie in the constants buffer";
   let description = [{
     `starts` has the first tile's word for each row or column in use, and `steps` the words from one
-    step of each dimension to the next.
+    step of each dimension to the next. Codes lie whole, so they have one start and no steps.
   }];
   let parameters = (ins Array_Integers:$starts, Array_Integers:$steps);
 }

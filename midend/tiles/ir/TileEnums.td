@@ -14,7 +14,7 @@ class Tile_Enum<string name, string summary, list<I32EnumAttrCase> cases>
 def Tile_Encoding : Tile_Enum<"Encoding", "the way in which a core's buffer holds its elements", [
   I32EnumAttrCase<"Rows", 0, "rows">, I32EnumAttrCase<"Blocks", 1, "blocks">,
   I32EnumAttrCase<"Panel", 2, "bfp16">, I32EnumAttrCase<"LowPanel", 3, "bfp16_low">,
-  I32EnumAttrCase<"Nibbles", 4, "nibbles">]>;
+  I32EnumAttrCase<"Nibbles", 4, "nibbles">, I32EnumAttrCase<"Codes", 5, "codes">]>;
 
 def Tile_Buffering : Tile_Enum<"Buffering", "the buffers that come in pairs", [
   I32EnumAttrCase<"Single", 0, "single">, I32EnumAttrCase<"Partial", 1, "partial">,

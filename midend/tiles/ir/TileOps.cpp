@@ -3,6 +3,7 @@
 #include "midend/tiles/ir/TileOps.h"
 
 #include "midend/kernel/Panels.h"
+#include "midend/nn/NnOps.h"
 #include "midend/tiles/ir/KernelModel.h"
 
 using namespace mlir;
@@ -77,6 +78,9 @@ void AllocOp::build(OpBuilder &builder, OperationState &state, const Layout &lay
                                      axis.window.tap, axis.window.stride, axis.window.dilation);
   });
   state.getOrAddProperties<Properties>().axes = builder.getArrayAttr(axes);
+  if (const kernel::CodeFormat &codes = layout.codes; layout.encoding == Encoding::Codes)
+    state.getOrAddProperties<Properties>().codes = builder.getAttr<CodesAttr>(
+        codes.bits, codes.run, codes.hasSplitScales, codes.hasZeroPoints);
   state.addTypes(builder.getType<CoreType>(layout.storage, layout.encoding));
 }
 
@@ -87,6 +91,8 @@ Layout AllocOp::getLayout() {
                            axis.getGranule(),
                            axis.getRepeats(),
                            {axis.getTap(), axis.getStride(), axis.getDilation()}});
+  if (CodesAttr codes = getCodesAttr())
+    layout.codes = {codes.getBits(), codes.getRun(), codes.getSplitScales(), codes.getZeroPoints()};
   return layout;
 }
 
@@ -109,6 +115,8 @@ LogicalResult AllocOp::verify() {
       return emitOpError() << "expected each granule to be a positive multiple of " << unit
                            << ", found " << axis.granule;
   }
+  if (!layout.codes.isValid())
+    return emitOpError("expected codes of 4 or 8 bits, in runs of 16 or 32");
   uint64_t copies = getCopies().value_or(1);
   if (copies < 1 || copies > kMaxCopies || (getParts() && copies != kMaxCopies))
     return emitOpError() << "expected " << (getParts() ? "2" : "1 or 2") << " copies, found "
@@ -190,9 +198,12 @@ static LogicalResult verifyCopy(Op op) {
   if (op.getAfter() && !op.getAfter().template getDefiningOp<NestOp>())
     return op.emitOpError("expected to come after a nest");
   AllocOp alloc = allocOf(op.getBuffer());
-  if (!alloc ||
-      !isa_and_present<TensorOp, ShardsOp, arith::ConstantOp>(op.getTensor().getDefiningOp()))
+  if (!alloc || !isa_and_present<TensorOp, ShardsOp, arith::ConstantOp, nn::DequantizeOp>(
+                    op.getTensor().getDefiningOp()))
     return op.emitOpError("expected a tensor or a constant of this function, and a tile.alloc");
+  if (isa<nn::DequantizeOp>(op.getTensor().getDefiningOp()) !=
+      (alloc.getType().getEncoding() == Encoding::Codes))
+    return op.emitOpError("expected codes in both the constant and the buffer, or in neither");
 
   Layout layout = alloc.getLayout();
   if (!suitsAxes(op, isa<TensorType>(type), *indexing, layout))
@@ -201,8 +212,8 @@ static LogicalResult verifyCopy(Op op) {
   int64_t elements = 0;
   if (auto constant = dyn_cast<RankedTensorType>(type)) {
     elements = constant.getNumElements();
-    auto resource = dyn_cast<DenseResourceElementsAttr>(
-        op.getTensor().template getDefiningOp<arith::ConstantOp>().getValue());
+    auto plain = op.getTensor().template getDefiningOp<arith::ConstantOp>();
+    auto resource = plain ? dyn_cast<DenseResourceElementsAttr>(plain.getValue()) : nullptr;
     if (resource &&
         std::ssize(resource.getData()) * 8 != elements * constant.getElementTypeBitWidth())
       return op.emitOpError("expected the constant's data, which only --emit tiles prints");
@@ -232,7 +243,11 @@ LogicalResult LoadOp::verify() {
   if (failed(verifyCopy(*this)))
     return failure();
   TilingAttr tiling = (*this)->getParentOfType<NestOp>().getTilingAttr();
-  if (PackedAttr packed = getPackedAttr()) {
+  if (PackedAttr packed = getPackedAttr();
+      packed && getTensor().getDefiningOp<nn::DequantizeOp>()) {
+    if (packed.getStarts().size() != 1)
+      return emitOpError("expected one start for codes");
+  } else if (packed) {
     bool byColumn = tiling && tiling.getColumnDim() >= 0 &&
                     contains(Indexing::of(getMap())->dims(), tiling.getColumnDim());
     if (!tiling || packed.getSteps().size() != getMap().getNumDims() ||

@@ -57,8 +57,8 @@ def Tile_BindOp : Tile_FunctionOp<"bind"> {
 def Tile_ScalarOp : Tile_FunctionOp<"scalar"> {
   let summary = "An integer that the host gives at run time";
   let description = [{
-    It is the model's value of that name, and lies from `least` to `most`. It can be the bound of a
-    nest's outermost loop, or the symbol of a copy's map.
+    It is the model's value of that name, and lies from `least` to `most`. It can be the bound of one of a
+    nest's outermost loops, or the symbol of a copy's map.
   }];
   let arguments = (ins StrAttr:$name, I64Attr:$least, I64Attr:$most);
   let results = (outs Index:$result);
@@ -77,12 +77,16 @@ def Tile_NestOp : Tile_FunctionOp<"nest", [SingleBlock, NoTerminator, RecursiveM
     several steps has an `scf.for` over them, and an `scf.if` may pick out a loop's last step. The
     memory tiles send the column streams' tiles again for each step of a `tile.replayed` loop.
 
+    Only the first `count` steps of a `counted` dimension change the result. Its loop takes no more, if
+    it is outermost.
+
     Shards leave the nest's streams `room` bytes of each memory tile. `sink` is where a core drops the
     tiles of other rows. `program` is the number of the core program that holds the kernels, but for
     those in `overlays`. The attributes from `cycles` on pass to array.phase.
   }];
   let arguments = (ins DenseI64ArrayAttr:$sizes, OptionalAttr<DenseI64ArrayAttr>:$reduces,
-                       OptionalAttr<DenseI64ArrayAttr>:$whole, OptionalAttr<Tile_TilingAttr>:$tiling,
+                       OptionalAttr<DenseI64ArrayAttr>:$whole, Optional<Index>:$count,
+                       OptionalAttr<I64Attr>:$counted, OptionalAttr<Tile_TilingAttr>:$tiling,
                        OptionalAttr<Tile_StripesAttr>:$stripes, OptionalAttr<I64Attr>:$room,
                        OptionalAttr<Array_WorkAttr>:$work, OptionalAttr<I64Attr>:$sink,
                        OptionalAttr<Array_Overlays>:$overlays,
@@ -98,7 +102,8 @@ def Tile_NestOp : Tile_FunctionOp<"nest", [SingleBlock, NoTerminator, RecursiveM
     $_state.addRegion()->emplaceBlock();
   }]>];
   let assemblyFormat = [{
-    `sizes` $sizes (`reduces` $reduces^)? (`whole` $whole^)? (`stripes` $stripes^)?
+    `sizes` $sizes (`reduces` $reduces^)? (`whole` $whole^)?
+    (`counted` $counted^ `by` $count)? (`stripes` $stripes^)?
     (`\n` ` ` ` ` ` ` `tiling` $tiling^)? (`\n` ` ` ` ` ` ` `work` $work^)?
     attr-dict-with-keyword $bodyRegion
   }];
@@ -126,7 +131,7 @@ def Tile_AllocOp : Tile_BodyOp<"alloc", [DeclareOpInterfaceMethods<SymbolUserOpI
   }];
   let arguments = (ins TypedArrayAttrBase<Tile_AxisAttr, "axes">:$axes, UnitAttr:$parts,
                        OptionalAttr<I64Attr>:$copies, OptionalAttr<DenseI64ArrayAttr>:$addresses,
-                       OptionalAttr<FlatSymbolRefAttr>:$zeroed);
+                       OptionalAttr<FlatSymbolRefAttr>:$zeroed, OptionalAttr<Tile_CodesAttr>:$codes);
   let results = (outs Res<Tile_Core, "", [MemAlloc]>:$result);
   let builders = [OpBuilder<(ins "const Layout &":$layout)>];
   let extraClassDeclaration = [{

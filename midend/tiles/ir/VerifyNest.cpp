@@ -99,6 +99,10 @@ LogicalResult NestOp::verify() {
       reduced |= dimBit(dim);
     }
   }
+  if (auto count = getCount() ? getCount().getDefiningOp<ScalarOp>() : nullptr;
+      (getCount() || getCounted()) && (!count || getCounted().value_or(rank) >= uint64_t(rank) ||
+                                       int64_t(count.getMost()) != getSizes()[*getCounted()]))
+    return emitOpError("expected a tile.scalar that counts up to the size of a dimension");
   auto isParallel = [&](int64_t dim) { return dim >= 0 && dim < rank && !contains(reduced, dim); };
   if (StripesAttr stripes = getStripesAttr();
       stripes &&
@@ -132,11 +136,13 @@ static LogicalResult verifyLoop(NestOp nest, scf::ForOp loop) {
   auto scalar = loop.getUpperBound().getDefiningOp<ScalarOp>();
   if ((scalar ? int64_t(scalar.getMost()) : getConstantIntValue(loop.getUpperBound())) != steps)
     return loop.emitOpError() << "expected the " << steps << " steps that d" << dim << " has";
-  if (scalar && (loop->getParentOp() != nest || scalar.getLeast() < 1 || tiling.resident ||
-                 (nest.getReduces() && is_contained(*nest.getReduces(), dim)) ||
-                 nest.getSizes()[dim] != steps * tiling.tile[dim] * tiling.spread(dim)))
+  if (scalar &&
+      (loop->getParentOp() != nest || scalar.getLeast() < 1 || tiling.resident ||
+       (nest.getReduces() && is_contained(*nest.getReduces(), dim) && nest.getCounted() != dim) ||
+       nest.getSizes()[dim] != steps * tiling.tile[dim] * tiling.spread(dim)))
     return loop.emitOpError("has a run-time count, so it must be outermost, run at least once, and "
-                            "take whole tiles of a dimension that is neither reduced nor resident");
+                            "take whole tiles of a dimension that is not resident, and is reduced "
+                            "only if it is counted");
   return success();
 }
 
@@ -229,7 +235,7 @@ static bool isAwaitedAndFreed(LoadOp load) {
 
 /// The pass that an op needs first, or an empty string.
 static StringRef missingPass(Operation *op, const Preconditions &needs) {
-  if (isa<array::LayerOp, array::TensorOp>(op))
+  if (isa<array::LayerOp, array::AttendOp, array::TensorOp>(op))
     return "tile-select-kernels";
   if (auto tensor = dyn_cast<TensorOp>(op); tensor && needs.addresses && !tensor.getAddress())
     return "tile-allocate-dram";

@@ -43,8 +43,10 @@ SmallVector<Tenant, 16> tenantsOf(const TiledNest &nest) {
 /// Keeps what kernels read past the end of a buffer within the memory.
 void lowerCeilings(MutableArrayRef<Tenant> tenants, const TiledNest &nest) {
   for (const Action &call : nest.flow.actions) {
-    for (auto [operand, buffer] : enumerate(ArrayRef(call.buffers).drop_back())) {
-      int64_t overrun = call.kernel->overrunBytes(call.site, operand, nest.tiling.tile);
+    for (auto [operand, buffer] : enumerate(call.isCall() ? call.buffers : ArrayRef<int>())) {
+      int64_t overrun = operand + 1 < call.buffers.size()
+                            ? call.kernel->overrunBytes(call.site, operand, nest.tiling.tile)
+                            : call.kernel->resultOverrunBytes();
       for (Tenant &tenant : tenants)
         if (tenant.buffer == buffer)
           tenant.ceiling = std::min(tenant.ceiling, alignDown(kMemory - overrun, kAlignment));

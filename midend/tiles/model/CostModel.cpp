@@ -120,8 +120,8 @@ void Estimator::addCopy(int index) {
   const Action &copy = flow.actions[index];
   Port port = nest.portOf(copy);
   StreamLoad &load = loadOn(port);
-  load.hasConstants |= copy.isConstant();
-  load.tensors += int(!copy.isConstant());
+  load.hasConstants |= copy.isLaidOut();
+  load.tensors += int(!copy.isLaidOut());
   auto times = double(nest.runsOf(index));
   auto bytes = double(streamWordsOf(nest, copy) * kWordBytes * nest.slicesOf(copy));
   load.bytes += bytes * times;
@@ -138,7 +138,7 @@ void Estimator::addCopy(int index) {
     return;
 
   double waste = 1;
-  if (!copy.isConstant()) {
+  if (!copy.isLaidOut()) {
     bool interleaves = copy.isStore() && interleavesResults(nest, copy);
     bool isShared = port == Port::Row && tiling.rows > 1 && !contains(copy.dims, tiling.rowDim);
     waste = wasteOf(costs, runWordsOf(firstTile(nest, copy)) * (interleaves ? tiling.rows : 1),
@@ -264,6 +264,9 @@ NestCost Estimator::run(double toBeat) {
   addStreams(lastStep);
   for (const Preparation &preparation : flow.preparations)
     addPreparation(preparation);
+  // Each step around a counted loop becomes a nest of its own.
+  if (flow.countedDim >= 0)
+    cost.ramp += double(nest.stepsOf(~flow.reducedDims()) - 1) * (cost.ramp + cost.setUp / 2);
   for (Port port : {Port::Output, Port::Row, Port::Column})
     if (cost.total() < toBeat && loadOn(port).sources() > 0)
       addCommands(port);
@@ -307,7 +310,7 @@ double leastCycles(const Dataflow &flow, const Tiling &tiling) {
     bytes[action.isStore() ? 2 : byColumn] +=
         (byColumn ? shareOf(dims, tiling.columnDim, tiling.columns)
                   : shareOf(dims, tiling.rowDim, tiling.rows)) *
-        (layout.encoding == Encoding::Nibbles
+        (layout.encoding == Encoding::Nibbles || action.isCoded
              ? 0.5
              : double(layout.isPanel() ? 1 : elementBytes(layout.storage))) /
         double(isDirect ? tiling.rows : 1);

@@ -17,6 +17,7 @@ static void addCopy(Dataflow &flow, Op op) {
   action.tensor = op.getTensor();
   action.indexing = *Indexing::of(op.getMap());
   action.scalar = op.getScalar() ? op.getScalar().template getDefiningOp<ScalarOp>() : nullptr;
+  action.isCoded = flow.buffers[index].layout.encoding == Encoding::Codes;
   action.dims = flow.buffers[index].dims |= action.indexing.dims();
 }
 
@@ -62,6 +63,7 @@ Dataflow::Dataflow(NestOp nest, KernelModels &kernels)
     cutDim = stripes.getAlong();
     overlap = stripes.getOverlap();
   }
+  countedDim = int64_t(nest.getCounted().value_or(countedDim));
   room = int64_t(nest.getRoom().value_or(room));
   nest.getBody()->walk<WalkOrder::PreOrder>([&](Operation *inner) {
     TypeSwitch<Operation *>(inner)
@@ -102,7 +104,7 @@ Shape Dataflow::signature() const {
     signature.push_back(std::ssize(numbers));
     append_range(signature, numbers);
   };
-  add(Shape{int64_t(streamed), int64_t(whole), stripeDim, cutDim, overlap, room});
+  add(Shape{int64_t(streamed), int64_t(whole), countedDim, stripeDim, cutDim, overlap, room});
   for (const CoreBuffer &buffer : buffers) {
     add(Shape{int64_t(buffer.layout.storage), int64_t(buffer.layout.encoding)});
     for (const Axis &axis : buffer.layout.axes) {

@@ -42,11 +42,15 @@ struct Action {
   mlir::Value tensor;
   Indexing indexing;
   ScalarOp scalar;
+  /// It loads codes, which lie in DRAM as one matrix for all tilings.
+  bool isCoded = false;
 
   bool isCall() const { return kind == Kind::Call; }
   bool isLoad() const { return kind == Kind::Load; }
   bool isStore() const { return kind == Kind::Store; }
   bool isConstant() const { return isLoad() && mlir::isa<mlir::TensorType>(tensor.getType()); }
+  /// The compiler lays its tiles out one after the other, as the core wants them.
+  bool isLaidOut() const { return isConstant() && !isCoded; }
   bool isOnChip() const { return !isCall() && mlir::isa<ShardsType>(tensor.getType()); }
 };
 
@@ -58,6 +62,8 @@ struct Dataflow {
   Shape sizes;
   /// The nest's `reduces` and `whole`.
   DimSet streamed = 0, whole = 0;
+  /// The nest's `counted` dimension, or negative.
+  int64_t countedDim = -1;
   /// The dimension that counts the nest's stripes; negative if it has none.
   int64_t stripeDim = -1;
   /// The dimension that they cut, and how many of its indices the last two both compute.

@@ -78,6 +78,28 @@ static bool staysInShard(const TiledNest &nest, const Action &copy) {
                 [&](int64_t dim) { return nest.flow.sizes[dim] % nest.tiling.tile[dim] == 0; });
 }
 
+/// Each tile of codes must begin with a unit.
+static bool startsOnUnits(const TiledNest &nest, const Action &load) {
+  const Dataflow &flow = nest.flow;
+  int64_t depth = cast<mlir::ShapedType>(load.tensor.getType()).getDimSize(1);
+  auto isUnits = [&](int64_t elements) {
+    return elements % depth % kernel::kUnitDepth == 0 && elements / depth % kernel::kBlockSide == 0;
+  };
+  return isUnits(load.indexing.offset) &&
+         (flow.cutDim < 0 || isUnits(flow.overlap * load.indexing.strides[flow.cutDim])) &&
+         all_of(toDims(load.dims), [&](int64_t dim) {
+           int64_t tile = nest.tiling.tile[dim], size = flow.sizes[dim];
+           int64_t step = flow.keepsTilesWhole(dim) ? std::gcd(tile, size) : tile;
+           return tile == size || isUnits(step * load.indexing.strides[dim]);
+         });
+}
+
+/// The host can set the length of one run of DRAM for each stream.
+static bool canBeCounted(const TiledNest &nest, const Action &load) {
+  return nest.stepsOf(load.dims & nest.flow.streamed) == 1 ||
+         (contains(load.dims, nest.flow.countedDim) && nest.slicesOf(load) == 1);
+}
+
 bool fitsDescriptors(const TiledNest &nest) {
   int64_t descriptors = 0;
   for (const Action &copy : nest.flow.actions) {
@@ -87,8 +109,11 @@ bool fitsDescriptors(const TiledNest &nest) {
         nest.copiesOf(copy.buffers[0]) + int64_t(copy.isLoad() && nest.slicesOf(copy) > 1);
     if (copy.isOnChip() && nest.flow.stripeDim >= 0 && !staysInShard(nest, copy))
       return false;
-    if (!copy.isConstant() &&
-        (!startsOnWords(nest, copy) || !TileWalk(nest, copy).inCore().fitTo(xdna::TileKind::Core) ||
+    if (nest.flow.countedDim >= 0 && copy.isLoad() && !canBeCounted(nest, copy))
+      return false;
+    if (!copy.isLaidOut() &&
+        (!(copy.isCoded ? startsOnUnits : startsOnWords)(nest, copy) ||
+         !TileWalk(nest, copy).inCore().fitTo(xdna::TileKind::Core) ||
          (copy.isStore() && !(canBeTrimmed(nest, copy) && hasOneOutcome(nest, copy)))))
       return false;
   }
@@ -124,6 +149,9 @@ StagingNeeds::StagingNeeds(const TiledNest &nest) : room(nest.flow.room) {
     rowBytes = std::max(
         rowBytes, alignDown(std::min(spare, weights / 2), fabric::kRingSlots * 4 * kAlignment));
   }
+  // A counted loop has a third of each ring, and its tasks may not run more often than others.
+  if (nest.flow.countedDim >= 0 && room == xdna::kMemoryTileLimits.memoryBytes)
+    rowBytes = columnBytes = 3 * fabric::kRingSlots * fabric::kRingSlotBytes / 2;
   // A wider panel saves passes over the other operand, which is worth squeezing the rest for.
   if (!fits()) {
     outputSlotBytes = std::max(kAlignment, alignUp(result, kAlignment));

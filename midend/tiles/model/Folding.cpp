@@ -87,8 +87,8 @@ bool LoopFolder::foldIntoTask(Transfer &loop, size_t depth) const {
   wider.repeat(loop.count, task.chain[0].steps[depth]);
   if (eachMove([&](const Move &move) { return move.steps[depth] == 0; }))
     task.repeats *= loop.count;
-  else if (isPlain(task) && !loop.scalar && wider.fitTo(limits.kind))
-    task.chain[0].sweep = wider;
+  else if (isPlain(task) && (!loop.scalar || wider.isLinear()) && wider.fitTo(limits.kind))
+    std::tie(task.chain[0].sweep, task.stretches) = std::pair(wider, bool(loop.scalar));
   else if (task.period > 1 && task.repeats == 1 && eachMove([&](const Move &move) {
              return move.steps[depth] == task.period * move.iteration;
            }))

@@ -11,8 +11,10 @@ namespace deploy::tile {
 using xdna::kWordBytes;
 
 TileWalk::TileWalk(const TiledNest &nest, const Action &copy)
-    : flow(nest.flow), copy(copy), layout(nest.flow.layoutOf(copy)), tile(nest.tiling.tile),
-      perWord(kWordBytes / elementBytes(layout.storage)) {
+    : nest(nest), flow(nest.flow), copy(copy), layout(nest.flow.layoutOf(copy)),
+      tile(nest.tiling.tile), perWord(kWordBytes / elementBytes(layout.storage)) {
+  if (copy.isCoded)
+    return;
   for (const Axis &axis : reverse(layout.axes)) {
     for (int64_t dim : reverse(axis.dims))
       spans.push_back({dim, axis.extentOf(dim, tile), axis.windowOn(dim).stride});
@@ -45,7 +47,28 @@ int64_t TileWalk::keptElements(const Span &span, ArrayRef<int64_t> origin) const
   return std::min(tile[span.dim], flow.endOf(copy, span.dim, origin) - origin[span.dim]);
 }
 
+int64_t wordsIntoCodes(const TiledNest &nest, const Action &load, int64_t element) {
+  ArrayRef<int64_t> shape = cast<mlir::ShapedType>(load.tensor.getType()).getShape();
+  int64_t units = element % shape[1] / kernel::kUnitDepth * divideUp(shape[0], kernel::kBlockSide) +
+                  element / shape[1] / kernel::kBlockSide;
+  return units * nest.flow.layoutOf(load).codes.unitBytes() / kWordBytes;
+}
+
+Sweep TileWalk::inCodes(ArrayRef<int64_t> origin) const {
+  auto wordsTo = [&](int64_t element) { return wordsIntoCodes(nest, copy, element); };
+  ArrayRef<int64_t> rows = layout.axes[0].dims;
+  Sweep sweep = Sweep::linear(wordsTo(flow.elementAt(copy, origin)),
+                              divideUp(tile[rows.back()], kernel::kBlockSide) *
+                                  layout.codes.unitBytes() / kWordBytes);
+  for (int64_t outer : reverse(rows.drop_back()))
+    sweep.repeat(tile[outer], wordsTo(copy.indexing.strides[outer]));
+  sweep.repeat(layout.grid(tile)[1] / kernel::kMatmulKGranule, wordsTo(kernel::kUnitDepth));
+  return sweep;
+}
+
 int64_t TileWalk::streamWords() const {
+  if (copy.isCoded)
+    return layout.bytes(tile) / layout.codes.pitchBytes() * layout.codes.unitBytes() / kWordBytes;
   int64_t words = 1;
   for (auto [index, span] : enumerate(spans))
     words *= unitsOf(index, span.count);
@@ -61,6 +84,12 @@ bool TileWalk::isExact() const {
 
 Sweep TileWalk::inCore() const {
   Sweep sweep;
+  if (copy.isCoded) {
+    sweep.repeat(layout.codes.unitBytes() / kWordBytes, 1);
+    sweep.repeat(layout.bytes(tile) / layout.codes.pitchBytes(),
+                 layout.codes.pitchBytes() / kWordBytes);
+    return sweep;
+  }
   if (layout.encoding == Encoding::Blocks) {
     int64_t rowWords = kernel::kBlockSide / perWord;
     sweep.repeat(rowWords, 1);
@@ -76,6 +105,8 @@ Sweep TileWalk::inCore() const {
 }
 
 Sweep TileWalk::inTensor(ArrayRef<int64_t> origin) const {
+  if (copy.isCoded)
+    return inCodes(origin);
   Sweep sweep{flow.elementAt(copy, origin) / perWord};
   for (auto [index, span] : enumerate(spans))
     sweep.repeat(unitsOf(index, keptElements(span, origin)),
@@ -94,9 +125,8 @@ Sweep TileWalk::keptWords(ArrayRef<int64_t> origin) const {
 }
 
 int64_t streamWordsOf(const TiledNest &nest, const Action &copy) {
-  // The compiler lays a constant out as the core wants it.
-  return copy.isConstant() ? nest.flow.layoutOf(copy).bytes(nest.tiling.tile) / kWordBytes
-                           : TileWalk(nest, copy).streamWords();
+  return copy.isLaidOut() ? nest.flow.layoutOf(copy).bytes(nest.tiling.tile) / kWordBytes
+                          : TileWalk(nest, copy).streamWords();
 }
 
 } // namespace deploy::tile

@@ -35,8 +35,10 @@ private:
   /// The innermost span counts words from here on, and the others rows.
   int64_t unitsOf(size_t span, int64_t elements) const;
   int64_t keptElements(const Span &span, ArrayRef<int64_t> origin) const;
+  Sweep inCodes(ArrayRef<int64_t> origin) const;
   int64_t pitchOf(const Span &span) const { return copy.indexing.strides[span.dim] / span.stride; }
 
+  const TiledNest &nest;
   const Dataflow &flow;
   const Action &copy;
   const Layout &layout;
@@ -45,6 +47,9 @@ private:
   /// Innermost first.
   llvm::SmallVector<Span, 3> spans;
 };
+
+/// How far the unit that begins with an element of a load's codes lies from their first.
+int64_t wordsIntoCodes(const TiledNest &nest, const Action &load, int64_t element);
 
 /// The words of one tile of a copy on a stream.
 int64_t streamWordsOf(const TiledNest &nest, const Action &copy);

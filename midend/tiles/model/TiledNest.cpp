@@ -148,7 +148,7 @@ int64_t TiledNest::copiesOf(int index) const {
 }
 
 DimSet TiledNest::repeatingDims() const {
-  if (heldDim >= 0)
+  if (heldDim >= 0 || flow.countedDim >= 0)
     return 0;
   DimSet carried = 0, repeating = 0;
   for (const Action &action : flow.actions)

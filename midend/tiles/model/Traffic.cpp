@@ -106,7 +106,7 @@ ConstantLayout::ConstantLayout(const TiledNest &nest, Port port) {
     if (item.kind != Item::Kind::Action)
       continue;
     const Action &load = nest.flow.actions[item.subject];
-    if (!load.isConstant() || nest.portOf(load) != port)
+    if (!load.isLaidOut() || nest.portOf(load) != port)
       continue;
     DimSet dims = differingDims(nest, load);
     paths.push_back({item.subject,
@@ -207,7 +207,7 @@ bool Walker::isLastStepUnlike(int loop) const {
                   int64_t end = copy.isStore() ? nest.flow.endOf(copy, dim, originOf(0))
                                                : nest.flow.sizes[dim];
                   return contains(item.onlyInLast, dim) ||
-                         (reach > end && contains(copy.dims, dim) && !copy.isConstant());
+                         (reach > end && contains(copy.dims, dim) && !copy.isLaidOut());
                 });
 }
 
@@ -248,9 +248,10 @@ void Walker::walk(Traffic &traffic, int begin, int end, int64_t ticks, ScalarOp 
 Move Walker::inTensor(const Action &copy, int64_t slice) const {
   Move move{&copy, TileWalk(nest, copy).inTensor(originOf(slice))};
   int64_t perWord = kWordBytes / elementBytes(nest.flow.layoutOf(copy).storage);
-  for (int64_t dim : open)
-    move.steps.push_back(nest.tiling.tile[dim] * nest.tiling.spread(dim) *
-                         copy.indexing.strides[dim] / perWord);
+  for (int64_t dim : open) {
+    int64_t elements = nest.tiling.tile[dim] * nest.tiling.spread(dim) * copy.indexing.strides[dim];
+    move.steps.push_back(copy.isCoded ? wordsIntoCodes(nest, copy, elements) : elements / perWord);
+  }
   if (auto shards = dyn_cast<ShardsType>(copy.tensor.getType()))
     move.sweep.offset -= index * shards.getElements() / perWord;
   return move;
@@ -353,7 +354,7 @@ Traffic loadTraffic(const TiledNest &nest, Stretch stretch, Port port, int64_t i
   auto visit = [&](Walker &walker, Traffic &traffic, int action) {
     const Action &load = nest.flow.actions[action];
     SmallVector<Move, xdna::kCoreRows> moves;
-    if (!load.isConstant()) {
+    if (!load.isLaidOut()) {
       for (int64_t slice : seq(nest.slicesOf(load)))
         moves.push_back(walker.inTensor(load, slice));
     } else if (PackedAttr packed = cast<LoadOp>(load.op).getPackedAttr()) {

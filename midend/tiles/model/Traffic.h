@@ -28,8 +28,10 @@ struct Transfer {
 
   std::vector<Transfer> body;
   int64_t count = 1;
-  /// If set, `count` is only the most, as is the number of a chain's runs.
+  /// If set, `count` is only the most, as is the number of a chain's runs, or the length of its one
+  /// move if it `stretches`.
   ScalarOp scalar;
+  bool stretches = false;
 
   /// How many items of the program a core passes before a chain, or in one step of a loop.
   int64_t ticks = 0;

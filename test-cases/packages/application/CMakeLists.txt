@@ -4,10 +4,12 @@ project(application LANGUAGES CXX)
 find_package(deploy-compile 0.1 REQUIRED CONFIG)
 add_executable(application Main.cpp)
 target_link_libraries(application PRIVATE deploy::runtime)
+add_executable(generate Generate.cpp)
+target_link_libraries(generate PRIVATE deploy::runtime)
 
-# It is installed into the runtime's prefix, which can then be moved as a whole.
-set_target_properties(application PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-install(TARGETS application)
+# They are installed into the runtime's prefix, which can then be moved as a whole.
+set_target_properties(application generate PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+install(TARGETS application generate)
 
 # An installation has this library only with the component compiler-library.
 if(TARGET deploy::compiler)
