@@ -1,4 +1,4 @@
-"""Runs the speed benchmarks, and prints the tables of docs/performance.md.
+"""Runs the speed benchmarks, and prints the tables of docs/performance.md and language-models.md.
 
 Every device time here is the emulator's estimate. Each result is also checked for its values.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 import calibration
 import onnx
 import zoo
-from speed import layers, networks
+from speed import language, layers, networks
 from speed.measure import Result, measure, time_command
 from speed.tables import row, table
 from speed.work import DRAM_BYTES_PER_US, LAUNCH_US
@@ -129,6 +129,8 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], None]] = {
     "models": networks.models,
     "baseline": networks.against_baseline,
     "tiles": many_tiles,
+    "language": language.speed,
+    "language-accuracy": language.accuracy,
 }
 
 
@@ -141,6 +143,9 @@ def main() -> None:
         default=networks.NAMES,
         choices=networks.NAMES,
         help="all but the two of minilm are exported with PyTorch, which is installed for that",
+    )
+    parser.add_argument(
+        "--language-models", nargs="+", default=language.NAMES, choices=language.NAMES
     )
     parser.add_argument("--baseline", type=Path, help="another release's deploy-compile")
     parser.add_argument("--model-folder", type=Path, default=zoo.Zoo().folder)

@@ -92,11 +92,20 @@ class Zoo:
         needed = {*names, *(CATALOG[name].source for name in names)}
         missing = [name for name in CATALOG if name in needed and not self._path(name).exists()]
         if missing:
-            self._install()
-            self.folder.mkdir(parents=True, exist_ok=True)
-            python = self.environment.resolve() / "bin" / "python"
-            command: list[str | Path] = [python, "-m", "zoo.export", self.folder.resolve()]
-            subprocess.run([*command, *missing], check=True, cwd=_HERE.parent)
+            self._run("zoo.export", missing)
+
+    def language_model(self, name: str) -> Path:
+        """Returns the file of one of LANGUAGE_MODELS, which is built first if it is not there."""
+        if not (self.folder / name).exists():
+            self._run("zoo.language", [name])
+        return self.folder / name / "model.onnx"
+
+    def _run(self, module: str, names: list[str]) -> None:
+        self._install()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        python = self.environment.resolve() / "bin" / "python"
+        command: list[str | Path] = [python, "-m", module, self.folder.resolve()]
+        subprocess.run([*command, *names], check=True, cwd=_HERE.parent)
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.onnx"

@@ -1,6 +1,6 @@
 """The list of models: where each comes from, what it is fed, and what its outputs mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -123,3 +123,29 @@ BENCHMARKED = [
 ]
 # These serve to measure speed. For accuracy, docs/models.md has a trained model of their kind.
 UNLISTED = ["mobilenetv2", "yolo-320", "yolo-640"]
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    title: str
+    source: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    shape: dict[str, str | int] = field(default_factory=dict)
+    """If there is one, the weights are random, and `source` gives only the tokenizer."""
+
+
+def _shape(kind: str, *sizes: int) -> dict[str, str | int]:
+    names = ["num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads"]
+    names += ["num_key_value_heads", "head_dim", "vocab_size", "max_position_embeddings"]
+    return {"model_type": kind, **dict(zip(names, sizes, strict=True))}
+
+
+LANGUAGE_MODELS = {
+    "smollm2-135m": LanguageModel("SmolLM2-135M-Instruct"),
+    "smollm2-360m": LanguageModel("SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"),
+    "qwen3-0.6b": LanguageModel(
+        "Qwen3-0.6B (untrained)", shape=_shape("qwen3", 28, 1024, 3072, 16, 8, 128, 151936, 40960)
+    ),
+    "llama-3.2-1b": LanguageModel(
+        "Llama-3.2-1B (untrained)", shape=_shape("llama", 16, 2048, 8192, 32, 8, 64, 128256, 131072)
+    ),
+}

@@ -11,6 +11,8 @@ dependencies:
   - pip
   - pip:
       - optimum-onnx[onnxruntime]==0.1.0
+      - onnxruntime-genai==0.11.4
+      - onnx-ir
       - transformers==4.57.6
       - timm==1.0.*
       - scikit-image
