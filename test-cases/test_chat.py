@@ -83,5 +83,5 @@ def test_a_missing_tokenizer(tmp_path):
 @once
 def test_the_example(bundle):
     model = bundle.path.with_suffix(".onnx")
-    printed = run(sys.executable, ROOT / "examples/generate_text.py", model, "w10 w11", 3)
+    printed = run(sys.executable, ROOT / "examples/continue_text.py", model, "w10 w11", 3)
     assert printed.strip() == words([10, 11, *dc.Generator(bundle).generate([10, 11], 3)])
