@@ -38,11 +38,12 @@ def bundle(tmp_path_factory):
 
 
 def test_an_answer_follows_the_template(bundle, device):
-    expected = dc.Generator(bundle, device).generate([1, 10, 11, 2], 4)
+    generator = dc.Generator(bundle, device)
+    expected = generator.generate([1, 10, 11, 2], 4)
     printed = run("deploy-chat", bundle.path, "--prompt", "w10 w11", "--max-tokens", 4)
     assert printed.splitlines()[0] == words(expected)
     assert re.search(r"prompt: 4 tokens at [\d,]+ tokens/s; answer: 4 tokens at", printed)
-    assert ("the emulator's estimate" in printed) == device.is_emulator
+    assert ("the emulator's estimate" in printed) == generator.statistics.time_is_estimate
 
 
 @once

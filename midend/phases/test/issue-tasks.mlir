@@ -49,8 +49,9 @@ func.func @chain() {
 
 // -----
 
-// The host sets the runs of each task that serves a loop with a run-time count.
-// CHECK: array.task <(0, 0) mm2s 1> runs 8 count <name = "n", scale = 1> [#array.descriptor<buffer = inputs, address = 0, words = 16, iteration = [8, 16]>]
+// The host sets the runs of each task that serves a loop with a run-time count, or its length.
+// CHECK: array.task <(0, 1) mm2s 2> runs 8 count <name = "n", scale = 1>
+// CHECK: array.task <(0, 0) mm2s 1> runs 1 [#array.descriptor<buffer = inputs, address = 0, words = 128, length = <name = "n", scale = 16>>]
 !dram = !tile.dram<256 x bf16>
 !rows = !tile.core<bf16, rows>
 kernel.map @copy elementwise (%x: bf16) -> bf16 {
@@ -76,7 +77,7 @@ func.func @f() {
 
 // -----
 
-!dram = !tile.dram<2080 x bf16>
+!dram = !tile.dram<4160 x bf16>
 !rows = !tile.core<bf16, rows>
 kernel.map @copy elementwise (%x: bf16) -> bf16 {
   kernel.yield %x : f32
@@ -88,13 +89,13 @@ func.func @f() {
   %x = tile.tensor inputs : !dram
   %y = tile.tensor outputs : !dram
   // expected-error @+1 {{has a loop with a run-time count whose copies are more than one task can repeat}}
-  tile.nest sizes [2080] tiling <tile = [32]> attributes {program = 0} {
+  tile.nest sizes [65, 32] tiling <tile = [1, 32]> attributes {program = 0} {
     scf.for %i = %c0 to %n step %c1 {
-      %in = tile.alloc [d0 by 32] : !rows
-      tile.load %x (d0) -> (d0) at [d0: %i] into %in : !dram, !rows
-      %out = tile.alloc [d0 by 32] : !rows
-      tile.call @copy(%in) into %out along [-1, -1, 0] : (!rows) -> !rows
-      tile.store %out into %y (d0) -> (d0) at [d0: %i] : !rows, !dram
+      %in = tile.alloc [d1 by 32] : !rows
+      tile.load %x (d0, d1) -> (d0 * 64 + d1) at [d0: %i] into %in : !dram, !rows
+      %out = tile.alloc [d1 by 32] : !rows
+      tile.call @copy(%in) into %out along [-1, -1, 1] : (!rows) -> !rows
+      tile.store %out into %y (d0, d1) -> (d0 * 64 + d1) at [d0: %i] : !rows, !dram
     }
   }
   return
@@ -102,7 +103,7 @@ func.func @f() {
 
 // -----
 
-!dram = !tile.dram<262144 x bf16>
+!dram = !tile.dram<8224 x bf16>
 !rows = !tile.core<bf16, rows>
 kernel.map @copy elementwise (%x: bf16) -> bf16 {
   kernel.yield %x : f32
@@ -110,11 +111,11 @@ kernel.map @copy elementwise (%x: bf16) -> bf16 {
 func.func @f() {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %n = tile.scalar "n" from 1 to 64
+  %n = tile.scalar "n" from 1 to 257
   %x = tile.tensor inputs : !dram
   %y = tile.tensor outputs : !dram
-  // expected-error @+1 {{has a loop with a run-time count whose loads are more than one task of a ring passes}}
-  tile.nest sizes [262144] tiling <tile = [4096]> attributes {program = 0} {
+  // expected-error @+1 {{has a loop with a run-time count of more steps than a task has runs}}
+  tile.nest sizes [8224] tiling <tile = [32]> attributes {program = 0} {
     scf.for %i = %c0 to %n step %c1 {
       %in = tile.alloc [d0 by 32] : !rows
       tile.load %x (d0) -> (d0) at [d0: %i] into %in : !dram, !rows
