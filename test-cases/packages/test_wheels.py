@@ -101,6 +101,10 @@ def test_the_commands_check_a_model(full):
     assert "missing.onnx" in full.run("deploy-compile", "missing.onnx", status=2)
 
 
+def test_the_chat_has_what_it_imports(either):
+    assert "no decoder's bundle" in either.run("deploy-chat", "model.npu", status=2)
+
+
 def test_the_small_wheel_only_runs(runtime, wheels):
     assert "emulator" in runtime.run("deploy-run", "model.npu")
     script = "import deploy_compile as dc; dc.compile('model.onnx')"
@@ -136,7 +140,8 @@ def test_python_reaches_xrt_and_survives_a_fault(either):
 
 @needs_stand_in
 def test_the_small_wheel_has_the_self_test(runtime):
-    assert "PASSED" in runtime.run(*STAND_IN, "deploy-run", "--self-test", DEPLOY_DEVICE="npu")
+    program = runtime.package / "bin/deploy-run"
+    assert "PASSED" in runtime.run(*STAND_IN, program, "--self-test", DEPLOY_DEVICE="npu")
 
 
 def test_pip_installs_from_git(tmp_path):
