@@ -5,6 +5,7 @@
 #include "runtime/Executor.h"
 #include "runtime/Stopwatch.h"
 #include "support/Text.h"
+#include "xdna/array/Costs.h"
 
 #include <algorithm>
 #include <mutex>
@@ -26,10 +27,9 @@ struct Piece {
 };
 
 Piece pieceOf(const Variant &variant) {
-  constexpr double kLaunchUs = 100;
   Piece piece{&variant,
               std::ranges::find(variant.inputs, kTokensInput, &TensorInfo::name)->shape[1],
-              kLaunchUs};
+              xdna::kTypicalCosts.launchMicroseconds};
   for (const bundle::Step &step : variant.steps)
     if (const auto *npu = std::get_if<bundle::NpuStep>(&step))
       for (const bundle::Stream &stream : npu->streams)

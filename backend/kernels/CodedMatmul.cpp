@@ -4,6 +4,7 @@
 // pipelined loop goes once through the result, in the order in which that lies.
 
 #include "backend/kernels/Generator.h"
+#include "backend/kernels/Modes.h"
 #include "backend/kernels/Panel.h"
 #include "midend/kernel/Codes.h"
 #include "xdna/numbers/Bf16.h"
@@ -15,10 +16,8 @@ using deploy::kernel::kMatmulRowGranule;
 namespace deploy::backend {
 namespace {
 
-// A configuration word, and its bit that zeroes the accumulator (Xilinx/llvm-aie, aie2p_vmult.h).
-constexpr int kElementwiseBf16 = 60, kZeroesAccumulator = 1;
-// A mode of vshuffle (Xilinx/llvm-aie, clang/lib/Headers/aie2p/aie2p_enums.h).
-constexpr int kTranspose8Bit8x8 = 35;
+// A bit of a configuration word (Xilinx/llvm-aie, aie2p_vmult.h).
+constexpr int kZeroesAccumulator = 1;
 
 constexpr int kVectorBytes = kernel::kBlockAlignmentBytes;
 constexpr int kQuarters = kernel::kAccumulatorBlockBytes / kVectorBytes;

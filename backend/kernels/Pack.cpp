@@ -2,6 +2,7 @@
 // An iteration takes four blocks of k from two rows.
 
 #include "backend/kernels/Generator.h"
+#include "backend/kernels/Modes.h"
 #include "backend/kernels/Panel.h"
 #include "midend/kernel/Panels.h"
 
@@ -15,9 +16,6 @@ namespace {
 constexpr int kTranspose16Bit8x8 = 52;
 constexpr int kTranspose32Bit4x8 = 32;
 constexpr int kTranspose128Bit2x4 = 12;
-
-// A configuration word (Xilinx/llvm-aie, aie2p_vmult.h).
-constexpr int kElementwiseBf16 = 60;
 
 constexpr int kVectorBytes = 64;
 constexpr int kBf16One = 0x3F80;

@@ -1,5 +1,6 @@
 // kernel.transpose: one shuffle for each 64 bytes.
 #include "backend/kernels/Grid.h"
+#include "backend/kernels/Modes.h"
 
 using namespace mlir;
 
@@ -7,7 +8,6 @@ namespace deploy::backend {
 namespace {
 
 // Modes of vshuffle (Xilinx/llvm-aie, clang/lib/Headers/aie2p/aie2p_enums.h).
-constexpr int kTranspose8Bit8x8 = 35;
 constexpr int kTranspose16Bit8x8Low = 52;
 constexpr int kTranspose16Bit8x8High = 53;
 

@@ -6,6 +6,7 @@
 #include "frontend/Analysis.h"
 #include "frontend/Limits.h"
 #include "midend/nn/NnOps.h"
+#include "xdna/array/Limits.h"
 
 using onnx::TensorProto;
 
@@ -24,8 +25,8 @@ constexpr const char *kRow = "#row", *kPosition = "#position", *kChunks = "#chun
 
 /// A longer step would leave too little of the memory tiles for its activations.
 constexpr std::array<int64_t, 3> kPieces = {1, 32, 256};
-/// A DMA task runs at most 256 times, and a shorter chunk would spend too long on its start.
-constexpr int64_t kMostChunks = 256, kLeastChunk = 128;
+/// One DMA task passes them all, and a shorter chunk would spend too long on its start.
+constexpr int64_t kMostChunks = xdna::kMaxTaskRuns, kLeastChunk = 128;
 
 void refuseDecoder(const std::string &why) {
   throw InputError("--context cannot be used, since {}", why);

@@ -1,5 +1,6 @@
 // Instructions on a map's vectors of 32 lanes, in the registers that each type can live in.
 #include "backend/kernels/map/VectorBuilder.h"
+#include "backend/kernels/Modes.h"
 
 #include <bit>
 #include <cmath>
@@ -10,7 +11,6 @@ using deploy::kernel::Storage;
 namespace deploy::backend {
 
 // Configuration words of the vec slot (Xilinx/llvm-aie, clang/lib/Headers/aie2p/aie2p_vmult.h).
-constexpr int32_t kElementwiseFloat = 60;
 constexpr int32_t kInt32Lanes = 0;
 constexpr int32_t kElementwiseUnsigned16 = 90; ///< Into 32 lanes of 64 bits.
 constexpr int32_t kBothSigned = 3 << 8;
@@ -159,7 +159,7 @@ Halves VectorBuilder::interleave(Value low, Value high) {
 //===------------------------------------------------------------------------------------------===//
 
 Value VectorBuilder::addFloats(StringRef name, Value first, Value second) {
-  return emit("v" + name + ".f dm, dm, dm, r", {first, second, scalar(kElementwiseFloat)});
+  return emit("v" + name + ".f dm, dm, dm, r", {first, second, scalar(kElementwiseBf16)});
 }
 
 Value VectorBuilder::addIntegers(StringRef name, Value first, Value second) {
@@ -167,7 +167,7 @@ Value VectorBuilder::addIntegers(StringRef name, Value first, Value second) {
 }
 
 Value VectorBuilder::multiplyBf16(Value first, Value second, Value addend, bool subtract) {
-  Value mode = scalar(kElementwiseFloat);
+  Value mode = scalar(kElementwiseBf16);
   if (!addend)
     return emit(Twine(subtract ? "vnegmul" : "vmul") + ".f dm, x, x, r", {first, second, mode});
   return emit(Twine(subtract ? "vmsc" : "vmac") + ".f dm, dm, x, x, r",
