@@ -7,6 +7,7 @@
 #include "backend/array/Scalars.h"
 #include "backend/array/Streams.h"
 #include "midend/Passes.h"
+#include "midend/array/Lineage.h"
 #include "xdna/formats/Xclbin.h"
 #include "xdna/numbers/Bf16.h"
 
@@ -102,6 +103,9 @@ FailureOr<Binaries> backend::writeBinaries(ModuleOp module, ArrayRef<CoreProgram
     binaries.programBytes = std::max<uint32_t>(binaries.programBytes, program.code().size());
   for (auto [buffer, bytes] : zip_equal(binaries.buffers, buffers->getBytes()))
     buffer.bytes = bytes;
+  if (auto pieces = (*buffers)->getAttrOfType<DenseI64ArrayAttr>(array::kPiecesAttribute))
+    llvm::append_range(binaries.buffers[static_cast<int>(array::Buffer::Constants)].pieces,
+                       pieces.asArrayRef());
   ArrayRef<char> weights = cast<DenseResourceElementsAttr>(buffers->getConstants()).getData();
   binaries.constants.resize(std::max<size_t>(
       weights.size(), buffers->getBytes()[static_cast<int>(array::Buffer::Constants)]));

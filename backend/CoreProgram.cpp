@@ -121,9 +121,13 @@ std::vector<uint32_t> CoreProgram::encode(ArrayRef<kernel::script::Command> page
   return encodeScript(
       page, addresses, [&](const kernel::script::Run &run, std::vector<uint32_t> &words) {
         const Kernel &kernel = kernels.at(run.kernel);
+        [[maybe_unused]] const auto first = std::ssize(words);
         words.push_back(run.overlay ? *run.overlay : addresses.at(handlerName(kernel.owner)));
         kernel.generator->encodeArguments(run.call, words);
         llvm::append_range(words, kernel.parameters);
+        assert((std::ssize(words) - first) * xdna::kWordBytes <=
+                   kernel::script::runBytes(std::ssize(run.call.operands)) &&
+               "pages are planned by this bound");
       });
 }
 

@@ -29,7 +29,8 @@ def FuseLayers : ArrayPass<"array-fuse-layers"> {
   let summary = "Merges a layer into the one layer that reads its result";
   let description = [{
     Elementwise chains merge, then join the product before them, and what is left joins reductions
-    over the same rows. Afterwards every layer still has a tiling that fits a core.
+    over the same rows. Afterwards every layer still has a tiling that fits a core, but for a softmax that
+    only a product reads.
   }];
 }
 
@@ -84,7 +85,8 @@ def FuseAttention : ArrayPass<"array-fuse-attention", "::mlir::ModuleOp"> {
   let summary = "Makes one layer of two products and the softmax between them, where that is faster";
   let description = [{
     Needs storage, and keeps to it. The scores then never leave the cores (layers/Attention.h). A mask
-    that is the same for all queries is first copied for each of them.
+    that is the same for all queries is first copied for each of them. A softmax that stays apart, and whose
+    rows do not fit a core, is cut at its reductions.
   }];
   let dependentDialects = ["::deploy::tile::TileDialect"];
 }

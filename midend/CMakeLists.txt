@@ -23,13 +23,14 @@ deploy_library(deploy-midend MLIR
     layers/HiddenKeys.cpp layers/Join.cpp layers/Layouts.cpp layers/MergeProducts.cpp
     layers/Nest.cpp layers/Pieces.cpp layers/PixelGroups.cpp
     layers/Roles.cpp layers/View.cpp layers/Windows.cpp
-    precision/ChoosePrecision.cpp precision/Exact.cpp precision/KeepBits.cpp
+    precision/Choices.cpp precision/ChoosePrecision.cpp precision/Exact.cpp precision/KeepBits.cpp
     precision/ProgramFit.cpp precision/Remedies.cpp precision/SplitOperands.cpp ${host_runs}
     tiles/AllocateCores.cpp tiles/AllocateDram.cpp tiles/BuildLoops.cpp tiles/ChooseTilings.cpp
     tiles/DeriveDependences.cpp tiles/DeriveWaits.cpp tiles/KeepOnChip.cpp tiles/MultiBuffer.cpp
     tiles/LayerWriter.cpp tiles/NestWriter.cpp tiles/RunningSoftmax.cpp tiles/Search.cpp
     tiles/SelectAttention.cpp tiles/SelectCachedAttention.cpp tiles/Selection.cpp
-    tiles/SelectKernels.cpp tiles/ShardPlan.cpp tiles/StripedNests.cpp tiles/Stripes.cpp tiles/Tiler.cpp
+    tiles/SelectKernels.cpp tiles/SelectRecurrence.cpp
+    tiles/ShardPlan.cpp tiles/StripedNests.cpp tiles/Stripes.cpp tiles/Tiler.cpp
     tiles/Trials.cpp
     tiles/model/Arena.cpp tiles/model/CoreMemory.cpp tiles/model/CostModel.cpp
     tiles/model/Dataflow.cpp tiles/model/Feasibility.cpp tiles/model/Folding.cpp

@@ -6,6 +6,6 @@ deploy_tablegen(deploy-array-generated ArrayOps.td
   "ArrayOps.h.inc -gen-op-decls" "ArrayOps.cpp.inc -gen-op-defs")
 
 deploy_library(deploy-array MLIR
-  SOURCES ArrayAttrs.cpp ArrayOps.cpp Target.cpp
+  SOURCES ArrayAttrs.cpp ArrayOps.cpp Lineage.cpp Target.cpp
   LINK deploy-kernel deploy-xdna-array
   DEPENDS deploy-array-generated)

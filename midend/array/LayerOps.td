@@ -137,6 +137,27 @@ def Array_StoreOp : Array_Op<"store", [Terminator, HasParent<"LayerOp">]> {
   let hasVerifier = 1;
 }
 
+def Array_RecurOp : Array_Op<"recur", [IsolatedFromAbove]> {
+  let summary = "An nn.recur, as one piece of work";
+  let description = [{
+    Each operand is row-major from its start, and a tensor is wide. The weights and the initial state may be
+    constants. If it is `precise`, constant weights stay f32 even where that takes longer.
+  }];
+  let arguments = (ins Arg<Array_Memory, "", [MemRead]>:$given,
+                       Arg<AnyTypeOf<[Array_Memory, AnyStaticShapeTensor]>, "", [MemRead]>:$weights,
+                       Arg<AnyTypeOf<[Array_Memory, AnyStaticShapeTensor]>, "", [MemRead]>:$initial,
+                       Arg<Array_Memory, "", [MemWrite]>:$tensor,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<5>]>:$given_shape,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<4>]>:$weights_shape,
+                       TypedArrayAttrBase<DenseI64ArrayAttr, "lists of rows">:$reads,
+                       UnitAttr:$chained, UnitAttr:$precise);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$updates);
+  let assemblyFormat = [{
+    $given `of` $given_shape `,` $weights `of` $weights_shape `from` $initial `into` $tensor `reads` $reads
+    attr-dict `:` type(operands) $updates
+  }];
+}
+
 def Array_AttendOp : Array_Op<"attend"> {
   let summary = "An nn.attend without a bias, as one piece of work";
   let description = [{

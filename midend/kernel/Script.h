@@ -89,7 +89,7 @@ constexpr int64_t kTransferBytes = 12;
 /// Any other command but Run. A Repeat and its End share their two allowances.
 constexpr int64_t kControlBytes = 16;
 /// A Run with this many operands, the result included.
-constexpr int64_t runBytes(int64_t operands) { return 32 + 28 * operands; }
+constexpr int64_t runBytes(int64_t operands) { return 24 + 32 * operands; }
 
 } // namespace script
 } // namespace deploy::kernel

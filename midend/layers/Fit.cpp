@@ -18,7 +18,7 @@ constexpr int64_t kMaxMapCodeBytes = 10 * 1024;
 /// What a fused layer's smallest tile may take of a core's memory.
 constexpr int64_t kMaxSmallestTileBytes = 48 * 1024;
 
-bool fitsCores(LayerOp layer) {
+bool fitsKernels(LayerOp layer) {
   std::optional<Roles> roles = assignRoles(layer);
   size_t loads = range_size(layer.getOps<LoadOp>());
   // A single number takes one descriptor, where any other load may take two.
@@ -37,18 +37,50 @@ bool fitsCores(LayerOp layer) {
   int64_t codeBytes = 0;
   for (const Cut &cut : cuts)
     codeBytes += kernel::estimateMapBytes(cut.ops);
-  if (codeBytes > kMaxMapCodeBytes)
+  return codeBytes <= kMaxMapCodeBytes;
+}
+
+bool fitsCores(LayerOp layer) {
+  if (!fitsKernels(layer))
     return false;
+  std::optional<Roles> roles = assignRoles(layer);
   if (roles->whole == 0)
     return true;
 
   int64_t dim = std::countr_zero(roles->whole), size = layer.getSizes()[dim];
   int64_t elements =
       dim == roles->rowDims.back() ? alignUp(size, kernel::kMapLanes) : size * kernel::kMapLanes;
-  size_t tiles = loads + count_if(cuts, [](const Cut &cut) {
-                   return cut.isFinal || !cut.root.getDefiningOp<ReduceOp>();
-                 });
+  size_t tiles =
+      range_size(layer.getOps<LoadOp>()) + count_if(cutBody(layer, *roles), [](const Cut &cut) {
+        return cut.isFinal || !cut.root.getDefiningOp<ReduceOp>();
+      });
   return int64_t(tiles) * elements * xdna::kWordBytes <= kMaxSmallestTileBytes;
+}
+
+void cutAtReductions(LayerOp layer) {
+  for (ReduceOp reduce : to_vector(layer.getOps<ReduceOp>())) {
+    DimSet kept = analyseDims(layer).at(reduce);
+    Shape strides(layer.getSizes().size(), 0);
+    int64_t elements = 1;
+    for (int64_t dim : reverse(toDims(kept)))
+      strides[dim] = std::exchange(elements, elements * layer.getSizes()[dim]);
+
+    ImplicitLocOpBuilder b(layer.getLoc(), layer);
+    Value tensor = TensorOp::create(
+        b, MemRefType::get(alignUp(elements, xdna::kWordBytes), reduce.getType()), Buffer::Scratch,
+        /*wide=*/true, /*border=*/nullptr, /*state=*/nullptr);
+    IRMapping values;
+    StoreOp store = cast<LayerOp>(b.clone(*layer, values)).getStore();
+    auto part = store->getParentOfType<LayerOp>();
+    b.setInsertionPoint(store);
+    StoreOp::create(b, values.lookup(reduce.getResult()), tensor, 0, strides, 0, /*shift=*/nullptr);
+    store.erase();
+    simplify(part);
+
+    b.setInsertionPoint(reduce);
+    reduce.replaceAllUsesWith(LoadOp::create(b, reduce.getType(), tensor, 0, strides).getResult());
+  }
+  simplify(layer);
 }
 
 } // namespace deploy::array

@@ -9,4 +9,11 @@ namespace deploy::array {
 /// however its tensors are stored.
 bool fitsCores(LayerOp layer);
 
+/// The same, if only its rows were short enough.
+bool fitsKernels(LayerOp layer);
+
+/// Replaces a layer whose rows are too long for a core by one for each reduction, and one for the
+/// rest. Those can take a row piece by piece.
+void cutAtReductions(LayerOp layer);
+
 } // namespace deploy::array

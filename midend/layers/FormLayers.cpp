@@ -80,6 +80,7 @@ private:
   void lower(nn::PoolOp pool);
   void lower(nn::ReduceOp reduce);
   void lower(nn::AttendOp attend);
+  void lower(nn::RecurOp loop);
   LogicalResult lower(nn::AppendOp append);
   void lowerView(Operation *op);
   void lowerAssembly(Operation *op);
@@ -242,6 +243,31 @@ void Lowering::lower(nn::AttendOp attend) {
       /*split=*/true, isPrecise(attend.getLoc()));
 }
 
+void Lowering::lower(nn::RecurOp loop) {
+  auto widened = [](Value source) {
+    if (auto tensor = source.getDefiningOp<TensorOp>())
+      tensor.setWide(true);
+    return source;
+  };
+  auto plainly = [&](Value value) {
+    View view = layouts[value];
+    if (!view.isRowMajor() || view.offset != 0 ||
+        (value == loop.getGiven() && !view.source.getDefiningOp<TensorOp>()))
+      view = copyInOrder(loop, value, View::rowMajor(view.shape).order());
+    return widened(view.source);
+  };
+  auto operands = map_to_vector(loop.getOperands(), plainly);
+  layouts.set(loop, layouts.allocate(loop, View::rowMajor(nn::shapeOf(loop))));
+
+  OpBuilder builder(loop);
+  auto op = RecurOp::create(builder, loop.getLoc(), operands[0], operands[1], operands[2],
+                            widened(layouts[loop].source), nn::shapeOf(loop.getGiven()),
+                            nn::shapeOf(loop.getWeights()), loop.getReads(), loop.getChained(),
+                            isPrecise(loop.getLoc()), loop.getNumRegions());
+  for (auto [update, original] : zip_equal(op.getUpdates(), loop.getUpdates()))
+    update.takeBody(original);
+}
+
 LogicalResult Lowering::lower(nn::AppendOp append) {
   View cache = layouts[append.getCache()], rows = layouts[append.getRows()];
   auto tensor = cache.source.getDefiningOp<TensorOp>();
@@ -350,7 +376,7 @@ LogicalResult Lowering::lower(Operation *op) {
         return success();
       })
       .Case<nn::MapOp, nn::MatmulOp, nn::ConvOp, nn::PoolOp, nn::ReduceOp, nn::AttendOp,
-            func::ReturnOp>([&](auto known) { return lower(known), success(); })
+            nn::RecurOp, func::ReturnOp>([&](auto known) { return lower(known), success(); })
       .Case([&](nn::AppendOp append) { return lower(append); })
       .Case<nn::ReshapeOp, nn::TransposeOp, nn::SliceOp>(
           [&](auto) { return lowerView(op), success(); })

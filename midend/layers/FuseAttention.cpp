@@ -1,6 +1,7 @@
 // Makes one layer of attention's three, where the cost model finds that faster.
 
 #include "midend/Passes.h"
+#include "midend/layers/Fit.h"
 #include "midend/layers/HiddenKeys.h"
 #include "midend/layers/Join.h"
 #include "midend/layers/Pieces.h"
@@ -131,6 +132,9 @@ struct FuseAttentionPass : array::impl::FuseAttentionBase<FuseAttentionPass> {
         if (std::optional<AttentionLayers> parts = AttentionLayers::endingIn(layer))
           fuse(*parts, masks, trials);
       masks.eraseUnread();
+      for (LayerOp layer : to_vector(function.getOps<LayerOp>()))
+        if (!contractionOf(layer) && fitsKernels(layer) && !fitsCores(layer))
+          cutAtReductions(layer);
     }
   }
 
@@ -143,7 +147,7 @@ struct FuseAttentionPass : array::impl::FuseAttentionBase<FuseAttentionPass> {
       masks.spread(mask, attention);
     double apart = 0;
     for (LayerOp layer : parts.layers())
-      apart += trials.cyclesOf(layer);
+      apart += contractionOf(layer) || fitsCores(layer) ? trials.cyclesOf(layer) : INFINITY;
     if (!attention.suitsStorage() || trials.cyclesOf(fused) >= apart)
       return fused.erase();
     parts.erase();

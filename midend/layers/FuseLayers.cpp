@@ -15,13 +15,31 @@ using namespace deploy::array;
 
 namespace {
 
+/// Whether a layer is the end of a softmax that only a product reads. As part of attention it will
+/// take its rows piece by piece, and array-fuse-attention cuts it up again otherwise.
+bool endsSoftmaxForProduct(LayerOp layer) {
+  auto hasExponential = [](LayerOp some) { return !some.getOps<math::ExpOp>().empty(); };
+  auto readsExponentials = [&](LoadOp load) {
+    return any_of(load.getSource().getUsers(), [&](Operation *user) {
+      return isa<StoreOp>(user) && hasExponential(layerOf(user));
+    });
+  };
+  auto isFactor = [](Operation *user) {
+    return isa<StoreOp>(user) ||
+           (isa<LoadOp>(user) && any_of(user->getUsers(), IsaPred<ContractOp>));
+  };
+  TensorOp result = tensorOf(layer.getStore());
+  return result.getBuffer() == Buffer::Scratch && all_of(result->getUsers(), isFactor) &&
+         (hasExponential(layer) || any_of(layer.getOps<LoadOp>(), readsExponentials));
+}
+
 /// Replaces the layers of a store and a load by one, and gives it; or gives null and changes
 /// nothing.
 LayerOp fuse(StoreOp store, LoadOp load) {
   LayerOp fused = any_of(load->getUsers(), IsaPred<ContractOp>) ? nullptr : joinLayers(store, load);
   if (!fused)
     return nullptr;
-  if (!fitsCores(fused)) {
+  if (!(endsSoftmaxForProduct(fused) ? fitsKernels : fitsCores)(fused)) {
     fused.erase();
     return nullptr;
   }

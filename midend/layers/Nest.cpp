@@ -44,6 +44,10 @@ TensorOp array::tensorOf(Operation *access) {
   return access->getOperands().back().getDefiningOp<TensorOp>();
 }
 
+nn::Recurrence array::recurrenceOf(RecurOp op) {
+  return {op, op.getGivenShape(), op.getWeightsShape(), op.getReads(), op.getChained()};
+}
+
 DenseMap<Value, DimSet> array::analyseDims(LayerOp layer) {
   DenseMap<Value, DimSet> dims;
   for (Operation &op : layer.getBody()->without_terminator()) {

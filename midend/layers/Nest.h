@@ -3,6 +3,7 @@
 
 #include "midend/array/Dims.h"
 #include "midend/layers/View.h"
+#include "midend/nn/Recurrence.h"
 
 namespace deploy::array {
 
@@ -16,6 +17,8 @@ DimSet reducedDims(mlir::Operation *op);
 llvm::SmallVector<mlir::Operation *> accessesOf(LayerOp layer);
 /// The tensor of an array.load or an array.store; null for a load of a constant.
 TensorOp tensorOf(mlir::Operation *access);
+
+nn::Recurrence recurrenceOf(RecurOp op);
 
 /// How many points a layer's nest has in some of its dimensions, or in all.
 double pointsOf(LayerOp layer, DimSet dims = ~DimSet{0});

@@ -3,6 +3,7 @@
 #include "midend/nn/Evaluate.h"
 
 #include "midend/nn/Codes.h"
+#include "midend/nn/Recurrence.h"
 #include "midend/nn/ScalarProgram.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -110,6 +111,20 @@ static LogicalResult runMap(MapOp op, ArrayRef<ConstantData> inputs, Output &out
   return success();
 }
 
+static LogicalResult runLoop(RecurOp op, ArrayRef<ConstantData> operands, Output &output) {
+  std::array<std::vector<float>, 3> floats;
+  for (auto [elements, operand] : llvm::zip_equal(floats, operands))
+    for (int64_t index : llvm::seq(operand.type().getNumElements()))
+      elements.push_back(operand.at<float>(index));
+  std::vector<float> states(op.getType().getNumElements());
+  if (failed(
+          Recurrence(op).run(floats[0].data(), floats[1].data(), floats[2].data(), states.data())))
+    return failure();
+  for (auto [index, value] : llvm::enumerate(states))
+    output.set(int64_t(index), value);
+  return success();
+}
+
 static void sumProducts(Value result, ArrayRef<int64_t> sizes, ArrayRef<View> views,
                         ArrayRef<ConstantData> factors, Output &output) {
   accumulate(Reduction::Sum, result, sizes, views, output, [&](ArrayRef<int64_t> i) {
@@ -212,6 +227,7 @@ FailureOr<Bytes> evaluate(Operation *op, ArrayRef<ConstantData> operands) {
   Output output(typeOf(op->getResult(0)));
   LogicalResult status = TypeSwitch<Operation *, LogicalResult>(op)
                              .Case([&](MapOp map) { return runMap(map, operands, output); })
+                             .Case([&](RecurOp loop) { return runLoop(loop, operands, output); })
                              .Case<MatmulOp, ConvOp, PoolOp, ReduceOp, ReshapeOp, TransposeOp,
                                    SliceOp, ConcatOp, PadOp, DequantizeOp>([&](auto known) {
                                run(known, operands, output);
@@ -238,6 +254,8 @@ double countSteps(Operation *op) {
                                        count(shapeOf(attention.getValue()).take_back(2)));
   if (auto attend = dyn_cast<AttendOp>(op))
     return count(shape.drop_back()) * count(shapeOf(attend.getCache()).take_back(2));
+  if (auto loop = dyn_cast<RecurOp>(op))
+    return Recurrence(loop).multiplyAdds();
   if (auto append = dyn_cast<AppendOp>(op))
     return count(shapeOf(append.getRows()));
   if (auto pool = dyn_cast<PoolOp>(op))

@@ -89,6 +89,26 @@ OpFoldResult SliceOp::fold(FoldAdaptor) {
   return getResult();
 }
 
+/// A slice that lies within one operand of a concatenation needs no other. So a chain of scatters
+/// into one tensor is put together only once.
+LogicalResult SliceOp::canonicalize(SliceOp op, PatternRewriter &rewriter) {
+  auto whole = op.getInput().getDefiningOp<ConcatOp>();
+  if (!whole)
+    return failure();
+  size_t axis = whole.getAxis();
+  Shape offsets(op.getOffsets());
+  for (Value part : whole.getInputs()) {
+    int64_t size = shapeOf(part)[axis];
+    if (offsets[axis] >= 0 &&
+        offsets[axis] + (op.getSizes()[axis] - 1) * op.getSteps()[axis] < size) {
+      rewriter.replaceOpWithNewOp<SliceOp>(op, op.getType(), part, offsets, op.getSteps());
+      return success();
+    }
+    offsets[axis] -= size;
+  }
+  return failure();
+}
+
 /// Drops an input of a map that is unused, a repeat of another, or one constant throughout.
 static LogicalResult dropNeedlessInput(MapOp op, PatternRewriter &rewriter) {
   for (BlockArgument argument : op.getBody()->getArguments()) {

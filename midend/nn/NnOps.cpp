@@ -2,6 +2,8 @@
 
 #include "midend/nn/NnOps.h"
 
+#include "midend/nn/Recurrence.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -217,6 +219,20 @@ LogicalResult AttendOp::verify() {
     return emitOpError() << "expects a bias that broadcasts to " << toString(scores);
   shape[3] = cache[2] - shape[3];
   return verifyResult(*this, shape, elementTypeOf(getQuery()));
+}
+
+LogicalResult RecurOp::verify() {
+  if (failed(verifyRank(*this, "given rows", getGiven(), 5)) ||
+      failed(verifyRank(*this, "weights", getWeights(), 4)))
+    return failure();
+  Recurrence loop(*this);
+  Shape state = {loop.directions, loop.batch, loop.states, loop.width};
+  if (shapeOf(getInitial()) != ArrayRef(state) ||
+      shapeOf(getWeights()) != ArrayRef({loop.directions, loop.depth, loop.gates, loop.width}))
+    return emitOpError() << "expects weights and a state that suit " << toString(state);
+  state.insert(state.begin() + 1, loop.steps);
+  return success(succeeded(loop.verify()) &&
+                 succeeded(verifyResult(*this, state, elementTypeOf(getGiven()))));
 }
 
 LogicalResult AppendOp::verify() {

@@ -25,6 +25,9 @@ inline mlir::Type elementTypeOf(mlir::Value tensor) { return typeOf(tensor).getE
 /// With two, the last chunk of an nn.attend is never its first, and so its loads can overlap.
 constexpr int64_t kFewestChunks = 2;
 
+/// The rows of an nn.recur are whole vectors.
+constexpr int64_t kRecurrenceLanes = 32;
+
 /// The type in which elements are computed: f32 for f32, and i32 for every integer type.
 mlir::Type widen(mlir::Type elementType);
 

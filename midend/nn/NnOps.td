@@ -77,8 +77,8 @@ def Nn_MapOp : Nn_Op<"map", [IsolatedFromAbove, SingleBlock]> {
   let hasCanonicalizer = 1;
 }
 
-def Nn_YieldOp : Op<NnDialect, "yield", [Pure, Terminator, HasParent<"MapOp">]> {
-  let summary = "Gives the element that the body of an nn.map computes";
+def Nn_YieldOp : Op<NnDialect, "yield", [Pure, Terminator]> {
+  let summary = "Gives the element that the body of an nn.map, or an update of a recurrence, computes";
   let arguments = (ins AnyTypeOf<[F32, I32]>:$value);
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
@@ -112,6 +112,31 @@ def Nn_DequantizeOp : Nn_Op<"dequantize"> {
                        I64Attr:$block);
   let results = (outs Nn_FloatTensor:$result);
   let assemblyFormat = "operands `bits` $bits `block` $block attr-dict `:` functional-type(operands, results)";
+}
+
+def Nn_RecurOp : Nn_Op<"recur", [IsolatedFromAbove]> {
+  let summary = "A loop whose steps each multiply a state by the same weights, and update it";
+  let description = [{
+    There are D directions, each with its own weights, and B sequences of T steps. A *row* has W lanes,
+    a multiple of `kRecurrenceLanes`. A step takes X rows of `given`, which is `[D, T, B, X, W]`. The state
+    has S rows and starts as `initial`, `[D, B, S, W]`. The result, `[D, T, B, S, W]`, is the state after each
+    step.
+
+    The `weights` are `[D, K, G, W]`. A step first adds, to its first G rows, their product with the first K
+    lanes of the state's last row. Then region i computes row i of the state, in order and in place. Its
+    arguments are the rows that `reads`[i] lists, which counts the state's after the given ones. If the op is
+    `chained`, the last of the G rows gets the product with the state's first row instead, once that is
+    updated.
+  }];
+  let arguments = (ins Nn_FloatTensor:$given, Nn_FloatTensor:$weights, Nn_FloatTensor:$initial,
+                       TypedArrayAttrBase<DenseI64ArrayAttr, "lists of rows">:$reads,
+                       UnitAttr:$chained);
+  let results = (outs Nn_FloatTensor:$result);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$updates);
+  let assemblyFormat = [{
+    $given `,` $weights `from` $initial (`chained` $chained^)? `reads` $reads attr-dict
+    `:` functional-type(operands, results) $updates
+  }];
 }
 
 def Nn_ConvOp : Nn_Op<"conv"> {
@@ -238,6 +263,7 @@ def Nn_SliceOp : Nn_MoveOp<"slice"> {
   let extraClassDeclaration = [{
     ::llvm::ArrayRef<int64_t> getSizes() { return getType().getShape(); }
   }];
+  let hasCanonicalizeMethod = 1;
   let assemblyFormat = [{
     $input `offsets` $offsets `steps` $steps attr-dict `:` type($input) `->` type($result)
   }];

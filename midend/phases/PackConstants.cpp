@@ -1,6 +1,7 @@
 // Lays the constants out in the order in which each stream carries their tiles.
 
 #include "midend/Passes.h"
+#include "midend/array/Lineage.h"
 #include "midend/phases/CodedMatrix.h"
 #include "midend/phases/ConstantTiles.h"
 #include "midend/tiles/model/Traffic.h"
@@ -17,6 +18,8 @@ namespace deploy::tile {
 
 #define GEN_PASS_DEF_PACKCONSTANTS
 #include "midend/TilePasses.h.inc"
+
+#include <ranges>
 
 namespace {
 
@@ -36,6 +39,12 @@ public:
     append_range(contents, bytes);
     addressesByHash.emplace(hash, address);
     return address;
+  }
+
+  /// Those of all that was added, in order.
+  std::set<int64_t> addresses() const {
+    auto all = std::views::values(addressesByHash);
+    return {all.begin(), all.end()};
   }
 
   std::vector<uint8_t> contents;
@@ -124,7 +133,7 @@ void packCodes(ModuleOp module, std::vector<uint8_t> &contents) {
   }
 }
 
-void addBuffers(ModuleOp module, std::vector<uint8_t> constants) {
+BuffersOp addBuffers(ModuleOp module, std::vector<uint8_t> constants) {
   auto contents = std::make_shared<std::vector<uint8_t>>(std::move(constants));
   auto builder = OpBuilder::atBlockBegin(module.getBody());
   auto type = RankedTensorType::get(std::ssize(*contents), builder.getIntegerType(8, false));
@@ -135,6 +144,7 @@ void addBuffers(ModuleOp module, std::vector<uint8_t> constants) {
                                      UnmanagedAsmResourceBlob::allocateWithAlign(
                                          bytes, 1, [contents](void *, size_t, size_t) {})));
   buffers.include(Buffer::Constants, std::ssize(bytes));
+  return buffers;
 }
 
 struct PackConstantsPass : impl::PackConstantsBase<PackConstantsPass> {
@@ -154,7 +164,13 @@ struct PackConstantsPass : impl::PackConstantsBase<PackConstantsPass> {
       for (Port port : {Port::Row, Port::Column})
         pack(TiledNest(flow), port, pool);
     }
-    addBuffers(module, std::move(pool.contents));
+    // The codes come first, and the scripts' pages will be last.
+    std::set<int64_t> pieces = pool.addresses();
+    pieces.insert({0, alignUp(std::ssize(pool.contents), kConstantAlignmentBytes)});
+    BuffersOp buffers = addBuffers(module, std::move(pool.contents));
+    if (Lineage::of(module))
+      buffers->setAttr(kPiecesAttribute,
+                       DenseI64ArrayAttr::get(&getContext(), llvm::to_vector(pieces)));
   }
 };
 

@@ -260,12 +260,20 @@ void Pipeliner::runCall(int index) {
   key.append({index, accumulate});
   for (int buffer : action.buffers)
     key.push_back(copyOf(buffer));
+  Shape skippedBytes(action.buffers.size(), 0);
+  for (auto [bytes, start, layout] : zip(skippedBytes, action.starts, action.site.operands)) {
+    Shape origin = nest.origin(step, 0, 0);
+    key.push_back(bytes = elementBytes(layout.storage) *
+                          std::inner_product(origin.begin(), origin.end(), start.strides.begin(),
+                                             start.offset));
+  }
   auto [known, isNew] = knownCalls.try_emplace(key, calls.size(), 0);
   if (isNew) {
     for (kernel::Call call : action.kernel->calls(action.site, nest.tiling.tile, extent)) {
       call.accumulate |= accumulate;
-      for (auto [operand, buffer] : zip_equal(call.operands, action.buffers))
-        operand.address += (*AllocOp(flow.buffers[buffer].op).getAddresses())[copyOf(buffer)];
+      for (auto [operand, buffer, bytes] : zip_equal(call.operands, action.buffers, skippedBytes))
+        operand.address +=
+            bytes + (*AllocOp(flow.buffers[buffer].op).getAddresses())[copyOf(buffer)];
       calls.push_back(call);
     }
     known->second.second = calls.size();
@@ -379,7 +387,7 @@ void Pipeliner::runLoop(int loop) {
   size_t begin = 0, end = 0;
   int64_t times = 0;
   for (; step[dim] < steps[dim]; ++step[dim]) {
-    if (times == 0 && dim != nest.heldDim) {
+    if (times == 0 && dim != nest.heldDim && !contains(flow.spelledOut, dim)) {
       startLoads();
       Shape state = stateIn(loop);
       auto *earlier = std::ranges::find(history, state, &std::pair<Shape, size_t>::first);

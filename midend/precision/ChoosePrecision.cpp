@@ -4,6 +4,7 @@
 #include "midend/layers/Attention.h"
 #include "midend/layers/CodedWeights.h"
 #include "midend/nn/Constants.h"
+#include "midend/precision/Choices.h"
 #include "midend/precision/ProgramFit.h"
 #include "midend/precision/Remedies.h"
 
@@ -186,13 +187,26 @@ struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPas
         variants[variantOf(function)].push_back(function);
       }
     }
+    std::optional<Lineage> lineage = Lineage::of(getOperation());
+    std::vector<Choices> fresh;
     bool hasChanged = false;
-    for (ArrayRef<func::FuncOp> functions : make_second_range(variants))
-      hasChanged |= choose(functions);
+    for (ArrayRef<func::FuncOp> functions : make_second_range(variants)) {
+      if (lineage && succeeded(fresh.emplace_back(functions).follow(*lineage))) {
+        fresh.pop_back();
+        for (func::FuncOp function : functions)
+          function->removeAttr(kSamplesAttribute);
+      } else {
+        hasChanged |= choose(functions);
+      }
+    }
     if (variants.size() > 1)
       agreeOnWeights(getOperation());
     if (hasChanged && !decodes)
       fitOneProgram(getOperation());
+    for (const Choices &choices : fresh)
+      choices.recordIn(*lineage);
+    if (lineage)
+      lineage->attachTo(getOperation());
   }
 
   /// The functions of one variant run in a row, so their errors add up. Whether any may have
@@ -206,7 +220,7 @@ struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPas
       SmallVector<ContractOp> products = productsIn(function);
       if (any_of(products, [](ContractOp contract) { return !contract.getType().isF32(); }))
         continue;
-      productCount += products.size();
+      productCount += products.size() + range_size(function.getOps<RecurOp>());
       widenScores(function);
       microseconds += estimateMicroseconds(function);
       append_range(remedies, findRemedies(function, findHarm(function, samples)));

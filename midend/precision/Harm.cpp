@@ -164,9 +164,11 @@ public:
 private:
   void mark(Operation *result, double weight);
   void markScores(LayerOp softmax);
+  void run(RecurOp op);
   void trace(LayerOp layer);
 
   [[maybe_unused]] NoSubnormals noSubnormals;
+  func::FuncOp function;
   Tape tape;
   SmallVector<LayerOp> layers;
   SmallVector<BindOp> arguments, results;
@@ -175,7 +177,8 @@ private:
   Harm harm;
 };
 
-Run::Run(func::FuncOp function, Sample sample) : layers(function.getOps<LayerOp>()) {
+Run::Run(func::FuncOp function, Sample sample)
+    : function(function), layers(function.getOps<LayerOp>()) {
   for (BindOp bind : function.getOps<BindOp>())
     if (!bind->hasAttr(kProbeAttribute))
       (bind.getResult() ? results : arguments).push_back(bind);
@@ -189,13 +192,27 @@ Run::Run(func::FuncOp function, Sample sample) : layers(function.getOps<LayerOp>
 }
 
 void Run::forwards() {
-  for (LayerOp layer : layers) {
-    if (isInterrupted())
-      break;
+  for (Operation &op : function.getOps()) {
+    if (auto loop = dyn_cast<RecurOp>(op))
+      run(loop);
+    auto layer = dyn_cast<LayerOp>(op);
+    if (!layer || isInterrupted())
+      continue;
     if (ContractOp contract = contractionOf(layer))
       runProduct(contract, *assignRoles(layer), tape);
     runBody(layer, tape);
   }
+}
+
+/// No slope passes back through a recurrence. The sums before it count as results instead.
+void Run::run(RecurOp op) {
+  nn::Recurrence loop = recurrenceOf(op);
+  std::ignore = loop.run(
+      tape.writeAll(op.getGiven()),
+      tape.elementsOf(op.getWeights(), ShapedType::getNumElements(op.getWeightsShape())).data(),
+      tape.elementsOf(op.getInitial(), loop.directions * loop.batch * loop.states * loop.width)
+          .data(),
+      tape.writeAll(op.getTensor()));
 }
 
 /// Gives a result the slopes by which an error in it counts relative to its size.
@@ -311,6 +328,8 @@ std::optional<Effort> effortOf(func::FuncOp function) {
   Effort effort;
   for (TensorOp tensor : function.getOps<TensorOp>())
     effort.elements += double(tensor.getType().getNumElements());
+  for (RecurOp loop : function.getOps<RecurOp>())
+    effort.nanoseconds += recurrenceOf(loop).multiplyAdds();
   for (LayerOp layer : function.getOps<LayerOp>()) {
     if (!assignRoles(layer) || !runsOnHost(layer))
       return std::nullopt;

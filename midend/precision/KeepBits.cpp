@@ -50,9 +50,10 @@ SmallVector<LoadOp> loadsBehind(Value value, Through through) {
   SetVector<Value> values;
   values.insert(value);
   for (size_t next = 0; next < values.size(); ++next) {
-    if (!values[next].getType().isF32())
-      continue;
+    // An update of a recurrence has arguments instead of loads.
     Operation *op = values[next].getDefiningOp();
+    if (!op || !values[next].getType().isF32())
+      continue;
     if (auto load = dyn_cast<LoadOp>(op))
       loads.push_back(load);
     else if (passes(op, through))

@@ -105,6 +105,8 @@ LogicalResult Remedy::apply() const {
   return success();
 }
 
+double microsecondsIfExact(LayerOp layer) { return pointsOf(layer) / kExactOpsPerMicrosecond; }
+
 double estimateMicroseconds(func::FuncOp function) {
   constexpr double kSetUpMicroseconds = 5, kBytesInElement = 2;
   const xdna::Costs costs = Target::of(function).costs;
@@ -159,7 +161,7 @@ std::vector<Remedy> findRemedies(func::FuncOp function, const Harm &harm) {
         if (auto load = factor.getDefiningOp<LoadOp>(); !load.getSplit() || layer.getPrecise())
           for_each(splittingOf(load, harm.lookup(load), bytesPerMicrosecond), add);
     }
-    add({layer, left, pointsOf(layer) / kExactOpsPerMicrosecond});
+    add({layer, left, microsecondsIfExact(layer)});
   }
   return remedies;
 }

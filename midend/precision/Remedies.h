@@ -22,6 +22,8 @@ struct Remedy {
 
 llvm::SmallVector<array::LayerOp> writersOf(array::TensorOp tensor);
 
+double microsecondsIfExact(array::LayerOp layer);
+
 /// A rough estimate of the time that a function's layers take as they are.
 double estimateMicroseconds(mlir::func::FuncOp function);
 

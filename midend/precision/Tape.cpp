@@ -56,12 +56,11 @@ Tape::Key Tape::keyOf(Operation *op) const {
           tensor && tensor.getState() && (isa<StoreOp>(op) || (bind && bind.getResult()))};
 }
 
-Tape::Memory &Tape::memoryOf(Operation *op) {
-  auto [entry, isNew] = memories.try_emplace(keyOf(op));
+Tape::Memory &Tape::memoryOf(Key key, const View &view) {
+  auto [entry, isNew] = memories.try_emplace(key);
   Memory &memory = entry->second;
   if (!isNew)
     return memory;
-  View view = viewOf(op);
   if (std::optional<nn::ConstantData> constant = nn::ConstantData::of(view.source)) {
     memory.isUniform = constant->isSplat();
     memory.size = memory.isUniform ? 1 : constant->type().getNumElements();
@@ -105,6 +104,12 @@ Access Tape::readWithSlopes(Operation *op) {
 }
 
 float *Tape::write(Operation *op) { return memoryOf(op).values.data(); }
+
+std::vector<float> Tape::elementsOf(Value source, int64_t count) {
+  const Memory &memory = memoryOf(source);
+  return memory.isUniform ? std::vector<float>(count, *memory.data)
+                          : std::vector<float>(memory.data, memory.data + count);
+}
 
 void Tape::addSums(ContractOp contract, const View &view) {
   sums[contract] = view;

@@ -38,6 +38,10 @@ public:
   /// The memory that the view of `read` counts in.
   float *write(mlir::Operation *op);
 
+  /// The same for all of an array.tensor or a constant.
+  float *writeAll(mlir::Value source) { return memoryOf(source).values.data(); }
+  std::vector<float> elementsOf(mlir::Value source, int64_t count);
+
   void addSums(array::ContractOp contract, const array::View &view);
   /// Frees the memory that `op` lies in.
   void drop(mlir::Operation *op);
@@ -63,7 +67,11 @@ private:
 
   array::View viewOf(mlir::Operation *op) const;
   Key keyOf(mlir::Operation *op) const;
-  Memory &memoryOf(mlir::Operation *op);
+  Memory &memoryOf(mlir::Operation *op) { return memoryOf(keyOf(op), viewOf(op)); }
+  Memory &memoryOf(mlir::Value source) {
+    return memoryOf({source.getAsOpaquePointer(), false}, {source});
+  }
+  Memory &memoryOf(Key key, const array::View &view);
 
   std::map<Key, Memory> memories;
   llvm::DenseMap<mlir::Operation *, array::View> sums;

@@ -110,13 +110,18 @@ struct ChooseTilingsPass : impl::ChooseTilingsBase<ChooseTilingsPass> {
     if (failed(require(getOperation(), {})))
       return signalPassFailure();
     SmallVector<func::FuncOp> functions = to_vector(getOperation().getOps<func::FuncOp>());
-    Tiler tiler(/*sharesWeights=*/hasSeveralShapes(getOperation()));
+    Tiler tiler(/*sharesWeights=*/hasSeveralShapes(getOperation()), Lineage::of(getOperation()));
     Target target = Target::of(getOperation());
     // A model's shapes are usually listed in ascending order, and the largest has most to lose.
     for (func::FuncOp function : reverse(functions))
       for (NestOp nest : nestsIn(function))
         if (!nest.getTiling() && failed(tileOrCut(nest, tiler, target)))
           return signalPassFailure();
+    if (!tiler.lineage)
+      return;
+    for (NestOp nest : nestsIn(getOperation()))
+      tiler.addToLineage(Dataflow(nest, tiler.kernels));
+    tiler.lineage->attachTo(getOperation());
   }
 };
 

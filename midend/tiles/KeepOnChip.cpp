@@ -33,12 +33,14 @@ struct Searches {
   /// Of a nest as it is, by a rough search.
   double cyclesInDram(const Dataflow &flow) {
     auto [entry, isNew] = known.try_emplace(flow.signature(), kNever);
-    if (std::optional<Tiling> tiling = isNew ? findRoughTiling(flow) : std::nullopt)
+    if (std::optional<Tiling> tiling =
+            isNew ? findRoughTiling(flow, kUsualScriptBytes, tiler.inheritedBy(flow))
+                  : std::nullopt)
       entry->second = estimateCost(TiledNest(flow, *tiling), flow.costs).total();
     return entry->second;
   }
 
-  Tiler tiler{/*sharesWeights=*/false};
+  Tiler tiler;
   std::map<Shape, double> known;
 };
 
@@ -73,7 +75,7 @@ Trial::Trial(ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded, Searches
     if (!striped.nests[index] || isInterrupted())
       continue;
     Dataflow cut(*striped.nests[index], searches.tiler.kernels);
-    if (std::optional<Tiling> tiling = searches.tiler(cut)) {
+    if (std::optional<Tiling> tiling = searches.tiler.inLineage(cut)) {
       cycles[index] = estimateCost(TiledNest(cut, *tiling), cut.costs).total();
       striped.nests[index]->setTilingAttr(tiling->toAttribute(cut.op.getContext()));
     }
@@ -162,7 +164,7 @@ struct KeepOnChipPass : impl::KeepOnChipBase<KeepOnChipPass> {
   void runOnOperation() override {
     if (failed(require(getOperation(), {})))
       return signalPassFailure();
-    Searches searches;
+    Searches searches{Tiler(/*sharesWeights=*/false, Lineage::of(getOperation()))};
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (isUnplanned(function))
         plan(function, searches);
@@ -172,8 +174,9 @@ struct KeepOnChipPass : impl::KeepOnChipBase<KeepOnChipPass> {
 
   static bool isUnplanned(func::FuncOp function) {
     return !function.getOps<NestOp>().empty() && function.getOps<ShardsOp>().empty() &&
-           all_of(function.getOps<NestOp>(),
-                  [](NestOp nest) { return !nest.getTiling() && nest->use_empty(); });
+           all_of(function.getOps<NestOp>(), [](NestOp nest) {
+             return (!nest.getTiling() || nest.getSequential()) && nest->use_empty();
+           });
   }
 
   void plan(func::FuncOp function, Searches &searches) {
@@ -184,7 +187,8 @@ struct KeepOnChipPass : impl::KeepOnChipBase<KeepOnChipPass> {
       Trial trial(flows, excluded, searches);
       // Shapes that share their weights must agree on how those are cut, which comes later.
       if (!isInterrupted() && !trial.exclude(excluded))
-        return trial.adopt(/*keepsTilings=*/!hasSeveralShapes(getOperation()));
+        return trial.adopt(/*keepsTilings=*/searches.tiler.lineage ||
+                           !hasSeveralShapes(getOperation()));
     }
   }
 };

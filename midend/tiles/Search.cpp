@@ -387,8 +387,10 @@ std::optional<Tiling> findTiling(const Dataflow &flow, int64_t scriptBytes,
   return TilingSearch(flow, weights, accepts).run(scriptBytes, /*isRough=*/false);
 }
 
-std::optional<Tiling> findRoughTiling(const Dataflow &flow, int64_t scriptBytes) {
-  return TilingSearch(flow, std::nullopt, nullptr).run(scriptBytes, /*isRough=*/true);
+std::optional<Tiling> findRoughTiling(const Dataflow &flow, int64_t scriptBytes,
+                                      const std::optional<WeightTiling> &weights) {
+  // Weights that are packed already leave few ways, and need not lie on a power of two of columns.
+  return TilingSearch(flow, weights, nullptr).run(scriptBytes, /*isRough=*/!weights);
 }
 
 } // namespace deploy::tile

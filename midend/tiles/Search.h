@@ -31,7 +31,7 @@ std::optional<Tiling> findTiling(const Dataflow &flow, int64_t scriptBytes,
                                  TilingFilter accepts = nullptr);
 
 /// Tries a quarter as many ways, which is enough to compare two forms of a nest.
-std::optional<Tiling> findRoughTiling(const Dataflow &flow,
-                                      int64_t scriptBytes = kUsualScriptBytes);
+std::optional<Tiling> findRoughTiling(const Dataflow &flow, int64_t scriptBytes = kUsualScriptBytes,
+                                      const std::optional<WeightTiling> &weights = {});
 
 } // namespace deploy::tile

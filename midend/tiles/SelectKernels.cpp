@@ -3,6 +3,7 @@
 #include "midend/Passes.h"
 #include "midend/layers/Pieces.h"
 #include "midend/tiles/SelectAttention.h"
+#include "midend/tiles/SelectRecurrence.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -38,6 +39,9 @@ struct SelectKernelsPass : impl::SelectKernelsBase<SelectKernelsPass> {
         selectKernels(builder, layer, tensors, kernels);
       } else if (auto attention = dyn_cast<AttendOp>(op)) {
         selectAttention(builder, attention, tensors, kernels);
+      } else if (auto loop = dyn_cast<RecurOp>(op)) {
+        if (failed(selectRecurrence(builder, loop, tensors, kernels)))
+          return failure();
       } else {
         continue;
       }

@@ -99,7 +99,8 @@ void Planner::findUses() {
     for (const Action &copy : flow.actions) {
       if (copy.isCall() || copy.isConstant())
         continue;
-      std::optional<OuterWalk> walk = OuterWalk::of(flow, copy);
+      std::optional<OuterWalk> walk =
+          nests[index].getSequential() ? std::nullopt : OuterWalk::of(flow, copy);
       if (!walk || (copy.isStore() && cast<StoreOp>(copy.op).getInPlace()))
         givenUp.insert(copy.tensor);
       if (walk)

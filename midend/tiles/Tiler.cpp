@@ -44,7 +44,38 @@ bool hasSeveralShapes(ModuleOp module) {
   return !llvm::all_equal(llvm::map_range(module.getOps<func::FuncOp>(), variantOf));
 }
 
+/// Empty if the weights are not worth sharing.
+static std::string nameInLineage(const Dataflow &flow) {
+  Shape key = weightsKey(flow);
+  return key.empty() ? "" : "weights " + llvm::join(map_range(key, llvm::itostr), " ");
+}
+
+std::optional<WeightTiling> Tiler::inheritedBy(const Dataflow &flow) const {
+  if (!lineage || lineage->empty())
+    return std::nullopt;
+  auto entry = lineage->find(nameInLineage(flow));
+  if (entry == lineage->end() || entry->second.size() != sizeof(WeightTiling) / sizeof(int64_t))
+    return std::nullopt;
+  const std::vector<int64_t> &sides = entry->second;
+  return WeightTiling{sides[0], sides[1], sides[2], sides[3], sides[4]};
+}
+
+void Tiler::addToLineage(const Dataflow &flow) {
+  if (std::string name = lineage ? nameInLineage(flow) : ""; !name.empty()) {
+    auto [n, outerN, k, rows, columns] =
+        *WeightTiling::of(flow, Tiling::from(NestOp(flow.op).getTilingAttr()));
+    lineage->try_emplace(name, std::vector{n, outerN, k, rows, columns});
+  }
+}
+
+std::optional<Tiling> Tiler::inLineage(const Dataflow &flow) {
+  return remembered(flow, inheritedBy(flow));
+}
+
 std::optional<Tiling> Tiler::operator()(const Dataflow &flow) {
+  if (std::optional<WeightTiling> weights = inheritedBy(flow))
+    if (std::optional<Tiling> tiling = remembered(flow, weights))
+      return tiling;
   Shape key = sharesWeights ? weightsKey(flow) : Shape();
   if (key.empty())
     return remembered(flow, {});
@@ -71,7 +102,8 @@ int64_t Tiler::measureScript(NestOp nest, const Tiling &tiling) {
   auto trial = cast<NestOp>(OpBuilder(nest).clone(*nest));
   auto erase = llvm::make_scope_exit([&] { trial.erase(); });
   trial.setTilingAttr(tiling.toAttribute(nest.getContext()));
-  buildLoops(trial, kernels);
+  if (!trial.getSequential())
+    buildLoops(trial, kernels);
   multiBuffer(trial, kernels);
   deriveWaits(trial);
   // No two buffers share an address, so no two commands are equal by chance.

@@ -1,6 +1,7 @@
 // Finds tilings whose scripts fit too, and searches once for nests that are alike.
 #pragma once
 
+#include "midend/array/Lineage.h"
 #include "midend/tiles/Search.h"
 
 namespace deploy::tile {
@@ -10,15 +11,27 @@ bool hasSeveralShapes(mlir::ModuleOp module);
 
 class Tiler {
 public:
-  explicit Tiler(bool sharesWeights) : sharesWeights(sharesWeights) {}
+  explicit Tiler(bool sharesWeights, std::optional<Lineage> lineage = {})
+      : lineage(std::move(lineage)), sharesWeights(sharesWeights) {}
 
   /// The first product to read some weights decides how they are packed, unless a later one cannot
   /// work that way.
   std::optional<Tiling> operator()(const Dataflow &flow);
+  /// The same, but nothing if the weights cannot be packed as the lineage has them.
+  std::optional<Tiling> inLineage(const Dataflow &flow);
+  /// How the lineage packs a nest's weights, if it knows them.
+  std::optional<WeightTiling> inheritedBy(const Dataflow &flow) const;
+  /// Adds the weights of a nest with a tiling, if they are new.
+  void addToLineage(const Dataflow &flow);
+
   /// By a rough search, which may find none where the full one would.
   std::optional<Tiling> roughly(const Dataflow &flow);
 
+  /// The room that the script of a nest takes with a tiling.
+  int64_t measureScript(NestOp nest, const Tiling &tiling);
+
   KernelModels kernels;
+  std::optional<Lineage> lineage;
 
 private:
   std::optional<Tiling> remembered(const Dataflow &flow,
@@ -26,7 +39,6 @@ private:
   std::optional<Tiling> search(const Dataflow &flow, const std::optional<WeightTiling> &weights);
   std::optional<Tiling> leaveRoom(const Dataflow &flow,
                                   llvm::function_ref<std::optional<Tiling>(int64_t room)> find);
-  int64_t measureScript(NestOp nest, const Tiling &tiling);
 
   bool sharesWeights;
   std::map<Shape, std::optional<Tiling>> known;

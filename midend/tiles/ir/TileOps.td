@@ -77,6 +77,8 @@ def Tile_NestOp : Tile_FunctionOp<"nest", [SingleBlock, NoTerminator, RecursiveM
     several steps has an `scf.for` over them, and an `scf.if` may pick out a loop's last step. The
     memory tiles send the column streams' tiles again for each step of a `tile.replayed` loop.
 
+    A `sequential` nest carries a state from each step to the next, and comes with its tiling and its loops.
+
     Only the first `count` steps of a `counted` dimension change the result. Its loop takes no more, if
     it is outermost.
 
@@ -92,7 +94,8 @@ def Tile_NestOp : Tile_FunctionOp<"nest", [SingleBlock, NoTerminator, RecursiveM
                        OptionalAttr<Array_Overlays>:$overlays,
                        OptionalAttr<I64Attr>:$program, OptionalAttr<Tile_StagingAttr>:$staging,
                        OptionalAttr<I64Attr>:$cycles, OptionalAttr<I64Attr>:$slow_cycles,
-                       UnitAttr:$begins_dispatch, UnitAttr:$boots, UnitAttr:$exclusive);
+                       UnitAttr:$begins_dispatch, UnitAttr:$boots, UnitAttr:$exclusive,
+                       UnitAttr:$sequential);
   let results = (outs Tile_Token:$done);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let skipDefaultBuilders = 1;
@@ -247,21 +250,24 @@ def Tile_CallOp : Tile_BodyOp<"call", [AttrSizedOperandSegments,
   let description = [{
     A call that `accumulates` starts from its result's old value, if a call has written that since its
     tile.alloc. It runs in each step of the reduced dimensions. `steps` are their counters, since the
-    last tile may be short. What `along` says depends on the kernel (KernelModel.h).
+    last tile may be short. What `along` says depends on the kernel (KernelModel.h). `starts` takes a
+    tile's first point to the element of each buffer at which the kernel begins. A script spells out a loop
+    along which that moves.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel,
                        Arg<Variadic<Tile_Core>, "", [MemRead]>:$inputs,
                        Arg<Tile_Core, "", [MemRead, MemWrite]>:$result,
                        DenseI64ArrayAttr:$step_dims, Variadic<Index>:$steps,
-                       OptionalAttr<DenseI64ArrayAttr>:$along, UnitAttr:$accumulates);
+                       OptionalAttr<DenseI64ArrayAttr>:$along, UnitAttr:$accumulates,
+                       OptionalAttr<AffineMapAttr>:$starts);
   let builders = [OpBuilder<(ins "::mlir::FlatSymbolRefAttr":$kernel, "::mlir::ValueRange":$inputs,
                                  "::mlir::Value":$result), [{
     build($_builder, $_state, kernel.getValue(), inputs, result, ::llvm::ArrayRef<int64_t>(), {},
-          {}, false);
+          {}, false, {});
   }]>];
   let assemblyFormat = [{
     $kernel `(` $inputs `)` `` custom<Steps>($step_dims, $steps) `into` $result (`along` $along^)?
-    (`accumulates` $accumulates^)? attr-dict `:` functional-type($inputs, $result)
+    (`starts` $starts^)? (`accumulates` $accumulates^)? attr-dict `:` functional-type($inputs, $result)
   }];
   let hasVerifier = 1;
 }

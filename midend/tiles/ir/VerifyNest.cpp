@@ -235,7 +235,7 @@ static bool isAwaitedAndFreed(LoadOp load) {
 
 /// The pass that an op needs first, or an empty string.
 static StringRef missingPass(Operation *op, const Preconditions &needs) {
-  if (isa<array::LayerOp, array::AttendOp, array::TensorOp>(op))
+  if (isa<array::LayerOp, array::AttendOp, array::RecurOp, array::TensorOp>(op))
     return "tile-select-kernels";
   if (auto tensor = dyn_cast<TensorOp>(op); tensor && needs.addresses && !tensor.getAddress())
     return "tile-allocate-dram";

@@ -27,6 +27,9 @@ static void addCall(Dataflow &flow, CallOp op, KernelModels &kernels) {
   action.kernel = &kernels.of(op);
   action.site = CallSite::of(op);
   action.accumulates = op.getAccumulates();
+  for (unsigned buffer : seq(op.getStarts() ? op.getStarts()->getNumResults() : 0))
+    flow.spelledOut |=
+        action.starts.emplace_back(*Indexing::of(op.getStarts()->getSubMap(buffer))).dims();
   for (Value input : op.getInputs())
     action.buffers.push_back(flow.indexOf(input));
   action.buffers.push_back(flow.indexOf(op.getResult()));

@@ -38,6 +38,8 @@ struct Action {
   const KernelModel *kernel = nullptr;
   CallSite site;
   bool accumulates = false;
+  /// Empty, or one for each buffer.
+  llvm::SmallVector<Indexing, 0> starts;
 
   mlir::Value tensor;
   Indexing indexing;
@@ -62,6 +64,8 @@ struct Dataflow {
   Shape sizes;
   /// The nest's `reduces` and `whole`.
   DimSet streamed = 0, whole = 0;
+  /// Those along which the `starts` of a call move.
+  DimSet spelledOut = 0;
   /// The nest's `counted` dimension, or negative.
   int64_t countedDim = -1;
   /// The dimension that counts the nest's stripes; negative if it has none.
