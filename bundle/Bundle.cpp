@@ -1,12 +1,11 @@
 // Writes a bundle beside its place and swaps it in; reads one file by file.
 #include "bundle/Bundle.h"
 
+#include "bundle/Digest.h"
 #include "bundle/StagedFolder.h"
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/Text.h"
-
-#include <openssl/sha.h>
 
 #include <algorithm>
 #include <set>
@@ -17,15 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kMaxManifestBytes = 256 << 20;
-
-std::string sha256(std::span<const uint8_t> bytes) {
-  std::array<uint8_t, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(bytes.data(), bytes.size(), digest.data());
-  std::string text;
-  for (uint8_t byte : digest)
-    text += std::format("{:02x}", byte);
-  return text;
-}
 
 /// Many tools write a `manifest.json`, so its keys decide. A damaged or newer bundle counts.
 bool isBundle(const fs::path &folder) {

@@ -2,7 +2,8 @@ find_package(nlohmann_json REQUIRED CONFIG)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 deploy_library(deploy-bundle
-  SOURCES Bundle.cpp ElementType.cpp Manifest.cpp ManifestJson.cpp StagedFolder.cpp
+  SOURCES Archive.cpp Bundle.cpp Cache.cpp Digest.cpp ElementType.cpp Manifest.cpp ManifestJson.cpp
+    StagedFolder.cpp
   LINK deploy-support)
 target_link_libraries(deploy-bundle PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
 target_compile_definitions(deploy-bundle PUBLIC DEPLOY_VERSION="${PROJECT_VERSION}")

@@ -39,6 +39,10 @@ void validateBuffer(const Manifest &manifest, BufferId id) {
                      kMaxBufferBytes);
   if (!buffer.file.empty())
     validateFile(manifest, buffer.file);
+  if (!buffer.pieces.empty() &&
+      (buffer.pieces.front() != 0 || !std::ranges::is_sorted(buffer.pieces) ||
+       buffer.pieces.back() > buffer.bytes))
+    throw InputError("the pieces of the {} buffer do not divide it", bufferName(id));
   for (const Fill &fill : buffer.fills)
     if (!fits(fill.offsetBytes, fill.bytes, buffer))
       throw InputError("a fill of {} bytes at {} lies outside the {} buffer", fill.bytes,
@@ -125,6 +129,27 @@ private:
   std::set<std::string> defined;
 };
 
+void validateRange(const SizeRange &range, const Variant &variant) {
+  constexpr int64_t kLargestSize = 1 << 20;
+  auto size = variant.dims.find(range.name);
+  auto agree = [&](const auto &axesByName, const std::vector<TensorInfo> &tensors) {
+    return std::ranges::all_of(axesByName, [&](const auto &entry) {
+      auto tensor = std::ranges::find(tensors, entry.first, &TensorInfo::name);
+      return tensor != tensors.end() && !entry.second.empty() &&
+             (!range.splits || entry.second.size() == 1) &&
+             std::ranges::all_of(entry.second, [&](int64_t axis) {
+               return axis >= 0 && axis < std::ssize(tensor->shape) &&
+                      (tensor->shape[axis] == size->second || tensor->shape[axis] == kUnknownSize);
+             });
+    });
+  };
+  if (range.least < 1 || range.most > kLargestSize || range.inputAxes.empty() ||
+      size == variant.dims.end() || size->second < 1 || !agree(range.inputAxes, variant.inputs) ||
+      !agree(range.outputAxes, variant.outputs) ||
+      (range.splits && range.outputAxes.size() != variant.outputs.size()))
+    throw InputError("the range of {} does not suit the variants", quote(range.name));
+}
+
 void validateDecoding(const Manifest &manifest) {
   std::span steps =
       std::span(manifest.variants).first(manifest.variants.size() - manifest.decoding->hasEncoder);
@@ -171,6 +196,16 @@ uint64_t extentBytes(const Binding &binding) {
   return (last + 1) * elementBytes(binding.storage);
 }
 
+double estimateUsOf(const Variant &variant) {
+  double estimateUs = 0;
+  for (const Step &step : variant.steps)
+    if (const auto *npuStep = std::get_if<NpuStep>(&step))
+      for (const Stream &stream : npuStep->streams)
+        for (const Layer &layer : stream.layers)
+          estimateUs += layer.estimateUs;
+  return estimateUs;
+}
+
 void validate(const Manifest &manifest) {
   for (const std::string &name : std::views::keys(manifest.sha256))
     validateFile(manifest, name);
@@ -180,6 +215,11 @@ void validate(const Manifest &manifest) {
     throw InputError("the manifest has no variant");
   for (const Variant &variant : manifest.variants)
     VariantValidator(manifest).validate(variant);
+  for (const SizeRange &range : manifest.ranges)
+    for (const Variant &variant : manifest.variants)
+      validateRange(range, variant);
+  if (std::ranges::count(manifest.ranges, true, &SizeRange::splits) > 1)
+    throw InputError("more than one range splits");
   if (manifest.decoding)
     validateDecoding(manifest);
 }

@@ -15,6 +15,7 @@ constexpr int kFormatVersion = 2;
 
 constexpr const char *kManifestFile = "manifest.json";
 constexpr const char *kXclbinFile = "network.xclbin";
+constexpr const char *kReportFile = "report.html";
 /// In a decoder's bundle, the tokenizer and the settings that lay beside the model.
 constexpr const char *kTextFolder = "text";
 
@@ -40,6 +41,9 @@ struct Buffer {
   uint64_t bytes = 0;
   std::string file; ///< Empty if there is none. It may be shorter than the buffer.
   std::vector<Fill> fills;
+  /// For the constants: the rising offsets at which parts begin that may lie anywhere, from 0 on.
+  /// Bundles that run by turns can share those that are equal. Empty if it is all one.
+  std::vector<uint64_t> pieces;
 };
 
 /// A tensor as the model's user sees it.
@@ -59,6 +63,9 @@ struct Binding {
   std::vector<int64_t> strides; ///< In elements of `storage`, one a dimension, none negative.
   /// For an input that reaches the matrix multiplier, where a NaN would become a number.
   bool refusesNan = false;
+  /// For an input of indices, which count from either end: the size of their axis, or of each axis
+  /// in turn.
+  std::vector<int64_t> indexLimits;
 };
 
 /// A run of stream operations that does the work of some ONNX nodes, for faults and profiles.
@@ -147,6 +154,12 @@ struct Placement {
   std::string op;
   NodeDevice device = NodeDevice::Npu;
   std::string reason; ///< Why it is on the CPU.
+  /// Its multiply-adds and other steps in the last variant, on the NPU and on the CPU.
+  double npuOperations = 0, cpuOperations = 0;
+  /// It is a product, a convolution or a recurrence on the CPU.
+  bool isHeavyOnCpu = false;
+  /// That work is known only at run time, and is not among `cpuOperations`.
+  bool isUncounted = false;
 };
 
 // The inputs of a decoder's step: int64 [1, T], a scalar, and after some encoders [1, S].
@@ -168,6 +181,27 @@ struct Decoding {
   std::optional<int64_t> startToken;
 };
 
+/// A symbolic size that may be anything in a range. A run takes variants in which it is larger, or
+/// with `splits` of any size, and their `dims` say which those are.
+struct SizeRange {
+  std::string name;
+  int64_t least = 0, most = 0;
+  /// By tensor: the axes that have this size.
+  std::map<std::string, std::vector<int64_t>> inputAxes, outputAxes;
+  /// Its indices do not affect each other, so several runs may share them.
+  bool splits = false;
+  /// Otherwise inputs are filled up with zeros, or with the value that they have here.
+  std::map<std::string, double> padding;
+};
+
+/// What the model's file says about itself.
+struct ModelMetadata {
+  /// By the names that ONNX Runtime has for them, such as "producer_name". None is empty.
+  std::map<std::string, std::string> fields;
+  /// Its `metadata_props`.
+  std::map<std::string, std::string> custom;
+};
+
 /// The value of a compiler option.
 using OptionValue = std::variant<bool, int64_t, std::string, std::vector<std::string>>;
 
@@ -183,6 +217,9 @@ struct Manifest {
   /// File name to hexadecimal digest. `writeBundle` fills it in.
   std::map<std::string, std::string> sha256;
   std::optional<Decoding> decoding;
+  /// At most one splits.
+  std::vector<SizeRange> ranges;
+  ModelMetadata metadata;
 
   Buffer &buffer(BufferId id) { return buffers[static_cast<size_t>(id)]; }
   const Buffer &buffer(BufferId id) const { return buffers[static_cast<size_t>(id)]; }
@@ -190,6 +227,9 @@ struct Manifest {
 
 /// The bytes from a binding's offset to the end of its last element.
 uint64_t extentBytes(const Binding &binding);
+
+/// What the compiler estimates for a variant's layers, without the launches.
+double estimateUsOf(const Variant &variant);
 
 /// Throws InputError unless every binding and fill lies within its buffer, every value is defined
 /// before its use, and every file has a digest and a name that stays within the bundle.

@@ -100,12 +100,15 @@ static void to_json(Json &json, const Buffer &buffer) {
   json = {{"bytes", buffer.bytes}, {"fills", buffer.fills}};
   if (!buffer.file.empty())
     json["file"] = buffer.file;
+  if (!buffer.pieces.empty())
+    json["pieces"] = buffer.pieces;
 }
 
 static void from_json(const Input &json, Buffer &buffer) {
   json.at("bytes").get_to(buffer.bytes);
   readOptional(json, "file", buffer.file);
   readOptional(json, "fills", buffer.fills);
+  readOptional(json, "pieces", buffer.pieces);
 }
 
 static void to_json(Json &json, const Binding &binding) {
@@ -116,6 +119,8 @@ static void to_json(Json &json, const Binding &binding) {
   json["strides"] = binding.strides;
   if (binding.refusesNan)
     json["refuses_nan"] = true;
+  if (!binding.indexLimits.empty())
+    json["index_limits"] = binding.indexLimits;
 }
 
 static void from_json(const Input &json, Binding &binding) {
@@ -125,6 +130,7 @@ static void from_json(const Input &json, Binding &binding) {
   binding.storage = readType(json.at("storage"));
   json.at("strides").get_to(binding.strides);
   readOptional(json, "refuses_nan", binding.refusesNan);
+  readOptional(json, "index_limits", binding.indexLimits);
 }
 
 static void to_json(Json &json, const Layer &layer) {
@@ -261,6 +267,13 @@ static void to_json(Json &json, const Placement &node) {
   json = {{"name", node.name}, {"op", node.op}, {"device", deviceName(node.device)}};
   if (node.device == NodeDevice::Cpu)
     json["reason"] = node.reason;
+  for (auto [key, count] :
+       {std::pair("npu_operations", node.npuOperations), {"cpu_operations", node.cpuOperations}})
+    if (count != 0)
+      json[key] = count;
+  for (auto [key, flag] : {std::pair("heavy", node.isHeavyOnCpu), {"uncounted", node.isUncounted}})
+    if (flag)
+      json[key] = true;
 }
 
 static void from_json(const Input &json, Placement &node) {
@@ -268,6 +281,10 @@ static void from_json(const Input &json, Placement &node) {
   json.at("op").get_to(node.op);
   node.device = readEnum(json.at("device"), size_t(NodeDevice::Folded) + 1, deviceName);
   readOptional(json, "reason", node.reason);
+  readOptional(json, "npu_operations", node.npuOperations);
+  readOptional(json, "cpu_operations", node.cpuOperations);
+  readOptional(json, "heavy", node.isHeavyOnCpu);
+  readOptional(json, "uncounted", node.isUncounted);
 }
 
 static void to_json(Json &json, const Decoding &decoding) {
@@ -284,6 +301,22 @@ static void from_json(const Input &json, Decoding &decoding) {
   json.at("end_tokens").get_to(decoding.endTokens);
   if (json.contains("start_token"))
     decoding.startToken = json.at("start_token").get<int64_t>();
+}
+
+static void to_json(Json &json, const SizeRange &range) {
+  json = {{"name", range.name},        {"least", range.least},        {"most", range.most},
+          {"inputs", range.inputAxes}, {"outputs", range.outputAxes}, {"splits", range.splits},
+          {"padding", range.padding}};
+}
+
+static void from_json(const Input &json, SizeRange &range) {
+  json.at("name").get_to(range.name);
+  json.at("least").get_to(range.least);
+  json.at("most").get_to(range.most);
+  json.at("inputs").get_to(range.inputAxes);
+  json.at("outputs").get_to(range.outputAxes);
+  json.at("splits").get_to(range.splits);
+  json.at("padding").get_to(range.padding);
 }
 
 static void from_json(const Input &json, Manifest &manifest) {
@@ -307,6 +340,9 @@ static void from_json(const Input &json, Manifest &manifest) {
   json.at("variants").get_to(manifest.variants);
   json.at("placement").get_to(manifest.placement);
   json.at("sha256").get_to(manifest.sha256);
+  readOptional(json, "ranges", manifest.ranges);
+  readOptional(json, "about", manifest.metadata.fields);
+  readOptional(json, "metadata", manifest.metadata.custom);
   if (json.contains("decoding"))
     manifest.decoding = json.at("decoding").get<Decoding>();
 }
@@ -338,6 +374,12 @@ std::string toJson(const Manifest &manifest) {
                {"buffers", buffers},
                {"variants", manifest.variants},
                {"sha256", manifest.sha256}};
+  if (!manifest.ranges.empty())
+    json["ranges"] = manifest.ranges;
+  if (!manifest.metadata.fields.empty())
+    json["about"] = manifest.metadata.fields;
+  if (!manifest.metadata.custom.empty())
+    json["metadata"] = manifest.metadata.custom;
   if (manifest.decoding)
     json["decoding"] = *manifest.decoding;
   // ONNX does not enforce that names are UTF-8.

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
+#include <vector>
 
 namespace deploy::bundle {
 namespace {
@@ -30,20 +31,22 @@ int openFolder(const fs::path &folder) {
 /// A writer locks its folder before it makes kNew. A folder with kPrevious may hold the only copy.
 void removeAbandonedWork(const fs::path &target) {
   std::error_code ignored;
-  for (const fs::path &work : fs::directory_iterator(target.parent_path(), ignored)) {
-    if (!work.filename().string().starts_with(workPrefix(target)) ||
-        !fs::exists(work / kNew, ignored))
-      continue;
-    int descriptor = openFolder(work);
-    if (descriptor < 0)
-      continue;
-    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 && !fs::exists(work / kPrevious, ignored))
-      fs::remove_all(work, ignored);
-    close(descriptor);
-  }
+  for (const fs::path &work : fs::directory_iterator(target.parent_path(), ignored))
+    if (work.filename().string().starts_with(workPrefix(target)) &&
+        fs::exists(work / kNew, ignored) && !fs::exists(work / kPrevious, ignored))
+      removeUnlessHeld(work);
 }
 
 } // namespace
+
+void removeUnlessHeld(const fs::path &work) {
+  int descriptor = openFolder(work);
+  if (descriptor < 0)
+    return;
+  if (std::error_code ignored; flock(descriptor, LOCK_EX | LOCK_NB) == 0)
+    fs::remove_all(work, ignored);
+  close(descriptor);
+}
 
 StagedFolder::StagedFolder(fs::path target) : target(std::move(target)) {
   removeAbandonedWork(this->target);
@@ -67,10 +70,26 @@ StagedFolder::~StagedFolder() {
 
 fs::path StagedFolder::path() const { return work / kNew; }
 
+bool StagedFolder::exchange() const {
+  return renameat2(AT_FDCWD, path().c_str(), AT_FDCWD, target.c_str(), RENAME_EXCHANGE) == 0;
+}
+
 void StagedFolder::commit() {
+  // This process and its shell would be left in a folder that is gone. So that one steps aside, is
+  // filled with links to the new files, and comes back.
+  if (std::error_code error; fs::equivalent(target, ".", error) && exchange()) {
+    for (const fs::path &entry : std::vector<fs::path>(fs::directory_iterator(path()), {}))
+      fs::remove_all(entry);
+    fs::copy(target, path(),
+             fs::copy_options::recursive | fs::copy_options::copy_symlinks |
+                 fs::copy_options::create_hard_links,
+             error);
+    if (!error)
+      exchange();
+    return;
+  }
   // This succeeds if the target is absent or empty, and leaves no moment for another writer.
-  if (std::rename(path().c_str(), target.c_str()) == 0 ||
-      renameat2(AT_FDCWD, path().c_str(), AT_FDCWD, target.c_str(), RENAME_EXCHANGE) == 0)
+  if (std::rename(path().c_str(), target.c_str()) == 0 || exchange())
     return;
   if (errno == EBUSY)
     throw InputError("{} is a mount point, which cannot be replaced in one step; name a folder "

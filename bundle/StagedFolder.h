@@ -19,10 +19,15 @@ public:
   void commit();
 
 private:
+  bool exchange() const;
+
   std::filesystem::path target;
   std::filesystem::path work;
   /// Holds a lock on `work`, by which other processes know that it is in use.
   int descriptor = -1;
 };
+
+/// Removes a folder, unless it is the work of a StagedFolder that lives.
+void removeUnlessHeld(const std::filesystem::path &work);
 
 } // namespace deploy::bundle

@@ -4,6 +4,7 @@
 
 #include "backend/host/HostCode.h"
 #include "compiler/report/Report.h"
+#include "runtime/Executor.h"
 #include "support/Error.h"
 #include "support/Interrupt.h"
 
@@ -17,11 +18,12 @@ static void place(std::vector<bundle::Binding> &bindings, std::vector<bundle::Bi
     throw InputError("a function has {} binds where its step has {} values", places.size(),
                      bindings.size());
   for (auto [binding, placed] : llvm::zip_equal(bindings, places))
-    std::tie(placed.tensor, placed.refusesNan) = std::tie(binding.tensor, binding.refusesNan);
+    std::tie(placed.tensor, placed.refusesNan, placed.indexLimits) =
+        std::tie(binding.tensor, binding.refusesNan, binding.indexLimits);
   bindings = std::move(places);
 }
 
-bundle::Bundle assembleBundle(Draft draft, backend::Binaries binaries) {
+bundle::Bundle assembleBundle(Draft draft, backend::Binaries binaries, Extras extras) {
   auto &[manifest, files, state] = draft;
   std::vector<bundle::NpuStep *> steps = draft.npuSteps();
   if (steps.size() != binaries.steps.size())
@@ -45,9 +47,17 @@ bundle::Bundle assembleBundle(Draft draft, backend::Binaries binaries) {
     }
   }
   hideState(manifest.variants, state);
-  backend::addHostCode(manifest, files);
-  std::string report = writeReport(manifest, binaries);
-  files[kReportFile].assign(report.begin(), report.end());
+  for (const bundle::Variant &variant : manifest.variants)
+    for (const bundle::Step &step : variant.steps)
+      if (const auto *cpu = std::get_if<bundle::CpuStep>(&step))
+        runtime::openCpuStep(*cpu, files.at(cpu->file),
+                             cpu->dataFile.empty() ? std::span<uint8_t>()
+                                                   : files.at(cpu->dataFile));
+  if (extras == Extras::All) {
+    backend::addHostCode(manifest, files);
+    std::string report = writeReport(manifest, binaries);
+    files[kReportFile].assign(report.begin(), report.end());
+  }
   throwIfInterrupted();
   return bundle::Bundle::assemble(std::move(manifest), std::move(files));
 }

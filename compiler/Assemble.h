@@ -6,7 +6,10 @@
 
 namespace deploy {
 
-/// Adds the host code and the report. Throws InputError if the two do not belong together.
-bundle::Bundle assembleBundle(Draft draft, backend::Binaries binaries);
+/// The files that no run reads: the host code and the report.
+enum class Extras : uint8_t { All, None };
+
+/// Throws InputError if the two do not belong together, or if a CPU segment would not open.
+bundle::Bundle assembleBundle(Draft draft, backend::Binaries binaries, Extras extras = Extras::All);
 
 } // namespace deploy

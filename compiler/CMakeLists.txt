@@ -1,8 +1,10 @@
 add_subdirectory(report)
 
 deploy_library(deploy-compiler
-  SOURCES Assemble.cpp Audit.cpp Compile.cpp Decoding.cpp Draft.cpp Failures.cpp FormerPasses.cpp
-          Passes.cpp Samples.cpp State.cpp Summary.cpp
+  SOURCES Assemble.cpp Audit.cpp Compilation.cpp Compile.cpp Decoding.cpp Draft.cpp Failures.cpp
+          FormerPasses.cpp KnownInputs.cpp ModelSession.cpp Options.cpp Passes.cpp Samples.cpp
+          State.cpp Summary.cpp
+          sizes/AnySize.cpp sizes/Padding.cpp sizes/Ranges.cpp sizes/ShapeCompiler.cpp
   LINK deploy-backend deploy-check deploy-emulator deploy-evidence deploy-frontend deploy-host
        deploy-report)
 deploy_use_frontend_header(deploy-compiler)

@@ -23,7 +23,8 @@ struct Progress {
 };
 
 struct CompileOptions {
-  /// The values of symbolic sizes. The bundle holds a variant for each combination.
+  /// The values of symbolic sizes. The bundle holds a variant for each combination. Sizes that
+  /// depend on each other are given together: {"height,width", {224, 224, 480, 640}}.
   std::map<std::string, std::vector<int64_t>> dims;
   /// Whole shapes, by the name of the input.
   std::map<std::string, bundle::Shape> shapes;
@@ -60,6 +61,10 @@ struct CompileOptions {
   /// For a decoder whose key-value cache grows: the most tokens that it is to hold. The bundle is
   /// then one for a runtime::Generator.
   std::optional<int64_t> context;
+  /// The least and the most of symbolic sizes that may be anything between.
+  std::map<std::string, std::pair<int64_t, int64_t>> ranges;
+  /// The inputs that become constants: all their elements in order, or one for all.
+  std::map<std::string, std::vector<double>> pins;
 };
 
 struct ModelSource {

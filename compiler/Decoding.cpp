@@ -20,6 +20,8 @@ constexpr std::array kTextFiles = {"tokenizer.json", "tokenizer_config.json", "c
 void checkDecoderOptions(const CompileOptions &options) {
   for (auto [isGiven, flag] : {std::pair(!options.shapes.empty(), "--shape"),
                                {!options.freeze.empty(), "--freeze"},
+                               {!options.pins.empty(), "--pin"},
+                               {!options.ranges.empty(), "a range of sizes"},
                                {!options.state.empty(), "--state"}})
     if (isGiven)
       throw InputError("--context fixes a decoder's shapes and its state, so it excludes {}", flag);

@@ -8,7 +8,7 @@ namespace deploy {
 
 struct Draft {
   /// Its NPU steps are the module's functions, in order. They have no streams yet, and in their
-  /// bindings only `tensor` and `refusesNan` are set.
+  /// bindings only `tensor` and what its values must be are set.
   bundle::Manifest manifest;
   /// The CPU segments with their weights, and the outputs that are constant.
   bundle::Files files;

@@ -5,6 +5,7 @@
 #include "frontend/Part.h"
 #include "midend/Passes.h"
 #include "midend/nn/Constants.h"
+#include "runtime/Ranges.h"
 #include "runtime/check/GivenInputs.h"
 #include "runtime/check/ManifestOptions.h"
 #include "runtime/check/Reference.h"
@@ -27,20 +28,6 @@ constexpr size_t kMostElements = 1 << 22;
 constexpr size_t kMostGivenSamples = 4;
 /// So that a position is not the first, where attention has nothing to weigh.
 constexpr int64_t kEarlierRuns = 8;
-
-runtime::InputHints findHints(const frontend::Model &model) {
-  std::map<std::string, runtime::Initializer> initializers;
-  for (const auto &[name, tensor] : model.initializers)
-    initializers[name] = {tensor.shape, [&tensor]() -> std::optional<Tensor> {
-                            auto type = bundle::typeFromOnnx(tensor.type);
-                            if (!type)
-                              return std::nullopt;
-                            return Tensor(
-                                *type, tensor.shape,
-                                std::as_bytes(std::span(tensor.bytes.data(), tensor.bytes.size())));
-                          }};
-  return findInputHints(model.proto.graph(), std::move(initializers));
-}
 
 std::vector<const NpuStep *> npuStepsOf(const Variant &variant) {
   std::vector<const NpuStep *> steps;
@@ -130,7 +117,8 @@ std::vector<TensorMap> Sampler::samplesFor(size_t index) {
   };
   for (const runtime::GivenInputs &sample : given)
     if (sources.firstVariant + sample.variant == index && samples.size() < kMostGivenSamples)
-      add(SampleStyle::Varied, sample.tensors);
+      add(SampleStyle::Varied,
+          runtime::inputsOf({&variant}, sources.draft.manifest.ranges, sample.tensors));
   if (samples.empty())
     for (SampleStyle style :
          {SampleStyle::Sound, SampleStyle::Suggested, SampleStyle::Varied, SampleStyle::Cautious})
@@ -147,6 +135,20 @@ mlir::Attribute toAttribute(mlir::Builder &builder, const Tensor &tensor) {
 }
 
 } // namespace
+
+runtime::InputHints findHints(const frontend::Model &model) {
+  std::map<std::string, runtime::Initializer> initializers;
+  for (const auto &[name, tensor] : model.initializers)
+    initializers[name] = {tensor.shape, [&tensor]() -> std::optional<Tensor> {
+                            auto type = bundle::typeFromOnnx(tensor.type);
+                            if (!type)
+                              return std::nullopt;
+                            return Tensor(
+                                *type, tensor.shape,
+                                std::as_bytes(std::span(tensor.bytes.data(), tensor.bytes.size())));
+                          }};
+  return findInputHints(model.proto.graph(), std::move(initializers));
+}
 
 void attachSamples(mlir::ModuleOp module, const SampleSources &sources) {
   mlir::Builder builder(module);

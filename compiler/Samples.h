@@ -3,7 +3,7 @@
 
 #include "compiler/Draft.h"
 #include "frontend/Model.h"
-#include "runtime/Tensor.h"
+#include "runtime/check/InputHints.h"
 
 namespace deploy {
 
@@ -17,6 +17,8 @@ struct SampleSources {
   /// The variants before it are another model's, and get no samples.
   size_t firstVariant = 0;
 };
+
+runtime::InputHints findHints(const frontend::Model &model);
 
 /// Sets `array.samples`. A variant for which none are given gets generated ones, and ONNX Runtime
 /// computes the arguments that are not the model's inputs. Throws InputError for a given sample

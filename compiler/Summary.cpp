@@ -6,6 +6,7 @@
 #include "support/Text.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ostream>
 #include <set>
 
@@ -22,29 +23,56 @@ static std::string formatBytes(uint64_t bytes) {
   return std::format("{:.1f} MiB", static_cast<double>(bytes) / (1 << 20));
 }
 
-static void printCpuNodes(std::ostream &out, std::span<const bundle::Placement> placement) {
-  std::vector<std::string_view> reasons;
+std::vector<CpuNodes> groupCpuNodes(std::span<const bundle::Placement> placement) {
+  std::vector<CpuNodes> groups;
   std::map<std::string_view, std::vector<const bundle::Placement *>> nodesByReason;
   for (const bundle::Placement &node : placement) {
     if (node.device != NodeDevice::Cpu)
       continue;
     if (!nodesByReason.contains(node.reason))
-      reasons.emplace_back(node.reason);
+      groups.push_back({.reason = node.reason});
     nodesByReason[node.reason].push_back(&node);
   }
-  for (std::string_view reason : std::span(reasons).first(std::min(reasons.size(), kMaxReasons))) {
-    std::span nodes = nodesByReason[reason];
+  for (CpuNodes &group : groups) {
+    std::span nodes = nodesByReason[group.reason];
     size_t listed = std::min(nodes.size(), kMaxNamesForReason);
-    out << "  on the CPU: "
-        << joinWithCommas(nodes.first(listed), [](const bundle::Placement *node) {
-             return std::format("{} {}", printable(node->op), quote(node->name));
-           });
+    group.names = joinWithCommas(nodes.first(listed), [](const bundle::Placement *node) {
+      return std::format("{} {}", printable(node->op), quote(node->name));
+    });
     if (listed < nodes.size())
-      out << " and " << nodes.size() - listed << " more";
-    out << "\n    because " << reason << "\n";
+      group.names += std::format(" and {} more", nodes.size() - listed);
   }
-  if (reasons.size() > kMaxReasons)
+  return groups;
+}
+
+static void printCpuNodes(std::ostream &out, std::span<const bundle::Placement> placement) {
+  std::vector<CpuNodes> groups = groupCpuNodes(placement);
+  for (const CpuNodes &group : std::span(groups).first(std::min(groups.size(), kMaxReasons)))
+    out << "  on the CPU: " << group.names << "\n    because " << group.reason << "\n";
+  if (groups.size() > kMaxReasons)
     out << "  " << bundle::kManifestFile << " gives the reasons for the other nodes on the CPU\n";
+}
+
+static double sumOf(const bundle::Manifest &manifest, double bundle::Placement::*operations) {
+  double sum = 0;
+  for (const bundle::Placement &node : manifest.placement)
+    sum += node.*operations;
+  return sum;
+}
+
+static void printArithmetic(std::ostream &out, const bundle::Manifest &manifest) {
+  double onNpu = sumOf(manifest, &bundle::Placement::npuOperations),
+         onCpu = sumOf(manifest, &bundle::Placement::cpuOperations);
+  // Rounded down, so that 100% is all.
+  out << std::format("  arithmetic: {}% on the NPU",
+                     onCpu == 0 ? 100 : std::floor(1000 * onNpu / (onNpu + onCpu)) / 10);
+  if (std::ranges::any_of(manifest.placement, &bundle::Placement::isUncounted))
+    out << ", not counting work on the CPU whose size is known only at run time";
+  out << "\n";
+  if (auto heavy = std::ranges::count_if(manifest.placement, &bundle::Placement::isHeavyOnCpu))
+    out << std::format("  the time below leaves out heavy work on the CPU: products, convolutions "
+                       "or recurrences in {} node{}\n",
+                       heavy, heavy == 1 ? "" : "s");
 }
 
 static std::vector<const bundle::Stream *> streamsOf(const bundle::Variant &variant) {
@@ -118,6 +146,17 @@ void warnOfIdleChoices(std::ostream &out, const bundle::Manifest &manifest,
                          quote(choice));
 }
 
+static void warnOfLittleGain(std::ostream &out, const CompileResult &result) {
+  /// Far fewer than one core does, so that the warning is right on any CPU.
+  constexpr double kCpuOperationsPerUs = 1000;
+  const bundle::Manifest &manifest = result.manifest;
+  if (double launchUs = result.launchUs * double(streamsOf(manifest.variants.back()).size());
+      sumOf(manifest, &bundle::Placement::npuOperations) < launchUs * kCpuOperationsPerUs)
+    out << std::format("  warning: the launch alone, an estimated {:.1f} ms, is "
+                       "likely to take longer than a CPU needs for the NPU's part\n",
+                       launchUs / 1000);
+}
+
 void printSummary(std::ostream &out, const CompileResult &result,
                   const std::filesystem::path &bundle) {
   const bundle::Manifest &manifest = result.manifest;
@@ -131,11 +170,16 @@ void printSummary(std::ostream &out, const CompileResult &result,
     out << "  --freeze: " << note << "\n";
   printCpuNodes(out, manifest.placement);
   if (count(NodeDevice::Npu) == 0) {
-    out << "  nothing runs on the NPU\n";
+    out << "  warning: nothing runs on the NPU, so ONNX Runtime alone is as fast\n";
   } else {
+    printArithmetic(out, manifest);
+    for (const bundle::SizeRange &range : manifest.ranges)
+      out << std::format("  {} may be {} to {}: inputs are {} to fit\n", printable(range.name),
+                         range.least, range.most, range.splits ? "split" : "padded");
     for (const bundle::Variant &variant : manifest.variants)
       printVariant(out, result, variant);
     printMemory(out, result);
+    warnOfLittleGain(out, result);
   }
   out << "  report: " << printable((bundle / "report.html").string()) << "\n";
 }

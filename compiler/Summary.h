@@ -7,6 +7,13 @@
 
 namespace deploy {
 
+/// The nodes that are on the CPU for one reason.
+struct CpuNodes {
+  std::string names; ///< The first few, and how many more there are.
+  std::string reason;
+};
+std::vector<CpuNodes> groupCpuNodes(std::span<const bundle::Placement> placement);
+
 void printSummary(std::ostream &out, const CompileResult &result,
                   const std::filesystem::path &bundle);
 

@@ -11,6 +11,7 @@
 #include "frontend/Limits.h"
 #include "frontend/OnnxRuntime.h"
 #include "frontend/Schema.h"
+#include "frontend/rewrites/Rewrites.h"
 #include "frontend/rules/Rule.h"
 #include "support/Error.h"
 
@@ -197,6 +198,7 @@ void Analysis::addAsFunction(Node &node, const onnx::FunctionProto &function, bo
     // The body's value knows its shape, where inference for the whole op may not.
     if (computed->shape() || output->elementType() == onnx::TensorProto::UNDEFINED)
       output->type = computed->type;
+    output->isSmall = computed->isSmall;
     if (computed->constant)
       replaceOutput(node, static_cast<int>(index), *computed->constant);
     else
@@ -210,6 +212,13 @@ void Analysis::add(onnx::NodeProto proto, const Scope &scope) {
   Node &node = createNode(std::move(proto), scope);
   if (std::optional<Expansion> expansion = inlined(node))
     return addAll(std::move(*expansion), node, scope.depth, scope.nodes);
+  std::string whyNotRewritten;
+  try {
+    if (std::optional<Expansion> expansion = rewrite(node))
+      return addAll(std::move(*expansion), node, scope.depth, scope.nodes);
+  } catch (const Unsupported &unsupported) {
+    whyNotRewritten = unsupported.what();
+  }
 
   defineOutputs(node);
   node.rule = findRule(node.proto.domain(), node.op());
@@ -219,6 +228,10 @@ void Analysis::add(onnx::NodeProto proto, const Scope &scope) {
   checkOutputSizes(node);
   if (folder.fold(node))
     return;
+  if (auto found = findMembers(node); found && node.outputs.front()) {
+    node.outputs.front()->members = std::move(found->first);
+    addAll(std::move(found->second), node, scope.depth, scope.nodes);
+  }
 
   bool cpuHasOp = !schema || schema->SinceVersion() <= kNewestRuntimeOpset;
   if (node.rule)
@@ -226,7 +239,9 @@ void Analysis::add(onnx::NodeProto proto, const Scope &scope) {
   else if (auto function = schema ? standardFunction(node, *schema) : std::nullopt)
     return addAsFunction(node, *function, cpuHasOp, scope);
   else
-    node.cpuReason = std::format("the NPU has no rule for {}", printable(node.op()));
+    node.cpuReason = whyNotRewritten.empty()
+                         ? std::format("the NPU has no rule for {}", printable(node.op()))
+                         : whyNotRewritten;
   if (!schema && node.rule && !node.cpuReason.empty())
     inferTypesOnCpu(node, model);
   foldEmptyOutputs(node);
@@ -261,6 +276,7 @@ Graph Analysis::run(const InputShapes &shapes, const std::map<std::string, Tenso
 
 Graph analyse(const Model &model, const InputShapes &shapes,
               const std::map<std::string, Tensor> &frozen, mlir::MLIRContext &context) {
+  context.loadDialect<mlir::func::FuncDialect, nn::NnDialect>();
   return Analysis(model, context).run(shapes, frozen);
 }
 

@@ -4,12 +4,16 @@ find_package(onnxruntime REQUIRED CONFIG)
 
 deploy_library(deploy-frontend
   SOURCES
-    Analysis.cpp Ancestors.cpp BlockedWeights.cpp Fold.cpp FunctionBuilder.cpp Import.cpp Inline.cpp
+    Analysis.cpp Ancestors.cpp BlockedWeights.cpp Effort.cpp Fold.cpp FunctionBuilder.cpp Import.cpp Inline.cpp
     InlinedSize.cpp Inputs.cpp Model.cpp ModelFile.cpp OnnxRuntime.cpp Part.cpp Partition.cpp
-    Protos.cpp Schema.cpp Tensor.cpp
+    Protos.cpp Schema.cpp SizeExpression.cpp Tensor.cpp
+    split/LateSizes.cpp split/Offload.cpp split/Topology.cpp
     decoder/Decoder.cpp decoder/Encoder.cpp decoder/Exports.cpp decoder/FusedOps.cpp decoder/Mask.cpp
     decoder/MaskedAttention.cpp decoder/Positions.cpp decoder/Step.cpp
-    rules/Codes.cpp rules/Decoding.cpp
+    rewrites/Attention.cpp rewrites/Fused.cpp rewrites/Quantized.cpp rewrites/Rewrites.cpp
+    rewrites/Sequences.cpp rewrites/Writer.cpp
+    rules/Codes.cpp rules/Decoding.cpp rules/Einsum.cpp rules/Fourier.cpp rules/GridSample.cpp
+    rules/Indexing.cpp rules/Recurrent.cpp
     rules/Elementwise.cpp rules/Gather.cpp rules/Lowering.cpp rules/Movement.cpp
     rules/Normalization.cpp rules/Pooling.cpp rules/Products.cpp rules/Quantization.cpp
     rules/Reduction.cpp rules/Resize.cpp rules/Rule.cpp rules/Window.cpp

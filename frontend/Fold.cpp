@@ -23,10 +23,14 @@ static bool isOneOf(const Node &node, std::initializer_list<std::string_view> op
   return llvm::any_of(ops, [&](std::string_view op) { return node.is(op); });
 }
 
+bool isRandom(const onnx::NodeProto &node) {
+  const std::string &op = node.op_type();
+  return op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial" ||
+         (op == "Dropout" && node.input_size() > 2);
+}
+
 bool isConstant(const Node &node) {
-  bool isRandom = node.op().starts_with("Random") || isOneOf(node, {"Bernoulli", "Multinomial"}) ||
-                  (node.is("Dropout") && node.inputs.size() > 2);
-  return !isRandom && llvm::all_of(node.inputs, [](const GraphValue *input) {
+  return !isRandom(node.proto) && llvm::all_of(node.inputs, [](const GraphValue *input) {
     return !input || input->constant;
   });
 }

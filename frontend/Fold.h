@@ -7,6 +7,8 @@
 
 namespace deploy::frontend {
 
+bool isRandom(const onnx::NodeProto &node);
+
 /// Whether the node gives the same outputs on every run, since it reads only constants.
 bool isConstant(const Node &node);
 

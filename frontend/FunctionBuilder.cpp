@@ -21,7 +21,10 @@ mlir::Type toElementType(DataType type, mlir::MLIRContext &context) {
   case TensorProto::UINT8:
   case TensorProto::BOOL:
     return builder.getIntegerType(8, /*isSigned=*/false);
+  case TensorProto::INT16:
+  case TensorProto::UINT16:
   case TensorProto::INT32:
+  case TensorProto::INT64:
     return builder.getI32Type();
   default:
     return isFloat(type) ? builder.getF32Type() : mlir::Type();
@@ -51,7 +54,12 @@ mlir::Value FunctionBuilder::valueOf(const GraphValue &value) {
     argumentValues.push_back(&value);
     return values[&value] = body().addArgument(type, loc);
   }
-  if (!value.elements) {
+  if (!value.elements && type.getElementType().isInteger(32) &&
+      value.elementType() != TensorProto::INT32) {
+    auto words = llvm::to_vector_of<int32_t>(value.constant->integers());
+    llvm::ArrayRef bytes(reinterpret_cast<const char *>(words.data()), words.size_in_bytes());
+    value.elements = nn::makeElements(type, bytes.vec());
+  } else if (!value.elements) {
     Tensor data = isFloat(value.elementType()) ? value.constant->toFloat() : *value.constant;
     value.elements = nn::makeElements(type, data.bytes, data.owner);
   }
@@ -134,7 +142,7 @@ static void checkOp(mlir::Operation &op, const Node &node) {
 }
 
 static Work workOf(mlir::Operation &op) {
-  if (mlir::isa<nn::MatmulOp, nn::ConvOp, nn::AttentionOp, nn::AttendOp>(op))
+  if (mlir::isa<nn::MatmulOp, nn::ConvOp, nn::AttentionOp, nn::AttendOp, nn::RecurOp>(op))
     return Work::Products;
   if (mlir::isa<nn::MapOp, nn::ReduceOp, nn::PoolOp, nn::SoftmaxOp, nn::LayerNormOp>(op))
     return Work::Arithmetic;
@@ -143,6 +151,10 @@ static Work workOf(mlir::Operation &op) {
 
 /// The type of an output that inference left open, as it does for ops outside the standard.
 static DataType toDataType(mlir::Type element, const Node &node) {
+  for (const GraphValue *input : node.inputs)
+    if (input && element.isInteger(32) && bitWidth(input->elementType()) == 16 &&
+        !isFloat(input->elementType()))
+      return input->elementType();
   if (element.isInteger(32))
     return TensorProto::INT32;
   if (element.isInteger(8))
@@ -174,6 +186,9 @@ void tryRule(Node &node, mlir::MLIRContext &context) {
     node.cpuReason = unsupported.what();
     return;
   }
+  // Whatever its means, this is not the work that a dispatch is for.
+  if (node.rule->selectsValues)
+    node.work = std::min(node.work, Work::Arithmetic);
   // The rule has the last word on shapes: before opset 22, libonnx counts a pooling window that
   // starts in the padding.
   for (GraphValue *output : outputs) {
@@ -182,6 +197,7 @@ void tryRule(Node &node, mlir::MLIRContext &context) {
     output->type = makeTensorType(
         inferred != TensorProto::UNDEFINED ? inferred : toDataType(type.getElementType(), node),
         type.getShape());
+    output->isSmall = inferred == TensorProto::INT64;
   }
 }
 

@@ -25,6 +25,12 @@ public:
     quantizedForms[tensor] = form;
   }
 
+  /// Says that a value holds indices into axes of these sizes, as bundle::Binding has them.
+  void limitIndices(const GraphValue &value, llvm::ArrayRef<int64_t> sizes) {
+    indexLimits[&value] = sizes.vec();
+  }
+  Shape indexLimitsOf(const GraphValue &value) const { return indexLimits.lookup(&value); }
+
   mlir::Block &body() { return function->front(); }
   llvm::ArrayRef<const GraphValue *> arguments() const { return argumentValues; }
   mlir::OwningOpRef<mlir::func::FuncOp> finish(llvm::ArrayRef<const GraphValue *> results);
@@ -34,6 +40,7 @@ private:
   std::vector<const GraphValue *> argumentValues;
   llvm::DenseMap<const GraphValue *, mlir::Value> values;
   llvm::DenseMap<mlir::Value, Quantized> quantizedForms;
+  llvm::DenseMap<const GraphValue *, Shape> indexLimits;
 };
 
 /// The nn element type for an ONNX type, or null if the NPU holds no such type.

@@ -14,6 +14,12 @@ namespace deploy::frontend {
 struct Node;
 struct Rule;
 
+/// The NPU cannot run a node. The message is the reason that the user reads.
+class Unsupported : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
 struct GraphValue {
   std::string name;
   onnx::TypeProto type; ///< As far as it is known.
@@ -21,6 +27,12 @@ struct GraphValue {
   Node *producer = nullptr; ///< Null for an input and for a constant.
   /// `constant` as the nn dialect holds it, once a rule has asked for that.
   mutable mlir::TypedAttr elements;
+
+  /// It is int64, and a rule computes it, so int32 can hold it.
+  bool isSmall = false;
+
+  /// For a sequence whose tensors are known: their names.
+  std::optional<std::vector<std::string>> members;
 
   /// UNDEFINED for anything but a tensor.
   DataType elementType() const { return type.tensor_type().elem_type(); }

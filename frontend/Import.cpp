@@ -3,6 +3,7 @@
 #include "frontend/Import.h"
 
 #include "frontend/Analysis.h"
+#include "frontend/Effort.h"
 #include "frontend/FunctionBuilder.h"
 #include "frontend/Limits.h"
 #include "frontend/OnnxRuntime.h"
@@ -16,8 +17,6 @@ namespace deploy::frontend {
 using bundle::NodeDevice;
 
 constexpr size_t kMaxListedNodes = 10;
-// The pads of a tensor of the highest rank. Anything larger is data, whatever it decides.
-constexpr int64_t kMaxFrozenElements = int64_t{2} * kMaxRank;
 
 /// `declared` fills in what inference left open.
 static bundle::TensorInfo infoOf(const GraphValue &value, const onnx::TypeProto &declared = {}) {
@@ -104,6 +103,7 @@ private:
   const ImportOptions &options;
   mlir::MLIRContext &context;
   ExternalData cpuWeights;
+  std::set<size_t> heavyOnNpu;
   size_t functionCount = 0;
   ImportedModel result;
 };
@@ -147,10 +147,23 @@ void Importer::applyCpuOption(Graph &graph) const {
 void Importer::recordPlacement(const Segment &segment) {
   for (const Node *node : segment.nodes) {
     bundle::Placement &placement = result.placement[node->origin];
-    if (node->isDeferred || placement.device == NodeDevice::Cpu)
+    if (node->isDeferred)
       continue;
-    placement.device = segment.isNpu ? NodeDevice::Npu : NodeDevice::Cpu;
-    placement.reason = node->cpuReason;
+    std::optional<double> operations = operationsOf(*node);
+    (segment.isNpu ? placement.npuOperations : placement.cpuOperations) += operations.value_or(0);
+    placement.isHeavyOnCpu |= !segment.isNpu && isHeavy(*node);
+    placement.isUncounted |= !operations && isHeavy(*node);
+    // A node with parts on both devices counts where its products are, and else as the CPU's.
+    if (segment.isNpu && isHeavy(*node))
+      heavyOnNpu.insert(node->origin);
+    if (heavyOnNpu.contains(node->origin) && !placement.isHeavyOnCpu) {
+      placement.device = NodeDevice::Npu;
+      placement.reason.clear();
+    } else if (placement.reason.empty()) {
+      placement.device =
+          segment.isNpu && placement.device != NodeDevice::Cpu ? NodeDevice::Npu : NodeDevice::Cpu;
+      placement.reason = node->cpuReason;
+    }
   }
 }
 
@@ -161,7 +174,7 @@ bundle::NpuStep Importer::buildNpuStep(const Segment &segment) {
   result.module->push_back(builder.finish(segment.outputs).release());
   bundle::NpuStep step;
   for (const GraphValue *input : builder.arguments())
-    step.inputs.push_back({infoOf(*input)});
+    step.inputs.push_back({.tensor = infoOf(*input), .indexLimits = builder.indexLimitsOf(*input)});
   for (const GraphValue *output : segment.outputs)
     step.outputs.push_back({infoOf(*output)});
   return step;
@@ -183,7 +196,9 @@ void Importer::addVariant(const Model &model, size_t first, const Instance &inst
   size_t skipped = ends == Ends::ReadAndNoFirstOutput;
   graph.outputs.erase(graph.outputs.begin(), graph.outputs.begin() + std::ptrdiff_t(skipped));
   applyCpuOption(graph);
-  std::vector<Segment> segments = partition(graph);
+  std::vector<Segment> segments = partition(graph, options.npuOnly);
+  for (size_t origin : llvm::seq(first, first + model.proto.graph().node_size()))
+    result.placement[origin].npuOperations = result.placement[origin].cpuOperations = 0;
   for (const Segment &segment : segments)
     recordPlacement(segment);
   if (options.npuOnly)
@@ -213,7 +228,6 @@ void Importer::addVariant(const Model &model, size_t first, const Instance &inst
 
 Importer::Importer(const ImportOptions &options, mlir::MLIRContext &context)
     : options(options), context(context) {
-  context.loadDialect<mlir::func::FuncDialect, nn::NnDialect>();
   result.module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
 }
 
@@ -232,16 +246,21 @@ ImportedModel Importer::finish() && {
 
 ImportedModel importModel(const Model &model, const ImportOptions &options,
                           mlir::MLIRContext &context) {
-  std::map<std::string, Tensor> frozen;
-  for (const std::string &name : findDecidingInputs(model))
-    if (auto sample = options.samples.find(name);
-        sample != options.samples.end() && sample->second.size() <= kMaxFrozenElements)
-      frozen.insert(*sample);
+  std::map<std::string, Tensor> frozen = findFrozen(model, options), constants = options.pins;
+  constants.insert(frozen.begin(), frozen.end());
 
   Importer importer(options, context);
   size_t first = importer.list(model);
-  for (const InputShapes &shapes : resolveInputShapes(model, options))
-    importer.addVariant(model, first, {shapes, frozen}, Importer::Ends::All);
+  std::vector<InputShapes> variants = resolveInputShapes(model, options);
+  for (const InputShapes &shapes : variants) {
+    try {
+      importer.addVariant(model, first, {shapes, constants}, Importer::Ends::All);
+    } catch (const InputError &error) {
+      if (variants.size() == 1)
+        throw;
+      throw InputError("with {}: {}", describeDims(shapes), error.what());
+    }
+  }
   ImportedModel result = std::move(importer).finish();
   llvm::append_range(result.frozen, llvm::make_first_range(frozen));
   return result;

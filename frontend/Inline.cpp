@@ -30,7 +30,7 @@ static void bindAttributes(onnx::NodeProto &node, const onnx::NodeProto &call,
   node.mutable_attribute()->Swap(&bound);
 }
 
-static std::string freshName(const Node &parent, const std::string &name) {
+std::string freshName(const Node &parent, const std::string &name) {
   return std::format("#{}/{}", parent.index, name);
 }
 

@@ -11,6 +11,9 @@ struct Expansion {
   Opsets opsets;
 };
 
+/// A name that no other node's expansion has.
+std::string freshName(const Node &parent, const std::string &name);
+
 Expansion expandCall(const Node &call, const onnx::FunctionProto &function);
 
 /// Throws InputError if the branch does not fit the node.

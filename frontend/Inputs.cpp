@@ -6,6 +6,7 @@
 #include "bundle/Manifest.h"
 #include "frontend/Limits.h"
 #include "frontend/Protos.h"
+#include "frontend/SizeExpression.h"
 #include "frontend/rules/Rule.h"
 #include "support/Error.h"
 #include "support/Suggest.h"
@@ -46,9 +47,46 @@ static void checkNameIsKnown(const char *flag, const char *kind, const std::stri
                    didYouMean(name, known));
 }
 
-static void checkNames(const onnx::GraphProto &graph, const ImportOptions &options) {
-  std::set<std::string> inputs;
+/// The name of a size, and those that it follows from.
+static std::vector<std::string> namesIn(const Dimension &size, bool withOwn) {
+  std::optional<SizeExpression> expression = SizeExpression::parse(size.dim_param());
+  std::vector<std::string> names = expression ? expression->names() : std::vector<std::string>();
+  if (isNamed(size) && (withOwn || !expression))
+    names.push_back(size.dim_param());
+  return names;
+}
+
+static std::optional<int64_t> valueOf(const Dimension &size, const Dims &dims) {
+  if (isFixed(size))
+    return size.dim_value();
+  if (auto given = dims.find(size.dim_param()); given != dims.end())
+    return given->second;
+  std::optional<SizeExpression> expression = SizeExpression::parse(size.dim_param());
+  return expression ? expression->evaluate(dims) : std::nullopt;
+}
+
+/// The names that a key of `dims` lists. A model's own name may have a comma too.
+static std::vector<std::string> namesOfKey(const std::string &key,
+                                           const std::set<std::string> &symbols) {
+  if (symbols.contains(key))
+    return {key};
+  std::vector<std::string> names;
+  for (llvm::StringRef name : llvm::split(key, ','))
+    names.emplace_back(name.trim());
+  return names;
+}
+
+std::set<std::string> symbolsOf(const Model &model) {
   std::set<std::string> symbols;
+  for (const onnx::ValueInfoProto &input : model.proto.graph().input())
+    for (const Dimension &size : sizesOf(input))
+      llvm::copy(namesIn(size, /*withOwn=*/true), std::inserter(symbols, symbols.end()));
+  return symbols;
+}
+
+static void checkNames(const onnx::GraphProto &graph, const std::set<std::string> &symbols,
+                       const ImportOptions &options) {
+  std::set<std::string> inputs;
   for (const onnx::ValueInfoProto &input : graph.input()) {
     if (!input.type().has_tensor_type())
       throw InputError("input {} is not a tensor; a bundle takes only tensors",
@@ -58,27 +96,35 @@ static void checkNames(const onnx::GraphProto &graph, const ImportOptions &optio
       throw InputError("input {} has the type {}, which a bundle cannot take", quote(input.name()),
                        typeName(type));
     inputs.insert(input.name());
-    for (const Dimension &size : sizesOf(input))
-      if (isNamed(size))
-        symbols.insert(size.dim_param());
   }
-  for (const auto &[name, values] : options.dims)
-    checkNameIsKnown("--dim", "symbolic size", name, symbols);
+  for (const auto &[key, values] : options.dims)
+    for (const std::string &name : namesOfKey(key, symbols))
+      checkNameIsKnown("--dim", "symbolic size", name, symbols);
   for (const auto &[name, shape] : options.shapes)
     checkNameIsKnown("--shape", "input", name, inputs);
 }
 
-static std::vector<Dims> combinations(const ImportOptions &options) {
+static std::vector<Dims> combinations(const ImportOptions &options,
+                                      const std::set<std::string> &symbols) {
   std::vector<Dims> result(1);
-  for (const auto &[name, values] : options.dims) {
-    if (values.empty() || std::set(values.begin(), values.end()).size() != values.size())
-      throw InputError("--dim needs distinct sizes for {}", quote(name));
-    if (result.size() * values.size() > kMaxVariants)
-      throw InputError("--dim asks for more than {} combinations of sizes", kMaxVariants);
+  for (const auto &[key, values] : options.dims) {
+    std::vector<std::string> names = namesOfKey(key, symbols);
+    if (values.size() % names.size() != 0)
+      throw InputError("--dim needs {} sizes at a time for {}", names.size(), quote(key));
+    if (result.size() * values.size() / names.size() > kMaxVariants)
+      throw InputError(
+          "--dim asks for more than {} combinations of sizes; a range such as 1..512 may do",
+          kMaxVariants);
     std::vector<Dims> extended;
     for (const Dims &dims : result)
-      for (int64_t value : values)
-        extended.emplace_back(dims)[name] = value;
+      for (auto [index, value] : llvm::enumerate(values)) {
+        const std::string &name = names[index % names.size()];
+        Dims &own = index % names.size() == 0 ? extended.emplace_back(dims) : extended.back();
+        if (!own.emplace(name, value).second)
+          throw InputError("--dim gives {} twice", quote(name));
+      }
+    if (values.empty() || std::set(extended.begin(), extended.end()).size() != extended.size())
+      throw InputError("--dim needs distinct sizes for {}", quote(key));
     result = std::move(extended);
   }
   return result;
@@ -108,13 +154,17 @@ bool mayBeCache(const onnx::ValueInfoProto &input) {
          !isFixed(sizesOf(input)[2]);
 }
 
+bool isGrowingDecoder(const onnx::GraphProto &graph) {
+  auto isTokens = [](const onnx::ValueInfoProto &input) {
+    return input.name() == bundle::kTokensInput;
+  };
+  return llvm::any_of(graph.input(), isTokens) && llvm::count_if(graph.input(), mayBeCache) >= 2;
+}
+
 [[noreturn]] static void refuseUnfixed(const onnx::GraphProto &graph,
                                        const onnx::ValueInfoProto &input, const Dimension &size,
                                        const InputShapes &shapes) {
-  auto isTokens = [](const onnx::ValueInfoProto &other) {
-    return other.name() == bundle::kTokensInput;
-  };
-  if (llvm::any_of(graph.input(), isTokens) && llvm::count_if(graph.input(), mayBeCache) >= 2)
+  if (isGrowingDecoder(graph))
     throw InputError(
         "this is a decoder whose key-value cache grows; say how many tokens it is to hold, as "
         "with --context 2048");
@@ -126,9 +176,10 @@ bool mayBeCache(const onnx::ValueInfoProto &input) {
   std::vector<std::string> flags;
   for (const onnx::ValueInfoProto &other : graph.input())
     for (const Dimension &open : sizesOf(other))
-      if (isNamed(open) && !shapes.dims.contains(open.dim_param()))
-        if (std::string flag = "--dim " + shellWord(open.dim_param() + "=1");
-            !llvm::is_contained(flags, flag))
+      for (const std::string &name : namesIn(open, /*withOwn=*/false))
+        if (std::string flag = "--dim " + shellWord(name + "=1"); !valueOf(open, shapes.dims) &&
+                                                                  !shapes.dims.contains(name) &&
+                                                                  !llvm::is_contained(flags, flag))
           flags.push_back(flag);
   throw InputError("input {} has the symbolic size {}; fix it with {}{}", quote(input.name()),
                    quote(size.dim_param()), llvm::join(flags, " "),
@@ -142,23 +193,27 @@ static Shape declaredShape(const onnx::GraphProto &graph, const onnx::ValueInfoP
                      shellWord(input.name() + "=1x3x224x224"));
   Shape shape;
   for (const Dimension &size : sizesOf(input)) {
-    if (!isFixed(size) && !shapes.dims.contains(size.dim_param()))
+    std::optional<int64_t> value = valueOf(size, shapes.dims);
+    if (!value)
       refuseUnfixed(graph, input, size, shapes);
-    shape.push_back(isFixed(size) ? size.dim_value() : shapes.dims.at(size.dim_param()));
+    shape.push_back(*value);
   }
   return shape;
 }
 
 std::vector<InputShapes> resolveInputShapes(const Model &model, const ImportOptions &options) {
   const onnx::GraphProto &graph = model.proto.graph();
-  checkNames(graph, options);
+  std::set<std::string> symbols = symbolsOf(model);
+  checkNames(graph, symbols, options);
   std::vector<InputShapes> variants;
-  for (Dims &dims : combinations(options)) {
+  for (Dims &dims : combinations(options, symbols)) {
     InputShapes &shapes = variants.emplace_back(std::move(dims));
     for (const onnx::ValueInfoProto &input : graph.input()) {
       auto sample = options.samples.find(input.name());
       if (auto given = options.shapes.find(input.name()); given != options.shapes.end())
         applyShape(input, given->second, shapes);
+      else if (auto pin = options.pins.find(input.name()); pin != options.pins.end())
+        applyShape(input, pin->second.shape, shapes);
       else if (sample != options.samples.end() && !staticShapeOf(input.type()))
         applyShape(input, sample->second.shape, shapes);
     }
@@ -171,27 +226,54 @@ std::vector<InputShapes> resolveInputShapes(const Model &model, const ImportOpti
   return variants;
 }
 
-std::set<std::string> findDecidingInputs(const Model &model) {
-  std::set<std::string> deciding;
+std::string describeDims(const InputShapes &shapes) {
+  return joinWithCommas(shapes.dims, [](const auto &dim) {
+    return std::format("{}={}", printable(dim.first), dim.second);
+  });
+}
+
+/// The graph's inputs whose values reach one of those that `decides` lists for a node.
+static std::set<std::string>
+findSources(const Model &model,
+            llvm::function_ref<std::vector<int>(const onnx::NodeProto &)> decides) {
+  std::set<std::string> deciding, inputs;
   for (const onnx::NodeProto &node : llvm::reverse(model.proto.graph().node())) {
     bool readsOnlyShape = node.op_type() == "Shape" || node.op_type() == "Size";
     if (!readsOnlyShape && llvm::any_of(node.output(), [&](const std::string &name) {
           return deciding.contains(name);
         }))
       deciding.insert(node.input().begin(), node.input().end());
-    // The indices of a Gather are data, such as token ids, although only constant ones suit the
-    // NPU.
-    if (const Rule *rule = findRule(node.domain(), node.op_type()); rule && rule->op != "Gather")
-      for (int operand : rule->constants)
-        if (operand < node.input_size())
-          deciding.insert(node.input(operand));
+    for (int operand : decides(node))
+      deciding.insert(inputOf(node, operand));
     deciding.erase("");
   }
-  std::set<std::string> inputs;
   for (const onnx::ValueInfoProto &input : model.proto.graph().input())
     if (deciding.contains(input.name()))
       inputs.insert(input.name());
   return inputs;
+}
+
+std::map<std::string, Tensor> findFrozen(const Model &model, const ImportOptions &options) {
+  auto isGiven = [&](const std::string &name) { return options.samples.contains(name); };
+  std::set<std::string> ofRules = findSources(model, [&](const onnx::NodeProto &node) {
+    const Rule *rule = findRule(node.domain(), node.op_type());
+    // A convolution pads with its zero point, and saves a layer if it knows that.
+    if (llvm::is_contained({"ConvInteger", "QLinearConv"}, node.op_type()) &&
+        isGiven(inputOf(node, 2)))
+      return std::vector{2};
+    return rule ? rule->constants : std::vector<int>();
+  });
+  std::set<std::string> ofBranches = findSources(model, [](const onnx::NodeProto &node) {
+    return std::vector<int>(node.op_type() == "If", 0);
+  });
+
+  std::map<std::string, Tensor> frozen;
+  for (const auto &[name, sample] : options.samples)
+    if (!options.pins.contains(name) &&
+        ((ofRules.contains(name) && sample.size() <= kMaxDecidingElements) ||
+         (ofBranches.contains(name) && sample.size() == 1 && !isFloat(sample.type))))
+      frozen[name] = sample;
+  return frozen;
 }
 
 } // namespace deploy::frontend

@@ -21,7 +21,17 @@ std::vector<InputShapes> resolveInputShapes(const Model &model, const ImportOpti
 /// Whether an input holds floats [batch, heads, length, size], of which the length is open.
 bool mayBeCache(const onnx::ValueInfoProto &input);
 
-/// The inputs whose values, and not only whose shapes, reach an operand that must be constant.
-std::set<std::string> findDecidingInputs(const Model &model);
+/// Whether a graph takes tokens and a key-value cache that grows with them.
+bool isGrowingDecoder(const onnx::GraphProto &graph);
+
+/// The names that `dims` may have.
+std::set<std::string> symbolsOf(const Model &model);
+
+/// "batch=1, length=32"
+std::string describeDims(const InputShapes &shapes);
+
+/// The samples of those inputs whose values, and not only whose shapes, reach an operand that must
+/// be constant, or choose a branch.
+std::map<std::string, Tensor> findFrozen(const Model &model, const ImportOptions &options);
 
 } // namespace deploy::frontend

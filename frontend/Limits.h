@@ -14,6 +14,8 @@ constexpr uint64_t kMaxDeclaredTensors = 5 * kMaxNodes;
 /// Of function calls and subgraphs.
 constexpr int kMaxNesting = 32;
 constexpr int kMaxRank = 32;
+/// The pads of a tensor of the highest rank. Anything larger is data, whatever it decides.
+constexpr int64_t kMaxDecidingElements = int64_t{2} * kMaxRank;
 constexpr int64_t kMaxTensorElements = int64_t{1} << 30;
 /// The NPU's work in one run, at one set of shapes: the compiler lists every tile of it.
 constexpr double kMaxMultiplyAdds = 0x1p44;

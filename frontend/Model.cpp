@@ -4,6 +4,7 @@
 
 #include "frontend/BlockedWeights.h"
 #include "frontend/InlinedSize.h"
+#include "frontend/Limits.h"
 #include "frontend/ModelFile.h"
 #include "frontend/Protos.h"
 #include "frontend/rules/Decoding.h"
@@ -128,6 +129,8 @@ static void takeInitializers(Model &model, const Folders &folders) {
     throw InputError("the initializer {} is sparse; store it dense",
                      quote(graph.sparse_initializer(0).values().name()));
   std::set<std::string> names;
+  for (const auto &[name, tensor] : model.initializers)
+    names.insert(name);
   for (TensorProto &proto : *graph.mutable_initializer()) {
     std::string name = proto.name();
     if (!names.insert(name).second)
@@ -135,9 +138,10 @@ static void takeInitializers(Model &model, const Folders &folders) {
     if (proto.data_type() == TensorProto::STRING)
       *graph.add_node() = makeConstantNode(std::move(proto));
     else
-      (model.initializers[name] = takeTensor(proto, folders)).floats =
-          std::make_shared<std::weak_ptr<std::vector<float>>>();
+      model.initializers[name] = takeTensor(proto, folders);
   }
+  for (auto &[name, tensor] : model.initializers)
+    tensor.floats = std::make_shared<std::weak_ptr<std::vector<float>>>();
   graph.clear_initializer();
   // Up to IR version 3 every initializer had to be listed as an input.
   auto &inputs = *graph.mutable_input();
@@ -228,8 +232,9 @@ Opsets opsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProt
   return opsets;
 }
 
-static Model prepare(onnx::ModelProto proto, const Folders &folders) {
-  Model model{.proto = std::move(proto)};
+static Model prepare(onnx::ModelProto proto, const Folders &folders,
+                     std::map<std::string, Tensor> initializers = {}) {
+  Model model{std::move(proto), std::move(initializers)};
   onnx::GraphProto &graph = *model.proto.mutable_graph();
   model.opsets = opsetsOf(model.proto.opset_import());
   // The operator sets follow the graph in the file.
@@ -262,6 +267,22 @@ Model loadModel(const fs::path &path) {
   onnx::ModelProto proto = readModelFile(path);
   return prepare(std::move(proto),
                  {fs::absolute(path).parent_path(), fs::canonical(path).parent_path()});
+}
+
+Model adoptModel(onnx::ModelProto proto, std::map<std::string, Tensor> initializers) {
+  return prepare(std::move(proto), {}, std::move(initializers));
+}
+
+onnx::ModelProto withWeights(const Model &model) {
+  onnx::ModelProto proto = model.proto;
+  proto.set_ir_version(kIrVersion);
+  uint64_t bytes = proto.ByteSizeLong();
+  for (const auto &[name, tensor] : model.initializers) {
+    if ((bytes += tensor.bytes.size()) > kMaxModelFileBytes)
+      throw InputError("ONNX Runtime would need the model as one file, which cannot hold 2 GiB");
+    *proto.mutable_graph()->add_initializer() = tensor.toProto(name);
+  }
+  return proto;
 }
 
 Model parseModel(std::string_view bytes, const fs::path &folder) {

@@ -209,6 +209,11 @@ static void checkBrackets(std::string_view text) {
 }
 
 static onnx::ModelProto parseText(std::string_view text) {
+  // Editors on Windows begin a file with one of these marks.
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    throw InputError("the text is UTF-16; save it as UTF-8");
+  if (std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark))
+    text.remove_prefix(mark.size());
   checkFileSize(text.size());
   checkBrackets(text);
   onnx::ModelProto proto;

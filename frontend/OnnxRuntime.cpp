@@ -5,6 +5,7 @@
 #include "frontend/Limits.h"
 #include "frontend/Protos.h"
 #include "support/Error.h"
+#include "support/onnx/Environment.h"
 #include "support/onnx/ExactProducts.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -15,8 +16,6 @@ using onnx::TensorProto;
 
 namespace deploy::frontend {
 
-// The newest that ONNX Runtime takes.
-constexpr int64_t kIrVersion = 13;
 constexpr size_t kMaxEmbeddedBytes = 1024;
 constexpr size_t kExternalAlignmentBytes = 64;
 
@@ -59,8 +58,15 @@ static Wrapped wrap(llvm::ArrayRef<const Node *> nodes, llvm::ArrayRef<const Gra
   importOpsets(wrapped.proto, nodes);
   onnx::GraphProto &graph = *wrapped.proto.mutable_graph();
   graph.set_name("segment");
-  for (const GraphValue *input : inputs)
-    declare(*graph.add_input(), input->name, input->type);
+  // ONNX Runtime would refuse a branch that does not suit the sizes, even if no run takes it.
+  bool hasBranches =
+      llvm::any_of(nodes, [](const Node *node) { return !subgraphsOf(node->proto).empty(); });
+  for (const GraphValue *input : inputs) {
+    onnx::TypeProto type = input->type;
+    if (hasBranches && type.has_tensor_type())
+      type.mutable_tensor_type()->clear_shape();
+    declare(*graph.add_input(), input->name, type);
+  }
   // ONNX Runtime infers the outputs' types.
   for (const GraphValue *output : outputs)
     graph.add_output()->set_name(output->name);
@@ -99,13 +105,11 @@ static Wrapped wrap(const Node &node, const Model &model) {
 /// Throws Ort::Exception or InputError.
 static Ort::Session open(onnx::ModelProto proto) {
   makeProductsExact(proto);
-  // Never destroyed, since ONNX Runtime's own statics may go first.
-  static const Ort::Env &environment = *new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "deploy-compile");
   Ort::SessionOptions options;
   options.SetGraphOptimizationLevel(ORT_DISABLE_ALL).SetIntraOpNumThreads(1).DisableCpuMemArena();
   options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
   std::string bytes = proto.SerializeAsString();
-  return {environment, bytes.data(), bytes.size(), options};
+  return {onnxEnvironment(), bytes.data(), bytes.size(), options};
 }
 
 static std::vector<Ort::Value> run(const Wrapped &wrapped) {

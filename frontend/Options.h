@@ -8,7 +8,8 @@
 namespace deploy::frontend {
 
 struct ImportOptions {
-  /// The values of symbolic sizes. Each combination becomes a variant of the model.
+  /// The values of symbolic sizes. Each combination becomes a variant of the model. Names with
+  /// commas between them go together, and take their values in turn.
   std::map<std::string, std::vector<int64_t>> dims;
   /// Whole shapes, by the name of the input.
   std::map<std::string, Shape> shapes;
@@ -19,6 +20,8 @@ struct ImportOptions {
   std::vector<std::string> cpu;
   /// Refuses a model that needs the CPU.
   bool npuOnly = false;
+  /// The inputs that become constants in any case.
+  std::map<std::string, Tensor> pins;
 };
 
 } // namespace deploy::frontend

@@ -2,6 +2,7 @@
 
 #include "frontend/Part.h"
 
+#include "frontend/Fold.h"
 #include "frontend/Protos.h"
 
 #include "onnx/shape_inference/implementation.h"
@@ -61,9 +62,7 @@ bool isSafe(onnx::ModelProto &part, const Names &safeConstants) {
 }
 
 void seed(onnx::NodeProto &node) {
-  const std::string &op = node.op_type();
-  if ((!op.starts_with("Random") && op != "Bernoulli" && op != "Multinomial") ||
-      findAttribute(node, "seed"))
+  if (!isRandom(node) || node.op_type() == "Dropout" || findAttribute(node, "seed"))
     return;
   onnx::AttributeProto &attribute = *node.add_attribute();
   attribute.set_name("seed");

@@ -9,6 +9,7 @@
 #include "frontend/Partition.h"
 
 #include "bundle/ElementType.h"
+#include "frontend/Effort.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -59,6 +60,25 @@ static bool sumsProducts(const Node &node) {
   return !shape || shape->empty() || shape->back() != 1;
 }
 
+static bool looksUp(const Node &node) {
+  return node.op().starts_with("Gather") && !node.inputs.empty() && node.inputs.front() &&
+         node.inputs.front()->constant;
+}
+
+/// The CPU reads only the rows that are wanted, and the NPU all of a table. So a look-up that no
+/// product comes before stays on the CPU, where it adds no dispatch.
+static void keepLookUpsOnCpu(llvm::ArrayRef<Node *> nodes) {
+  llvm::DenseSet<const Node *> late;
+  for (Node *node : nodes) {
+    if (node->work == Work::Products || llvm::any_of(producersOf(*node), [&](const Node *producer) {
+          return late.contains(producer);
+        }))
+      late.insert(node);
+    else if (looksUp(*node))
+      leaveToCpu(*node, "it reads only a few rows of its table, and the NPU would read all");
+  }
+}
+
 /// What is computed from int64 inputs alone, without a look-up in a table, is an attention mask or
 /// a position. It is small, and it holds values that bf16 would round or overflow.
 static void keepMasksOnCpu(const Graph &graph, llvm::ArrayRef<Node *> nodes) {
@@ -71,9 +91,7 @@ static void keepMasksOnCpu(const Graph &graph, llvm::ArrayRef<Node *> nodes) {
         llvm::any_of(node->inputs, [&](const GraphValue *v) { return masks.contains(v); });
     bool readsOther = llvm::any_of(
         node->inputs, [&](const GraphValue *v) { return v && !v->constant && !masks.contains(v); });
-    bool looksUp = node->op().starts_with("Gather") && !node->inputs.empty() &&
-                   node->inputs.front() && node->inputs.front()->constant;
-    if (!readsMask || readsOther || looksUp || sumsProducts(*node))
+    if (!readsMask || readsOther || looksUp(*node) || node->is("OneHot") || sumsProducts(*node))
       continue;
     masks.insert_range(
         llvm::make_filter_range(node->outputs, [](const GraphValue *v) { return v; }));
@@ -94,6 +112,8 @@ static Stages assignStages(const Graph &graph, llvm::ArrayRef<Node *> nodes) {
   Work heaviest = llvm::all_of(nodes, couldUseNpu) ? Work::Movement : Work::Arithmetic;
   for (const Node *node : llvm::make_filter_range(nodes, couldUseNpu))
     heaviest = std::max(heaviest, node->work);
+  if (llvm::any_of(nodes, [](const Node *node) { return isHeavy(*node); }))
+    heaviest = Work::Products;
   if (heaviest == Work::Products)
     keepMasksOnCpu(graph, nodes);
   auto forbids = [&](const Node *node, int stage) {
@@ -149,8 +169,10 @@ static void findInputs(Segment &segment) {
   segment.inputs.assign(inputs.begin(), inputs.end());
 }
 
-std::vector<Segment> partition(Graph &graph) {
+std::vector<Segment> partition(Graph &graph, bool shunsCpu) {
   std::vector<Node *> nodes = liveNodes(graph);
+  if (!shunsCpu)
+    keepLookUpsOnCpu(nodes);
   Stages stages = assignStages(graph, nodes);
 
   std::map<int, Segment> byStage;

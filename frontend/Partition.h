@@ -14,7 +14,8 @@ struct Segment {
 };
 
 /// The segments in the order in which they run. Nodes that no output depends on are in none. A node
-/// that the NPU could run, but that is better left to the CPU, is given a `cpuReason`.
-std::vector<Segment> partition(Graph &graph);
+/// that the NPU could run, but that is better left to the CPU, is given a `cpuReason`. With
+/// `shunsCpu`, speed alone is no such reason.
+std::vector<Segment> partition(Graph &graph, bool shunsCpu);
 
 } // namespace deploy::frontend

@@ -63,6 +63,23 @@ static void checkShapeOperands(const Node &node, const onnx::OpSchema &schema) {
   }
 }
 
+/// Negative axes came with opset 11. Exporters wrote them earlier, and ONNX Runtime takes them.
+static void countAxesFromStart(Node &node, const onnx::OpSchema &schema) {
+  constexpr int kFirstWithNegativeAxes = 11;
+  const GraphValue *first = node.inputs.empty() ? nullptr : node.inputs.front();
+  if (schema.SinceVersion() >= kFirstWithNegativeAxes || !first ||
+      !first->type.tensor_type().has_shape())
+    return;
+  int64_t rank = first->type.tensor_type().shape().dim_size() + int64_t(node.is("OneHot"));
+  for (onnx::AttributeProto &attribute : *node.proto.mutable_attribute()) {
+    if (attribute.name() == "axis" && attribute.i() < 0 && attribute.i() >= -rank)
+      attribute.set_i(attribute.i() + rank);
+    int64_t axes = rank + (node.is("Unsqueeze") ? attribute.ints_size() : 0);
+    for (int64_t &axis : *attribute.mutable_ints())
+      axis += attribute.name() == "axes" && axis < 0 && axis >= -axes ? axes : 0;
+  }
+}
+
 static void runInference(Node &node, const onnx::OpSchema &schema, const Model &model) {
   namespace inference = onnx::shape_inference;
   std::unordered_map<std::string, onnx::TypeProto *> types;
@@ -86,6 +103,10 @@ static void runInference(Node &node, const onnx::OpSchema &schema, const Model &
   const onnx::ShapeInferenceOptions options;
   // Inference writes into subgraphs, which go to ONNX Runtime as the model has them.
   onnx::NodeProto copy = node.proto;
+  // Some inference functions have another default than their schema, or none.
+  for (const auto &[name, attribute] : schema.attributes())
+    if (attribute.default_value.has_type() && !findAttribute(copy, name))
+      *copy.add_attribute() = attribute.default_value;
   inference::InferenceContextImpl context(copy, types, data, {}, options, nullptr, &scope);
   schema.GetTypeAndShapeInferenceFunction()(context);
   schema.CheckInputOutputType(context);
@@ -99,6 +120,7 @@ bool inferTypes(Node &node, const onnx::OpSchema &schema, const Model &model) {
     schema.Verify(node.proto);
     checkAttributes(node.proto);
     checkShapeOperands(node, schema);
+    countAxesFromStart(node, schema);
     runInference(node, schema, model);
     return true;
   } catch (const std::exception &error) {

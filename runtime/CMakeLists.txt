@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 
 deploy_library(deploy-runtime
   SOURCES Convert.cpp Device.cpp EmulatorDriver.cpp Executor.cpp FindNpus.cpp Generator.cpp
-          LoadXrtPlugin.cpp OnnxSession.cpp Sampler.cpp Session.cpp Tensor.cpp
+          LoadXrtPlugin.cpp OnnxSession.cpp Ranges.cpp Residence.cpp Sampler.cpp Session.cpp Tensor.cpp
   LINK deploy-bundle)
 target_link_libraries(deploy-runtime
   PRIVATE deploy-emulator onnxruntime::onnxruntime Threads::Threads ${CMAKE_DL_LIBS})

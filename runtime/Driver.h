@@ -13,6 +13,8 @@
 
 namespace deploy::runtime {
 
+using Bytes = std::vector<uint8_t>;
+
 /// Memory that host and device both reach. The host's caches are not coherent with the NPU, so
 /// each side sees the other's writes only after a sync.
 class DeviceBuffer {
@@ -44,9 +46,10 @@ public:
   virtual double dispatch(size_t stream, std::span<DeviceBuffer *const> buffers) = 0;
   /// Replaces a word that lies within a stream, for all later dispatches.
   virtual void rewrite(size_t stream, size_t offsetBytes, uint32_t word) = 0;
-};
 
-using Bytes = std::vector<uint8_t>;
+  /// Takes other streams for the same configuration, and keeps its hardware context.
+  virtual void replaceStreams(std::vector<Bytes> streams) = 0;
+};
 
 /// Any thread may call a driver. It must outlive its buffers and designs.
 class Driver {
@@ -66,7 +69,7 @@ public:
 };
 
 /// The one symbol that the XRT plugin exports. Its name changes whenever this file's classes do.
-constexpr const char *kPluginEntryPoint = "deployXrtPlugin3";
+constexpr const char *kPluginEntryPoint = "deployXrtPlugin4";
 
 /// A function `double()` that only the stand-in NPU exports. It gives the emulator's estimate of
 /// the calling thread's last dispatch, where XRT could only time the emulator itself.

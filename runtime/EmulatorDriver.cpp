@@ -55,6 +55,8 @@ public:
     std::memcpy(&streams.at(stream).at(offsetBytes), &word, sizeof word);
   }
 
+  void replaceStreams(std::vector<Bytes> others) override { streams = std::move(others); }
+
 private:
   SharedArray &array;
   emulator::Emulator emulator;

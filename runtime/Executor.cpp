@@ -4,6 +4,7 @@
 #include "runtime/Convert.h"
 #include "runtime/Drivers.h"
 #include "runtime/Stopwatch.h"
+#include "runtime/check/ManifestOptions.h"
 #include "support/Interrupt.h"
 #include "support/Suggest.h"
 
@@ -17,9 +18,6 @@ namespace {
 
 using namespace bundle;
 
-/// NaN in every float type, so that code which relies on unwritten scratch memory shows itself.
-constexpr uint8_t kScratchByte = 0xFF;
-
 template <typename Kind>
 std::vector<const Kind *> stepsOfKind(const Manifest &manifest) {
   std::vector<const Kind *> steps;
@@ -28,18 +26,6 @@ std::vector<const Kind *> stepsOfKind(const Manifest &manifest) {
       if (const auto *kind = std::get_if<Kind>(&step))
         steps.push_back(kind);
   return steps;
-}
-
-void checkInputNames(const std::vector<TensorInfo> &wanted, const TensorMap &inputs) {
-  auto names = [&] { return joinWithCommas(wanted, [](auto &info) { return quote(info.name); }); };
-  for (const auto &[name, tensor] : inputs)
-    if (std::ranges::find(wanted, name, &TensorInfo::name) == wanted.end())
-      throw InputError("the model has no input {}; its inputs are {}{}", quote(name), names(),
-                       didYouMean(name, wanted, &TensorInfo::name));
-  for (const TensorInfo &info : wanted)
-    if (!inputs.contains(info.name))
-      throw InputError("the input {} is missing; the model's inputs are {}", quote(info.name),
-                       names());
 }
 
 const Tensor &valueNamed(const TensorMap &values, const std::string &name) {
@@ -57,6 +43,16 @@ bool holdsNan(const Tensor &tensor) {
   for (float value : floats.values<float>())
     largest = std::max(largest, std::bit_cast<int32_t>(value) & kMagnitude);
   return largest > kInfinity;
+}
+
+void checkIndices(const Binding &binding, const Tensor &tensor) {
+  const Tensor integers = tensor.convert(ElementType::Int64);
+  size_t place = 0;
+  for (int64_t index : integers.values<int64_t>())
+    if (int64_t size = binding.indexLimits[place++ % binding.indexLimits.size()];
+        index >= size || (index < 0 && index + size < 0))
+      throw InputError("{} has the index {} for an axis of size {}", quote(binding.tensor.name),
+                       index, size);
 }
 
 std::string describeLayer(const Layer &layer) {
@@ -80,7 +76,23 @@ std::string describeLayerAt(const Stream &stream, size_t operation) {
 
 } // namespace
 
+void checkInputNames(const std::vector<TensorInfo> &wanted, const TensorMap &inputs) {
+  auto names = [&] { return joinWithCommas(wanted, [](auto &info) { return quote(info.name); }); };
+  for (const auto &[name, tensor] : inputs)
+    if (std::ranges::find(wanted, name, &TensorInfo::name) == wanted.end())
+      throw InputError("the model has no input {}; its inputs are {}{}", quote(name), names(),
+                       didYouMean(name, wanted, &TensorInfo::name));
+  for (const TensorInfo &info : wanted)
+    if (!inputs.contains(info.name))
+      throw InputError("the input {} is missing; the model's inputs are {}", quote(info.name),
+                       names());
+}
+
 const Variant &selectVariant(const Manifest &manifest, const TensorMap &inputs) {
+  for (const std::string &pin : optionOf(manifest, "pins"))
+    if (inputs.contains(pin.substr(0, pin.rfind('='))))
+      throw InputError("the bundle was compiled with --pin {}, so it no longer has that input",
+                       printable(pin));
   checkInputNames(manifest.variants.front().inputs, inputs);
   auto givenShape = [&](const TensorInfo &info) { return valueNamed(inputs, info.name).shape(); };
   auto fits = [&](const TensorInfo &info) { return givenShape(info) == info.shape; };
@@ -105,8 +117,8 @@ const Variant &selectVariant(const Manifest &manifest, const TensorMap &inputs) 
                    describe(manifest.variants.front(), givenShape), choices);
 }
 
-Executor::Executor(const Bundle &bundle, std::shared_ptr<Driver> driver)
-    : bufferPlans(bundle.manifest().buffers), driver(std::move(driver)) {
+Executor::Executor(const Bundle &bundle, std::shared_ptr<Residence> residence)
+    : residence(std::move(residence)) {
   loadConstants(bundle);
   loadCpuSteps(bundle);
   loadNpuSteps(bundle);
@@ -119,18 +131,24 @@ void Executor::loadConstants(const Bundle &bundle) {
         constants[constant.file] = bundle.read(constant.file);
 }
 
-void Executor::loadCpuSteps(const Bundle &bundle) {
+OnnxSession openCpuStep(const CpuStep &step, std::span<const uint8_t> model,
+                        std::span<const uint8_t> data, const std::filesystem::path &folder) {
   // With no folder, ONNX Runtime would look for any further file in the current one.
-  std::filesystem::path folder = bundle.folder().empty() ? "/dev/null" : bundle.folder();
+  return {model,
+          {.hasExactProducts = step.hasExactProducts,
+           .dataFile = step.dataFile,
+           .data = data,
+           .dataFolder = folder.empty() ? "/dev/null" : folder}};
+}
+
+void Executor::loadCpuSteps(const Bundle &bundle) {
   std::map<std::string, Bytes> dataFiles = {{"", {}}};
   for (const CpuStep *step : stepsOfKind<CpuStep>(bundle.manifest())) {
     if (!dataFiles.contains(step->dataFile))
       dataFiles[step->dataFile] = bundle.read(step->dataFile);
-    cpuSessions.try_emplace(step->file, bundle.read(step->file),
-                            OnnxSession::Options{.hasExactProducts = step->hasExactProducts,
-                                                 .dataFile = step->dataFile,
-                                                 .data = dataFiles[step->dataFile],
-                                                 .dataFolder = folder});
+    if (!cpuSessions.contains(step->file))
+      cpuSessions.emplace(step->file, openCpuStep(*step, bundle.read(step->file),
+                                                  dataFiles[step->dataFile], bundle.folder()));
   }
 }
 
@@ -151,39 +169,18 @@ void Executor::loadNpuSteps(const Bundle &bundle) {
                                    sizeof word.base)
           throw InputError("{}: the bundle is damaged: a patch for {} lies outside its stream",
                            bundle.name(), quote(scalar.name));
-  design = driver->load(bundle.read(kXclbinFile), std::move(streams));
-
-  for (const Buffer &plan : bufferPlans) {
-    auto id = static_cast<BufferId>(buffers.size());
-    Bytes contents = plan.file.empty() ? Bytes() : bundle.read(plan.file);
-    if (contents.size() > plan.bytes)
-      throw InputError("{}: the bundle is damaged: {} is larger than the {} buffer", bundle.name(),
-                       quote(plan.file), bufferName(id));
-    buffers.push_back(driver->allocate(plan.bytes));
-    initialize(id, contents);
-    if (id == BufferId::State)
-      initialState = std::move(contents);
-  }
-}
-
-void Executor::initialize(BufferId id, const Bytes &contents) {
-  std::span<uint8_t> memory = buffer(id).bytes();
-  std::ranges::copy(contents, memory.begin());
-  std::ranges::fill(memory.subspan(contents.size()), id == BufferId::Scratch ? kScratchByte : 0);
-  for (const Fill &fill : bufferPlans[static_cast<size_t>(id)].fills)
-    for (uint64_t at = fill.offsetBytes; at < fill.offsetBytes + fill.bytes; ++at)
-      memory[at] = fill.pattern >> (at % 4 * 8);
-  buffer(id).syncToDevice(0, memory.size());
+  tenant = std::make_unique<Residence::Tenant>(*residence, bundle, std::move(streams));
+  tenant->enter();
 }
 
 void Executor::resetState() {
-  if (design)
-    initialize(BufferId::State, initialState);
+  if (tenant)
+    tenant->resetState();
 }
 
 void Executor::clearRows(const Binding &state, int64_t first, int64_t end) {
   const Shape &shape = state.tensor.shape;
-  if (shape.size() != 3 || end > shape[1] || !design)
+  if (shape.size() != 3 || end > shape[1] || !tenant)
     throw InputError("the bundle is damaged: {} is no cache of its context",
                      quote(state.tensor.name));
   Binding rows = state;
@@ -213,7 +210,7 @@ TensorMap Executor::initialValues(const Variant &variant, const TensorMap &input
 RunResult Executor::run(const Variant &variant, const TensorMap &inputs) {
   Stopwatch wall;
   RunResult result;
-  result.statistics.isEstimate = driver->estimatesTime;
+  result.statistics.isEstimate = residence->driver->estimatesTime;
   TensorMap values = initialValues(variant, inputs);
   for (const Step &step : variant.steps)
     runStep(step, values, result.statistics);
@@ -241,6 +238,7 @@ void Executor::runStep(const Step &step, TensorMap &values, RunStatistics &stati
 
 void Executor::runOnNpu(const NpuStep &step, TensorMap &values, RunStatistics &statistics) {
   Stopwatch writing;
+  tenant->enter();
   for (const RunTimeScalar &scalar : step.scalars)
     patch(step, scalar, valueNamed(values, scalar.name));
   for (const Binding &binding : step.inputs)
@@ -273,7 +271,7 @@ void Executor::patch(const NpuStep &step, const RunTimeScalar &scalar, const Ten
   for (const auto &[stream, offset, base, scale] : scalar.patches) {
     uint32_t word = base + scale * uint32_t(value);
     if (stream) {
-      design->rewrite(streamIndices.at(step.streams[*stream].file), offset, word);
+      residence->design().rewrite(streamIndices.at(step.streams[*stream].file), offset, word);
     } else {
       std::memcpy(&buffer(BufferId::Constants).bytes()[offset], &word, sizeof word);
       buffer(BufferId::Constants).syncToDevice(offset, sizeof word);
@@ -284,16 +282,17 @@ void Executor::patch(const NpuStep &step, const RunTimeScalar &scalar, const Ten
 
 double Executor::dispatch(const Stream &stream) {
   std::array<DeviceBuffer *, kBufferCount> arguments{};
-  std::ranges::transform(buffers, arguments.begin(), [](auto &owner) { return owner.get(); });
+  std::ranges::transform(residence->buffers(), arguments.begin(),
+                         [](auto &owner) { return owner.get(); });
   try {
-    return design->dispatch(streamIndices.at(stream.file), arguments);
+    return residence->design().dispatch(streamIndices.at(stream.file), arguments);
   } catch (const DispatchError &error) {
     throw DispatchError(
-        std::format("{}: {}{}", driver->name,
+        std::format("{}: {}{}", residence->driver->name,
                     error.operation ? describeLayerAt(stream, *error.operation) : "", error.what()),
         error.operation, error.hung);
   } catch (const DeviceError &error) {
-    throw DeviceError("{}: {}", driver->name, error.what());
+    throw DeviceError("{}: {}", residence->driver->name, error.what());
   }
 }
 
@@ -305,6 +304,8 @@ void Executor::write(const Binding &binding, const Tensor &tensor) {
   if (binding.refusesNan && holdsNan(tensor))
     throw InputError("{} holds NaN, which the NPU's matrix products would turn into numbers",
                      quote(info.name));
+  if (!binding.indexLimits.empty())
+    checkIndices(binding, tensor);
   DeviceBuffer &target = buffer(binding.buffer);
   size_t extent = extentBytes(binding);
   // The device may have written between the elements, and a stale cache line would undo that.

@@ -1,9 +1,11 @@
-// The only file that includes ONNX Runtime.
+// An ONNX model in ONNX Runtime, on the CPU.
 #include "runtime/OnnxSession.h"
 
 #include "support/Error.h"
+#include "support/Fork.h"
 #include "support/Interrupt.h"
 #include "support/Text.h"
+#include "support/onnx/Environment.h"
 
 #include <onnxruntime/core/session/onnxruntime_cxx_api.h>
 
@@ -12,18 +14,9 @@
 namespace deploy::runtime {
 namespace {
 
-/// Errors arrive as exceptions, so ONNX Runtime need not also log them.
-constexpr OrtLoggingLevel kLogLevel = ORT_LOGGING_LEVEL_FATAL;
-
-Ort::Env &environment() {
-  // Never destroyed, since a session in a static variable may outlive any other static.
-  static auto *environment = new Ort::Env(kLogLevel, "deploy-compile");
-  return *environment;
-}
-
 Ort::SessionOptions translate(const OnnxSession::Options &options) {
   Ort::SessionOptions result;
-  result.SetLogSeverityLevel(kLogLevel);
+  result.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
   result.SetGraphOptimizationLevel(options.optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
   // Spinning workers would take the processor from whatever follows the segment.
   result.AddConfigEntry("session.intra_op.allow_spinning", "0");
@@ -93,10 +86,11 @@ struct OnnxSession::Impl {
   std::vector<std::string> outputs = session.GetOutputNames();
   /// Whether the last run was too short to be worth a thread.
   bool isQuick = false;
+  Birthplace birthplace;
 };
 
 OnnxSession::OnnxSession(std::span<const uint8_t> model, const Options &options) try {
-  Ort::Env &env = environment();
+  Ort::Env env = onnxEnvironment();
   impl = std::make_unique<Impl>(
       Impl{Ort::Session(env, model.data(), model.size(), translate(options))});
 } catch (const Ort::Exception &error) {
@@ -104,7 +98,10 @@ OnnxSession::OnnxSession(std::span<const uint8_t> model, const Options &options)
 }
 
 OnnxSession::OnnxSession(OnnxSession &&) noexcept = default;
-OnnxSession::~OnnxSession() = default;
+OnnxSession::~OnnxSession() {
+  if (impl && !impl->birthplace.isThisProcess())
+    std::ignore = impl.release();
+}
 
 TensorMap OnnxSession::run(const TensorMap &values) try {
   std::vector<Tensor> converted;

@@ -2,6 +2,7 @@
 #include "runtime/Session.h"
 
 #include "runtime/Executor.h"
+#include "runtime/Ranges.h"
 
 #include <condition_variable>
 #include <future>
@@ -67,9 +68,11 @@ struct __attribute__((visibility("hidden"))) Session::Impl {
   Impl(const bundle::Bundle &bundle, const Device &device)
       : manifest(bundle.manifest()), device(device), executor(bundle, device.driver) {}
 
-  RunResult run(const bundle::Variant &variant, const TensorMap &inputs, RunOptions options) {
-    std::scoped_lock lock(mutex);
-    RunResult result = executor.run(variant, inputs);
+  RunResult run(std::span<const Share> shares, const TensorMap &inputs, RunOptions options) {
+    std::unique_lock lock = turns.take();
+    RunResult result =
+        runShares(shares, manifest.ranges, inputs,
+                  [&](const auto &variant, const auto &own) { return executor.run(variant, own); });
     if (options.outputsOnDevice)
       for (auto &[name, tensor] : result.outputs)
         tensor = device.upload(tensor);
@@ -78,10 +81,10 @@ struct __attribute__((visibility("hidden"))) Session::Impl {
 
   bundle::Manifest manifest;
   Device device;
-  std::mutex mutex;
+  Turns turns;
   Executor executor;
   /// Last, so that it drains while the rest is alive.
-  TaskQueue queue;
+  ForThisProcess<TaskQueue> queue;
 };
 
 Session::Session(const std::filesystem::path &bundle, const Device &device)
@@ -98,19 +101,20 @@ const std::vector<TensorInfo> &Session::inputs() const { return manifest().varia
 const std::vector<TensorInfo> &Session::outputs() const { return manifest().variants[0].outputs; }
 
 RunResult Session::run(const TensorMap &inputs, const RunOptions &options) {
-  return impl->run(selectVariant(manifest(), inputs), inputs, options);
+  return impl->run(planRuns(manifest(), inputs), inputs, options);
 }
 
 PendingRun Session::submit(const TensorMap &inputs, const RunOptions &options) {
-  TaskQueue::Task task([self = impl.get(), &variant = selectVariant(manifest(), inputs), inputs,
-                        options] { return self->run(variant, inputs, options); });
+  TaskQueue::Task task([self = impl.get(), shares = planRuns(manifest(), inputs), inputs, options] {
+    return self->run(shares, inputs, options);
+  });
   PendingRun pending(std::make_shared<PendingRun::State>(PendingRun::State{task.get_future()}));
-  impl->queue.push(std::move(task));
+  impl->queue.get().push(std::move(task));
   return pending;
 }
 
 void Session::resetState() {
-  std::scoped_lock lock(impl->mutex);
+  std::unique_lock lock = impl->turns.take();
   impl->executor.resetState();
 }
 

@@ -73,8 +73,9 @@ public:
   const std::vector<TensorInfo> &inputs() const;
   const std::vector<TensorInfo> &outputs() const;
 
-  /// Runs the variant that has the inputs' shapes. An input of another type is converted as by
-  /// Tensor::convert. Throws InputError or DeviceError.
+  /// Runs the variant that has the inputs' shapes, or within the bundle's ranges those that can
+  /// take them. An input of another type is converted as by Tensor::convert. Throws InputError or
+  /// DeviceError.
   RunResult run(const TensorMap &inputs, const RunOptions &options = {});
 
   /// Checks the inputs' names and shapes, queues the run and returns. Leave the inputs' elements

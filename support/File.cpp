@@ -74,7 +74,9 @@ void writeFile(const fs::path &path, std::span<const uint8_t> bytes) {
     throw lastError("write", path);
 }
 
-fs::path programFolder() {
+fs::path programFolder() { return programFile().parent_path(); }
+
+fs::path programFile() {
   // /proc/self/exe would name Python for a module, and the loader for a program started through it.
   auto address = reinterpret_cast<uintptr_t>(&programFolder);
   std::ifstream maps("/proc/self/maps");
@@ -82,7 +84,7 @@ fs::path programFolder() {
   char dash = 0;
   for (std::string rest; maps >> std::hex >> start >> dash >> end && std::getline(maps, rest);)
     if (start <= address && address < end && rest.find('/') != rest.npos)
-      return fs::path(rest.substr(rest.find('/'))).parent_path();
+      return rest.substr(rest.find('/'));
   return {};
 }
 

@@ -26,6 +26,9 @@ inline std::span<const uint8_t> asBytes(std::string_view text) {
 /// The folder of the program or shared library that this code is linked into, or empty.
 std::filesystem::path programFolder();
 
+/// The program or shared library itself.
+std::filesystem::path programFile();
+
 /// A new private folder, removed with its contents on destruction.
 class TemporaryFolder {
 public:

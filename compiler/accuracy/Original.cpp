@@ -2,6 +2,8 @@
 
 #include "compiler/accuracy/Original.h"
 
+#include "compiler/Compilation.h"
+#include "compiler/Options.h"
 #include "frontend/Model.h"
 #include "frontend/Protos.h"
 #include "runtime/check/ManifestOptions.h"
@@ -12,17 +14,9 @@
 namespace deploy {
 
 static frontend::Model load(const ModelSource &source) try {
-  return source.bytes ? frontend::parseModel(*source.bytes, absolute(source.path).parent_path())
-                      : frontend::loadModel(source.path);
+  return loadSource(source);
 } catch (const InputError &error) {
   throw InputError("{}: {}", printable(source.path.string()), error.what());
-}
-
-/// Puts back the weights that loading took out.
-static std::string serialize(frontend::Model model) {
-  for (const auto &[name, tensor] : model.initializers)
-    *model.proto.mutable_graph()->add_initializer() = tensor.toProto(name);
-  return model.proto.SerializeAsString();
 }
 
 static runtime::TensorMap readFrozenInputs(std::span<const std::filesystem::path> files,
@@ -47,10 +41,11 @@ runtime::Reference openReference(const ModelSource &source, const CompileOptions
                                  const bundle::Manifest &manifest,
                                  runtime::ReferenceOptions options) {
   options.frozen = readFrozenInputs(compiledWith.freeze, manifest);
+  options.frozen.merge(pinnedInputsOf(manifest));
   std::string binary;
   options.bytes = source.bytes;
   if (!source.bytes && source.path.extension() == ".onnxtxt")
-    options.bytes = binary = serialize(load(source));
+    options.bytes = binary = frontend::withWeights(load(source)).SerializeAsString();
   return runtime::Reference(source.path, options);
 }
 

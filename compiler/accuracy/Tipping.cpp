@@ -15,20 +15,10 @@ static Tensor roundToBf16(const Tensor &tensor) {
   return tensor.convert(ElementType::BFloat16).convert(ElementType::Float32);
 }
 
-std::optional<double> measureTipping(const ModelSource &source, const CompileOptions &compiledWith,
-                                     const bundle::Manifest &manifest,
-                                     const runtime::SampleSet &set) {
-  auto first = std::ranges::find_if(manifest.placement, [](const bundle::Placement &node) {
-    return node.device != bundle::NodeDevice::Folded &&
-           (node.op == "QuantizeLinear" || node.op == "DynamicQuantizeLinear");
-  });
-  if (first == manifest.placement.end())
-    return std::nullopt;
-  Topology graph = readTopology(source);
-  auto node = std::ranges::find(graph.nodes, first->name, &Topology::Node::name);
-  if (node == graph.nodes.end() || node->inputs.empty())
-    return std::nullopt;
-  const std::string &name = node->inputs.front();
+/// Nothing if the value is no float32, or bf16 holds it exactly, as it does pixels.
+static std::optional<double> tip(const std::string &name, const ModelSource &source,
+                                 const CompileOptions &compiledWith,
+                                 const bundle::Manifest &manifest, const runtime::SampleSet &set) {
   const bundle::Variant &variant = manifest.variants[set.variant];
   const runtime::Sample &sample = set.samples.front();
   runtime::TensorMap inputs = withInitialState(sample.inputs, variant), errors;
@@ -38,6 +28,8 @@ std::optional<double> measureTipping(const ModelSource &source, const CompileOpt
   if (exact.type() != ElementType::Float32)
     return std::nullopt;
   Tensor rounded = roundToBf16(exact);
+  if (std::ranges::equal(rounded.bytes(), exact.bytes()))
+    return std::nullopt;
   if (inputs.contains(name)) {
     inputs[name] = rounded;
   } else {
@@ -49,6 +41,26 @@ std::optional<double> measureTipping(const ModelSource &source, const CompileOpt
        compareOutputs(variant.outputs, reference.run(inputs, errors), sample.expected, {}))
     largest = std::max(largest, output.relativeL2);
   return largest;
+}
+
+std::optional<double> measureTipping(const ModelSource &source, const CompileOptions &compiledWith,
+                                     const bundle::Manifest &manifest,
+                                     const runtime::SampleSet &set) {
+  constexpr int kMostTrials = 2;
+  int trials = 0;
+  for (const bundle::Placement &placed : manifest.placement) {
+    if (placed.device == bundle::NodeDevice::Folded ||
+        (placed.op != "QuantizeLinear" && placed.op != "DynamicQuantizeLinear"))
+      continue;
+    Topology graph = readTopology(source);
+    auto node = std::ranges::find(graph.nodes, placed.name, &Topology::Node::name);
+    if (node == graph.nodes.end() || node->inputs.empty())
+      break;
+    std::optional<double> moved = tip(node->inputs.front(), source, compiledWith, manifest, set);
+    if (moved || ++trials == kMostTrials)
+      return moved;
+  }
+  return std::nullopt;
 }
 
 } // namespace deploy

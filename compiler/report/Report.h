@@ -9,7 +9,7 @@ namespace backend {
 struct Binaries;
 }
 
-constexpr const char *kReportFile = "report.html";
+using bundle::kReportFile;
 
 /// `design` has a step for each of the manifest's NPU steps, in order.
 std::string writeReport(const bundle::Manifest &manifest, const backend::Binaries &design);

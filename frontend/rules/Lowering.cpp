@@ -16,21 +16,41 @@ static int kindOf(DataType type) {
     return kInt32;
   if (type == TensorProto::BOOL)
     return kBool;
+  if (type == TensorProto::INT16 || type == TensorProto::UINT16)
+    return kShort;
   return isFloat(type) ? kFloat : 0;
 }
 
+static int kindOf(const GraphValue &value) {
+  if (value.elementType() != TensorProto::INT64)
+    return kindOf(value.elementType());
+  bool isSmall = value.constant
+                     ? llvm::all_of(value.constant->integers(), std::in_range<int32_t, int64_t>)
+                     : value.isSmall;
+  return isSmall ? kIndex : 0;
+}
+
 std::string describe(Kinds kinds) {
+  if (kinds == kAnyKind || kinds == kIndex)
+    return kinds == kIndex ? "indices" : "any";
   std::vector<std::string_view> names;
-  for (auto [kind, name] :
-       {std::pair(kFloat, "float"), {kByte, "int8, uint8"}, {kInt32, "int32"}, {kBool, "bool"}})
+  for (auto [kind, name] : {std::pair(kFloat, "float"),
+                            {kByte, "int8, uint8"},
+                            {kShort, "int16, uint16"},
+                            {kInt32, "int32"},
+                            {kBool, "bool"}})
     if (kinds & kind)
       names.emplace_back(name);
   return joinWithCommas(names, std::identity());
 }
 
-static void requireHeldType(DataType type) {
-  if (!kindOf(type))
-    throw Unsupported(std::format("the NPU holds no {} tensors", typeName(type)));
+[[noreturn]] static void refuseType(DataType type) {
+  throw Unsupported(std::format("the NPU holds no {} tensors", typeName(type)));
+}
+
+static void requireHeld(const GraphValue &value) {
+  if (!kindOf(value))
+    refuseType(value.elementType());
 }
 
 Lowering::Lowering(const Node &node, FunctionBuilder &function, mlir::Location loc)
@@ -53,7 +73,7 @@ mlir::Value Lowering::input(int index) {
   if (index == 0 && firstInput)
     return firstInput;
   const GraphValue &value = source(index);
-  requireHeldType(value.elementType());
+  requireHeld(value);
   if (value.isEmpty())
     throw Unsupported("the NPU holds no empty tensors");
   return builder.valueOf(value);
@@ -63,6 +83,39 @@ mlir::Value Lowering::floatInput(int index) {
   if (DataType type = source(index).elementType(); !isFloat(type))
     invalid(std::format("its input {} is {}, not a float", index, typeName(type)));
   return input(index);
+}
+
+mlir::Value Lowering::positionInput(int index) {
+  const GraphValue &value = source(index);
+  bool isGiven = value.elementType() == TensorProto::INT64 && !value.constant && !value.isEmpty();
+  Value positions = isGiven ? builder.valueOf(value) : input(index);
+  if (nn::elementTypeOf(positions).isInteger(32))
+    return positions;
+  return map({positions}, [](nn::Scalar x) { return x.toInteger(); }, getI32Type());
+}
+
+mlir::Value Lowering::indexInput(int index, Sizes sizes) {
+  if (isConstant(index)) {
+    auto indices = llvm::to_vector_of<int32_t>(constantIndices(index, sizes));
+    return constant(*source(index).shape(), indices);
+  }
+  builder.limitIndices(source(index), sizes);
+  Value positions = positionInput(index);
+  Value ends = constant(sizes.size() == 1 ? nn::Shape() : nn::Shape{std::ssize(sizes)},
+                        llvm::to_vector_of<int32_t>(sizes));
+  return map({positions, ends},
+             [](nn::Scalar x, nn::Scalar end) { return select(less(x, 0), x + end, x); });
+}
+
+std::vector<int64_t> Lowering::constantIndices(int index, Sizes sizes) const {
+  std::vector<int64_t> indices = constantInput(index).integers();
+  for (auto [place, value] : llvm::enumerate(indices)) {
+    int64_t size = sizes[place % sizes.size()];
+    if (value < -size || value >= size)
+      invalid(std::format("it has the index {} for an axis of size {}", value, size));
+    value += value < 0 ? size : 0;
+  }
+  return indices;
 }
 
 llvm::SmallVector<mlir::Value> Lowering::inputs() {
@@ -76,7 +129,7 @@ const Tensor &Lowering::constantInput(int index) const {
         "{} on the NPU needs a constant as input {}; this one's is known only at run time",
         node.op(), index));
   if (!value.constant->isNumeric())
-    requireHeldType(value.elementType());
+    requireHeld(value);
   return *value.constant;
 }
 
@@ -107,7 +160,9 @@ nn::Shape Lowering::outputShape(int index) const {
 DataType Lowering::outputDataType(int index) const { return output(index).elementType(); }
 
 mlir::Type Lowering::outputType(int index) const {
-  requireHeldType(outputDataType(index));
+  // A rule would have to wrap a result that is narrower than the i32 which holds it.
+  if (!(kindOf(outputDataType(index)) & (kNumber | kBool)))
+    refuseType(outputDataType(index));
   return toElementType(outputDataType(index), *getContext());
 }
 
@@ -162,8 +217,11 @@ void Lowering::requireKindOfInput(Kinds kinds) const {
   // The first input of ConstantOfShape is a shape, which never reaches the NPU.
   if (llvm::is_contained(node.rule->constants, 0))
     return;
-  requireHeldType(type);
-  if (!(kindOf(type) & kinds))
+  // Indices may come first.
+  if (kinds == kIndex)
+    return;
+  requireHeld(source(0));
+  if (!(kindOf(source(0)) & kinds))
     throw Unsupported(std::format("{} on the NPU takes {}; this one has {}", node.op(),
                                   describe(kinds), typeName(type)));
 }

@@ -9,21 +9,17 @@ namespace deploy::frontend {
 
 class FunctionBuilder;
 
-/// The NPU cannot run a node. The message is the reason that the user reads.
-class Unsupported : public std::runtime_error {
-public:
-  using std::runtime_error::runtime_error;
-};
-
 /// A set of element types.
 enum Kinds : uint8_t {
   kFloat = 1,
   kByte = 2, ///< int8 and uint8
   kInt32 = 4,
   kBool = 8,
+  kShort = 16, ///< int16 and uint16
+  kIndex = 32, ///< int64 that is known to fit int32
   kInteger = kByte | kInt32,
   kNumber = kFloat | kInteger,
-  kAnyKind = kNumber | kBool,
+  kAnyKind = kNumber | kBool | kShort | kIndex,
 };
 
 /// "float, int8, uint8"
@@ -45,8 +41,16 @@ public:
   Value input(int index);
   /// The same, for an input that must hold floats.
   Value floatInput(int index);
+  /// The same, for integers of any type that say where something is. It gives i32.
+  Value positionInput(int index);
+  /// Such positions count from either end of an axis, and this makes them count from its start.
+  /// `sizes` has that of the one axis, or of each along the input's last.
+  Value indexInput(int index, Sizes sizes);
   llvm::SmallVector<Value> inputs();
   const Tensor &constantInput(int index) const;
+  bool isConstant(int index) const { return source(index).constant.has_value(); }
+  /// As `indexInput`, for a constant.
+  std::vector<int64_t> constantIndices(int index, Sizes sizes) const;
   /// The value of an input that is a constant with one element.
   std::optional<double> scalarInput(int index) const;
   /// The 8-bit integers that the input was dequantised from, if it was.

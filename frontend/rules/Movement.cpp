@@ -11,14 +11,6 @@ namespace deploy::frontend {
 using namespace nn;
 using Sizes = nn::Shape;
 
-static Value gatherOrRefuse(Lowering &n, Value input, int64_t axis,
-                            llvm::ArrayRef<int64_t> indices) {
-  Value result = gather(n, input, axis, indices);
-  if (!result)
-    n.refuse(std::format("more along axis {}", axis));
-  return result;
-}
-
 static Results lowerReshape(Lowering &n) { return {n.reshape(n.input(0), n.outputShape())}; }
 
 static Results lowerTranspose(Lowering &n) {
@@ -63,29 +55,13 @@ static Results lowerSlice(Lowering &n) {
     int64_t size = shapeOf(result)[axis];
     int64_t first = std::clamp<int64_t>(start < 0 ? start + size : start, 0, size - 1);
     int64_t count = n.outputShape()[axis];
-    if (step > 0) {
-      result = n.slice(result, axis, first, count, step);
-      continue;
-    }
-    std::vector<int64_t> indices;
-    for (int64_t i : llvm::seq(std::min<int64_t>(count, kMaxGatherSlices + 1)))
-      indices.push_back(first + i * step);
-    result = gatherOrRefuse(n, result, axis, indices);
+    // A step that is taken only once may be of any length.
+    int64_t stride = count == 1 ? 1 : step, last = first + (count - 1) * stride;
+    result = n.slice(result, axis, std::min(first, last), count, std::abs(stride));
+    if (stride < 0)
+      result = reverse(n, result, axis);
   }
   return {result};
-}
-
-static Results lowerGather(Lowering &n) {
-  Value input = n.input(0);
-  int64_t axis = n.toAxis(n.integer("axis", 0), rankOf(input));
-  int64_t size = shapeOf(input)[axis];
-  std::vector<int64_t> indices = n.constantInput(1).integers();
-  for (int64_t &index : indices) {
-    if (index < -size || index >= size)
-      n.invalid(std::format("it has the index {} for an axis of size {}", index, size));
-    index += index < 0 ? size : 0;
-  }
-  return {n.reshape(gatherOrRefuse(n, input, axis, indices), n.outputShape())};
 }
 
 /// The element that a padding mode puts at `index`, which may lie outside [0, size).
@@ -99,6 +75,7 @@ static int64_t paddedIndex(std::string_view mode, int64_t index, int64_t size) {
 }
 
 static Results lowerPad(Lowering &n) {
+  constexpr int64_t kMostRepeats = 256;
   Value input = n.input(0);
   int64_t rank = rankOf(input);
   Sizes pads = n.integers("pads", 1);
@@ -115,6 +92,8 @@ static Results lowerPad(Lowering &n) {
   }
   std::string mode = n.text("mode", "constant");
   if (mode == "constant") {
+    if (n.has(2) && n.source(2).elementType() == onnx::TensorProto::INT64)
+      n.input(2);
     bool hasValue = n.has(2) && n.constantInput(2).size() > 0;
     return {n.pad(input, low, high, hasValue ? n.constantInput(2).number(0) : n.real("value", 0))};
   }
@@ -126,13 +105,13 @@ static Results lowerPad(Lowering &n) {
     int64_t kept = shapeOf(input)[axis] - cropped + std::min<int64_t>(high[axis], 0);
     if (kept < 1)
       n.invalid(std::format("its pads remove all of axis {}", axis));
-    if (std::max(low[axis], high[axis]) > static_cast<int64_t>(kMaxGatherSlices) * kept)
+    if (std::max(low[axis], high[axis]) > kMostRepeats * kept)
       n.refuse(std::format("more along axis {}", axis));
     std::vector<int64_t> indices;
     for (int64_t index :
          llvm::seq(-std::max<int64_t>(low[axis], 0), kept + std::max<int64_t>(high[axis], 0)))
       indices.push_back(cropped + paddedIndex(mode, index, kept));
-    input = gatherOrRefuse(n, input, axis, indices);
+    input = pick(n, input, axis, indices);
   }
   return {input};
 }
@@ -193,22 +172,18 @@ static Results lowerSpaceToDepth(Lowering &n) {
 static Results lowerTrilu(Lowering &n) {
   Value input = n.input(0);
   n.requireRank(input, 2);
-  auto counting = [&](int64_t count, int64_t first) {
-    std::vector<int32_t> values(count);
-    std::iota(values.begin(), values.end(), first);
-    return n.constant({count}, values);
-  };
   auto [rows, columns] = std::pair(shapeOf(input).take_back(2).front(), shapeOf(input).back());
   int64_t k = n.has(1) && n.constantInput(1).size() == 1 ? n.constantInput(1).integer(0) : 0;
-  Value diagonal = n.reshape(counting(rows, std::clamp(k, -rows, columns)), {rows, 1});
+  Value diagonal = n.map({countAlong(n, rows, 0, 2)},
+                         [&](Scalar row) { return row + double(std::clamp(k, -rows, columns)); });
   bool upper = n.integer("upper", 1) != 0;
-  return {n.map({diagonal, counting(columns, 0), input}, [&](Scalar edge, Scalar column, Scalar x) {
-    return select(upper ? lessOrEqual(edge, column) : lessOrEqual(column, edge), x, 0);
-  })};
+  return {n.map(
+      {diagonal, countAlong(n, columns, 1, 2), input}, [&](Scalar edge, Scalar column, Scalar x) {
+        return select(upper ? lessOrEqual(edge, column) : lessOrEqual(column, edge), x, 0);
+      })};
 }
 
 std::vector<Rule> movementRules() {
-  static_assert(kMaxGatherSlices == 256, "the texts below give this number");
   constexpr bool kSelects = true;
   return {
       {"Identity", kAnyKind, lowerReshape, {}, {}, kSelects},
@@ -219,18 +194,12 @@ std::vector<Rule> movementRules() {
       {"Transpose", kAnyKind, lowerTranspose, {}, {}, kSelects},
       {"Concat", kAnyKind, lowerConcat},
       {"Split", kAnyKind, lowerSplit, {1}, {}, kSelects},
-      {"Slice",
-       kAnyKind,
-       lowerSlice,
-       {1, 2, 3, 4},
-       "at most 256 elements along a reversed axis",
-       kSelects},
-      {"Gather", kAnyKind, lowerGather, {1}, "at most 256 runs of evenly rising indices", kSelects},
+      {"Slice", kAnyKind, lowerSlice, {1, 2, 3, 4}, {}, kSelects},
       {"Pad",
        kAnyKind,
        lowerPad,
        {1, 2, 3},
-       "at most 256 reflected elements or wraps along an axis"},
+       "pads of at most 256 times their axis, unless they are constant"},
       {"Expand", kAnyKind, lowerExpand, {1}, {}, kSelects},
       {"Tile", kAnyKind, lowerTile, {1}, {}, kSelects},
       {"ConstantOfShape", kAnyKind, lowerConstantOfShape, {0}},

@@ -1,5 +1,6 @@
 // Rules for softmax and the normalisation layers.
 
+#include "frontend/rules/Reduction.h"
 #include "frontend/rules/Rule.h"
 
 using mlir::Value;
@@ -174,6 +175,7 @@ std::vector<Rule> normalizationRules() {
   return {
       {"Softmax", kFloat, overSoftmaxAxis(softmax)},
       {"LogSoftmax", kFloat, overSoftmaxAxis(logSoftmax)},
+      {"Hardmax", kFloat, overSoftmaxAxis(markLargest)},
       {"LayerNormalization", kFloat, lowerLayerNorm},
       {"RMSNormalization", kFloat, lowerRmsNorm},
       {"SimplifiedLayerNormalization", kFloat, lowerRmsNorm},

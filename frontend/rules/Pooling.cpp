@@ -26,22 +26,38 @@ static Pair paddingAfter(const Lowering &n, const Window &window, Value input) {
   return high;
 }
 
-static Window readPoolWindow(const Lowering &n, Value input) {
-  Window window = readWindow(n, n.integers("kernel_shape"));
-  applyAutoPad(n, window, input);
-  return window;
+/// Gives `slide(image, window)` of the input. Each pool over three axes is one over the planes, and
+/// then one through the depth.
+static Value overWindows(Lowering &n, Value input,
+                         llvm::function_ref<Value(Value, const Window &)> slide) {
+  auto along = [&](WindowAxes axes, Value image) {
+    Window window = readWindow(n, n.integers("kernel_shape"), axes);
+    applyAutoPad(n, window, image);
+    return slide(image, window);
+  };
+  if (!hasDepth(n))
+    return fromPlanar(n, along(WindowAxes::Plane, toPlanar(n, input)));
+  Value planes = fromPlanar(n, along(WindowAxes::Plane, stackPlanes(n, input, {}, 1)));
+  nn::Shape shape(shapeOf(planes));
+  Value result = along(WindowAxes::Depth, throughDepth(n, planes));
+  shape[2] = shapeOf(result)[2];
+  return n.reshape(result, shape);
 }
 
 static Value pool(Lowering &n, Reduction kind, Value input, const Window &window, double border) {
   Value padded = padPlanar(n, input, window.padLow, paddingAfter(n, window, input), border);
-  return n.pool(kind, padded, window.size, window.strides, window.dilations);
+  Value result = n.pool(kind, padded, window.size, window.strides, window.dilations);
+  if (llvm::is_contained(shapeOf(result), 0))
+    n.invalid("its window is larger than its padded input");
+  return result;
 }
 
 static Results lowerMaxPool(Lowering &n) {
-  Value input = toPlanar(n, n.input(0));
-  mlir::Type type = elementTypeOf(input);
+  mlir::Type type = elementTypeOf(n.input(0));
   double lowest = type.isF32() ? -INFINITY : type.isUnsignedInteger() ? 0.0 : INT8_MIN;
-  return {fromPlanar(n, pool(n, Reduction::Max, input, readPoolWindow(n, input), lowest))};
+  return {overWindows(n, n.input(0), [&](Value image, const Window &window) {
+    return pool(n, Reduction::Max, image, window, lowest);
+  })};
 }
 
 /// For each of `count` windows along an axis, the reciprocal of how many elements it averages.
@@ -65,25 +81,24 @@ static std::vector<float> shares(const Lowering &n, const Window &window, int ax
 }
 
 static Results lowerAveragePool(Lowering &n) {
-  Value input = toPlanar(n, n.input(0));
-  Window window = readPoolWindow(n, input);
-  Value sums = pool(n, Reduction::Sum, input, window, 0);
-  auto [height, width] = Pair{shapeOf(sums)[2], shapeOf(sums)[3]};
-  if (height < 1 || width < 1)
-    n.invalid("its window is larger than its padded input");
-  Value rows = n.constant({height, 1}, shares(n, window, 0, shapeOf(input)[2], height));
-  Value columns = n.constant({1, width}, shares(n, window, 1, shapeOf(input)[3], width));
-  return {fromPlanar(n, n.multiply(sums, n.multiply(rows, columns)))};
+  return {overWindows(n, n.input(0), [&](Value image, const Window &window) {
+    Value sums = pool(n, Reduction::Sum, image, window, 0);
+    auto [height, width] = Pair{shapeOf(sums)[2], shapeOf(sums)[3]};
+    Value rows = n.constant({height, 1}, shares(n, window, 0, shapeOf(image)[2], height));
+    Value columns = n.constant({1, width}, shares(n, window, 1, shapeOf(image)[3], width));
+    return n.multiply(sums, n.multiply(rows, columns));
+  })};
 }
 
 static Results lowerLpPool(Lowering &n) {
-  Value input = toPlanar(n, n.input(0));
   auto order = static_cast<double>(n.integer("p", 2));
   auto raise = [&](Value tensor, double exponent) {
     return n.map({tensor}, [&](Scalar x) { return power(abs(x), exponent); });
   };
-  Value sums = pool(n, Reduction::Sum, raise(input, order), readPoolWindow(n, input), 0);
-  return {fromPlanar(n, raise(sums, 1 / order))};
+  Value sums = overWindows(n, raise(n.input(0), order), [&](Value image, const Window &window) {
+    return pool(n, Reduction::Sum, image, window, 0);
+  });
+  return {raise(sums, 1 / order)};
 }
 
 std::vector<Rule> poolingRules() {
@@ -92,10 +107,10 @@ std::vector<Rule> poolingRules() {
        static_cast<Kinds>(kFloat | kByte),
        lowerMaxPool,
        {},
-       kNeedsPlanarWindow,
+       kNeedsWindow,
        /*selectsValues=*/true},
-      {"AveragePool", kFloat, lowerAveragePool, {}, kNeedsPlanarWindow},
-      {"LpPool", kFloat, lowerLpPool, {}, kNeedsPlanarWindow},
+      {"AveragePool", kFloat, lowerAveragePool, {}, kNeedsWindow},
+      {"LpPool", kFloat, lowerLpPool, {}, kNeedsWindow},
   };
 }
 

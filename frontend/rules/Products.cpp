@@ -163,12 +163,31 @@ static int64_t readGroups(const Lowering &n, int64_t channels) {
   return groups;
 }
 
-/// Takes and gives NCHW tensors. `border` is what the padding holds.
-static Value convolve(Lowering &n, Value input, Value weights, Window window, double border = 0) {
+/// For an NCHW tensor.
+static Value padForWindow(Lowering &n, Value input, Window window, double border = 0) {
   applyAutoPad(n, window, input);
-  Value padded = padPlanar(n, input, window.padLow, window.padHigh, border);
+  return padPlanar(n, input, window.padLow, window.padHigh, border);
+}
+
+/// A border in DRAM is filled only once, so a zero point that is computed takes a layer.
+static Value padWithZeroPoint(Lowering &n, const Quantized &input, const Window &window) {
+  std::optional<double> border = input.uniformZeroPoint();
+  Value padded = padForWindow(n, input.data, window, border.value_or(0));
+  if (border || padded == input.data)
+    return padded;
+  Value ones = n.splat({1, 1, shapeOf(input.data)[2], shapeOf(input.data)[3]}, n.getI32Type(), 1);
+  return n.map(
+      {padForWindow(n, ones, window), input.zeroPoint, padded},
+      [](Scalar inside, Scalar zero, Scalar x) { return select(equal(inside, 0), zero, x); });
+}
+
+static Value convolve(Lowering &n, Value padded, Value weights, const Window &window) {
   return n.conv(padded, weights, window.strides, window.dilations,
-                readGroups(n, shapeOf(input)[1]));
+                readGroups(n, shapeOf(padded)[1]));
+}
+
+static Value padDepth(Builder &b, Value tensor, int64_t low, int64_t high) {
+  return b.pad(tensor, {0, 0, low, 0, 0}, {0, 0, high, 0, 0});
 }
 
 /// Null unless the input has one scale and zero point, and the weights one for each output channel.
@@ -176,23 +195,25 @@ static std::optional<Quantized> convolveIntegers(Lowering &n, Quantized input, Q
   Window window = readConvWindow(n, weights.data);
   input = input.transform([&](Value x) { return toPlanar(n, x); });
   weights = weights.transform([&](Value x) { return toPlanar(n, x); });
-  std::optional<double> border = input.uniformZeroPoint();
   for (int64_t axis : {1, 2, 3})
-    if (!border || !input.isUniformAlong(axis) || !weights.isUniformAlong(axis))
+    if (hasDepth(n) || !input.isUniformAlong(0) || !input.isUniformAlong(axis) ||
+        !weights.isUniformAlong(axis))
       return std::nullopt;
+  Value padded = padWithZeroPoint(n, input, window);
+  auto slide = [&](Value filters) { return convolve(n, padded, filters, window); };
 
   nn::Shape filter(shapeOf(weights.data));
   auto toChannels = [&](Value x) { return x == weights.data ? x : n.alongAxis(x, 1, 4); };
   auto sumWindows = [&] {
     int64_t groups = n.integer("group", 1);
     Value ones = n.splat({groups, filter[1], filter[2], filter[3]}, elementTypeOf(weights.data), 1);
-    Value sums = convolve(n, input.data, ones, window, *border);
+    Value sums = slide(ones);
     return groups == 1 ? sums : repeatElements(n, sums, 1, filter[0] / groups);
   };
-  return correct(n,
-                 {convolve(n, input.data, weights.data, window, *border),
-                  product(filter) / filter[0], input, weights.transform(toChannels), sumWindows,
-                  [&] { return toChannels(n.reduce(Reduction::Sum, weights.data, {1, 2, 3})); }});
+  return correct(n, {slide(weights.data), product(filter) / filter[0], input,
+                     weights.transform(toChannels), sumWindows, [&] {
+                       return toChannels(n.reduce(Reduction::Sum, weights.data, {1, 2, 3}));
+                     }});
 }
 
 static Quantized convolveQuantizedInputs(Lowering &n, QuantizedInputs input,
@@ -200,7 +221,7 @@ static Quantized convolveQuantizedInputs(Lowering &n, QuantizedInputs input,
   Quantized x = readQuantized(n, input, 1);
   std::optional<Quantized> product = convolveIntegers(n, x, readQuantized(n, weights, 0));
   if (!product)
-    n.invalid("its input has more than one scale or zero point");
+    n.refuse(hasDepth(n) ? "3 axes" : "several");
   return *product;
 }
 
@@ -215,8 +236,16 @@ static Results lowerConv(Lowering &n) {
           input && weights ? convolveIntegers(n, *input, *weights) : std::nullopt)
     return {fromPlanar(n, addChannelBias(n, finish(n, *product)))};
   Window window = readConvWindow(n, n.input(1));
-  Value planar = toPlanar(n, n.input(0));
-  return {fromPlanar(n, addChannelBias(n, convolve(n, planar, toPlanar(n, n.input(1)), window)))};
+  Value image = toPlanar(n, n.input(0)), filters = toPlanar(n, n.input(1));
+  if (hasDepth(n)) {
+    Window deep = readWindow(n, shapeOf(filters).drop_front(2), WindowAxes::Depth);
+    applyAutoPad(n, deep, throughDepth(n, image));
+    image = stackPlanes(n, padDepth(n, image, deep.padLow[0], deep.padHigh[0]), deep,
+                        readGroups(n, shapeOf(image)[1]));
+    filters = stackPlanes(n, filters, {.size = deep.size}, 1);
+  }
+  return {fromPlanar(
+      n, addChannelBias(n, convolve(n, padForWindow(n, image, window), filters, window)))};
 }
 
 static Results lowerConvInteger(Lowering &n) {
@@ -262,8 +291,8 @@ static std::pair<Pair, Pair> findCrop(const Lowering &n, const Window &window, V
   std::string mode = n.text("auto_pad", "NOTSET");
   nn::Shape given = n.integers("output_shape");
   Pair size = toPair(n, llvm::ArrayRef(given).take_back(n.source(0).shape()->size() - 2),
-                     "output_shape", 1);
-  Pair extra = toPair(n, n.integers("output_padding"), "output_padding", 0);
+                     "output_shape", 1, window.axes);
+  Pair extra = toPair(n, n.integers("output_padding"), "output_padding", 0, window.axes);
   Pair low = window.padLow;
   for (int axis : {0, 1}) {
     int64_t count = shapeOf(input)[2 + axis];
@@ -281,6 +310,31 @@ static std::pair<Pair, Pair> findCrop(const Lowering &n, const Window &window, V
   return {low, size};
 }
 
+/// Leaves only the planes to a transposed convolution. Through the depth it is a convolution by the
+/// reversed weights, with zeros between the input's planes.
+static std::pair<Value, Value> transposeThroughDepth(Lowering &n, Value input, Value weights) {
+  Window deep = readWindow(n, shapeOf(weights).drop_front(2), WindowAxes::Depth);
+  auto [low, size] = findCrop(n, deep, throughDepth(n, input));
+  nn::Shape shape(shapeOf(input)), filter(shapeOf(weights));
+  int64_t groups = readGroups(n, filter[0]), stride = std::exchange(deep.strides[0], 1);
+  if (filter[0] != shape[1] || size[0] < 1)
+    n.invalid("its weights do not suit its input");
+
+  Value spaced = padDepth(
+      n, n.reshape(input, {shape[0] * shape[1], shape[2], 1, shape[3], shape[4]}), 0, stride - 1);
+  shape[2] *= stride;
+  int64_t before = deep.span(0) - 1 - low[0];
+  Value padded =
+      padDepth(n, n.reshape(spaced, shape), before, size[0] + deep.span(0) - 1 - before - shape[2]);
+
+  Value taps =
+      n.reshape(weights, {groups, filter[0] / groups, filter[1], filter[2], filter[3], filter[4]});
+  taps = gather(n, taps, 3, llvm::to_vector(llvm::reverse(llvm::seq(filter[2]))), SIZE_MAX);
+  return {stackPlanes(n, padded, deep, groups),
+          n.reshape(n.transpose(taps, {0, 3, 1, 2, 4, 5}),
+                    {filter[0] * filter[2], filter[1], filter[3], filter[4]})};
+}
+
 /// A convolution of stride 1 computes each phase of the result as a channel, and a transpose then
 /// interleaves them, so no zeros are inserted into the input and multiplied. (Shi et al., "Is the
 /// deconvolution layer the same as a convolutional layer?")
@@ -288,6 +342,8 @@ static Results lowerConvTranspose(Lowering &n) {
   Window window = readConvWindow(n, n.input(1));
   Value input = toPlanar(n, n.input(0));
   Value weights = toPlanar(n, n.input(1));
+  if (hasDepth(n))
+    std::tie(input, weights) = transposeThroughDepth(n, input, weights);
   int64_t groups = readGroups(n, shapeOf(weights)[0]);
   int64_t inputs = shapeOf(weights)[0] / groups;
   int64_t outputs = shapeOf(weights)[1];
@@ -318,20 +374,21 @@ static Results lowerConvTranspose(Lowering &n) {
 std::vector<Rule> productRules() {
   constexpr std::string_view kNeedsUniformDepth =
       "a scale and a zero point that do not change along the summed axis";
+  constexpr std::string_view kNeedsPlanes = "1 or 2 spatial axes, and one zero point for its input";
   return {
       {"MatMul", kFloat, lowerMatMul},
       {"Gemm", kFloat, lowerGemm},
       {"MatMulInteger", kByte, lowerMatMulInteger, {}, kNeedsUniformDepth},
       {"QLinearMatMul", kByte, lowerQLinearMatMul, {}, kNeedsUniformDepth},
       {"com.microsoft.QGemm", kByte, lowerQGemm, {}, kNeedsUniformDepth},
-      {"Conv", kFloat, lowerConv, {}, kNeedsPlanarWindow},
-      {"ConvInteger", kByte, lowerConvInteger, {2}, kNeedsPlanarWindow},
-      {"QLinearConv", kByte, lowerQLinearConv, {2}, kNeedsPlanarWindow},
+      {"Conv", kFloat, lowerConv, {}, kNeedsWindow},
+      {"ConvInteger", kByte, lowerConvInteger, {}, kNeedsPlanes},
+      {"QLinearConv", kByte, lowerQLinearConv, {}, kNeedsPlanes},
       {"ConvTranspose",
        kFloat,
        lowerConvTranspose,
        {},
-       "1 or 2 spatial axes, and a kernel at most 256 strides wide"},
+       "1 to 3 spatial axes, and a kernel at most 256 strides wide"},
   };
 }
 

@@ -87,12 +87,15 @@ Value dequantize(Lowering &n, const Quantized &tensor) {
 }
 
 Value quantize(Lowering &n, Value input, int scale, int64_t axis) {
-  mlir::Type type = n.has(scale + 1) ? elementTypeOf(n.input(scale + 1))
-                    : n.outputDataType() != onnx::TensorProto::UNDEFINED
-                        ? n.outputType()
-                        : elementTypeOf(n.input(0));
-  if (!type.isInteger(8))
-    throw Unsupported("the NPU quantises only to int8 and uint8");
+  using onnx::TensorProto;
+  DataType stored = n.has(scale + 1) ? n.source(scale + 1).elementType()
+                    : n.outputDataType() != TensorProto::UNDEFINED ? n.outputDataType()
+                    : isFloat(n.source(0).elementType())           ? DataType(TensorProto::UINT8)
+                                                                   : n.source(0).elementType();
+  bool isSigned = stored == TensorProto::INT8 || stored == TensorProto::INT16;
+  if (!isSigned && stored != TensorProto::UINT8 && stored != TensorProto::UINT16)
+    throw Unsupported("the NPU quantises only to integers of 8 and 16 bits");
+  mlir::Type type = toElementType(stored, *n.getContext());
   Quantized target = readParameters(n, input, scale, scale + 1, axis);
   if (std::optional<Quantized> source = n.function().quantizedFormOf(input))
     if (source->hasOnePositiveScale() && elementTypeOf(source->data) == type &&
@@ -101,12 +104,12 @@ Value quantize(Lowering &n, Value input, int scale, int64_t axis) {
       return source->data;
 
   Value zeroPoint = target.zeroPoint ? target.zeroPoint : n.splat({}, type, 0);
-  double lowest = type.isUnsignedInteger() ? 0 : INT8_MIN;
+  auto lowest = double(isSigned ? llvm::minIntN(*bitWidth(stored)) : 0);
   return n.map({input, target.scale, zeroPoint}, [&](Scalar x, Scalar step, Scalar zero) {
     Scalar steps = roundEven(x / step);
     if (target.zeroPoint)
       steps = steps + zero.toFloat();
-    return clamp(steps, lowest, lowest + UINT8_MAX).toInteger();
+    return clamp(steps, lowest, lowest + double(llvm::maxUIntN(*bitWidth(stored)))).toInteger();
   });
 }
 
@@ -197,12 +200,13 @@ static Results lowerQuantizedGlobalAveragePool(Lowering &n) {
 
 std::vector<Rule> quantizationRules() {
   constexpr std::string_view kNeeds = "one scale for the tensor, or one for each index of an axis";
+  constexpr auto kStored = static_cast<Kinds>(kInteger | kShort);
   return {
       {"QuantizeLinear", kFloat, lowerQuantize, {}, kNeeds},
-      {"DequantizeLinear", kInteger, lowerDequantize, {}, kNeeds},
+      {"DequantizeLinear", kStored, lowerDequantize, {}, kNeeds},
       {"DynamicQuantizeLinear", kFloat, lowerDynamicQuantize},
       {"com.microsoft.QuantizeLinear", kFloat, lowerQuantize, {}, kNeeds},
-      {"com.microsoft.DequantizeLinear", kInteger, lowerDequantize, {}, kNeeds},
+      {"com.microsoft.DequantizeLinear", kStored, lowerDequantize, {}, kNeeds},
       {"com.microsoft.QLinearAdd", kByte, quantizedBinary(&Builder::add)},
       {"com.microsoft.QLinearMul", kByte, quantizedBinary(&Builder::multiply)},
       {"com.microsoft.QLinearSigmoid", kByte, lowerQuantizedSigmoid},

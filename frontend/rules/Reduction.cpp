@@ -1,5 +1,8 @@
 // Rules for ops that combine the elements along some axes.
 
+#include "frontend/rules/Reduction.h"
+
+#include "frontend/rules/Gather.h"
 #include "frontend/rules/Rule.h"
 
 using mlir::Value;
@@ -70,6 +73,68 @@ static Results lowerLpNormalization(Lowering &n) {
   return {n.multiply(input, n.map({norm}, [](Scalar x) { return select(equal(x, 0), 0, 1 / x); }))};
 }
 
+/// The place of the first or the last extreme along an axis, which stays with size 1.
+static Value findExtreme(Builder &b, Reduction kind, Value input, int64_t axis, bool isLast) {
+  int64_t size = shapeOf(input)[axis];
+  // Where a NaN makes the extreme equal to nothing, the result is still a place.
+  Value places =
+      b.map({input, b.reduce(kind, input, axis), countAlong(b, size, axis, rankOf(input))},
+            [&](Scalar x, Scalar extreme, Scalar place) {
+              return select(equal(x, extreme), place, isLast ? 0 : double(size - 1));
+            });
+  return b.reduce(isLast ? Reduction::Max : Reduction::Min, places, axis);
+}
+
+template <Reduction Kind>
+static Results lowerArgExtreme(Lowering &n) {
+  Value input = n.input(0);
+  int64_t axis = n.toAxis(n.integer("axis", 0), rankOf(input));
+  return {n.reshape(findExtreme(n, Kind, input, axis, n.integer("select_last_index", 0) != 0),
+                    n.outputShape())};
+}
+
+Value markLargest(Builder &builder, Value input, int64_t axis) {
+  return builder.map(
+      {findExtreme(builder, Reduction::Max, input, axis, /*isLast=*/false),
+       countAlong(builder, shapeOf(input)[axis], axis, rankOf(input))},
+      [](Scalar best, Scalar place) { return equal(best, place).toInteger().toFloat(); },
+      builder.getF32Type());
+}
+
+/// Along the middle of three axes. A long axis is cut into parts, which then get the totals of
+/// those before them.
+static Value accumulate(Builder &b, Value input, bool isExclusive, bool isReversed) {
+  constexpr int64_t kLongestSelection = 64, kPart = 32;
+  auto [outer, size, inner] = std::tuple(shapeOf(input)[0], shapeOf(input)[1], shapeOf(input)[2]);
+  if (size <= kLongestSelection) {
+    Value places = countAlong(b, size, 1, 3);
+    if (isReversed)
+      places = b.map({places}, [](Scalar place) { return -place; });
+    return combineWhere(b, Reduction::Sum, input, 1, places, places,
+                        isExclusive ? less : lessOrEqual);
+  }
+  int64_t count = llvm::divideCeilSigned(size, kPart);
+  Value parts = b.reshape(b.pad(input, {0, 0, 0}, {0, count * kPart - size, 0}),
+                          {outer * count, kPart, inner});
+  Value totals = b.reshape(b.reduce(Reduction::Sum, parts, 1), {outer, count, inner});
+  Value before = accumulate(b, totals, /*isExclusive=*/true, isReversed);
+  Value sums = b.add(accumulate(b, parts, isExclusive, isReversed),
+                     b.reshape(before, {outer * count, 1, inner}));
+  return b.slice(b.reshape(sums, {outer, count * kPart, inner}), 1, 0, size);
+}
+
+static Results lowerCumSum(Lowering &n) {
+  Value input = n.input(0);
+  if (n.constantInput(1).size() != 1)
+    n.invalid("it needs one axis");
+  int64_t axis = n.toAxis(n.constantInput(1).integer(0), rankOf(input));
+  llvm::ArrayRef<int64_t> shape = shapeOf(input);
+  Value rows = n.reshape(
+      input, {product(shape.take_front(axis)), shape[axis], product(shape.drop_front(axis + 1))});
+  return {n.reshape(
+      accumulate(n, rows, n.integer("exclusive", 0) != 0, n.integer("reverse", 0) != 0), shape)};
+}
+
 std::vector<Rule> reductionRules() {
   constexpr auto kWide = static_cast<Kinds>(kFloat | kInt32);
   return {
@@ -82,6 +147,9 @@ std::vector<Rule> reductionRules() {
       {"ReduceSumSquare", kWide, reduction(sumOfSquares), {1}},
       {"ReduceLogSum", kFloat, reduction(logOfSum), {1}},
       {"ReduceLogSumExp", kFloat, reduction(logSumExp), {1}},
+      {"ArgMax", kNumber, lowerArgExtreme<Reduction::Max>},
+      {"ArgMin", kNumber, lowerArgExtreme<Reduction::Min>},
+      {"CumSum", kWide, lowerCumSum, {1}},
       {"GlobalAveragePool", kFloat, globalPool(mean)},
       {"GlobalMaxPool", kFloat, globalPool(plain<Reduction::Max>)},
       {"LpNormalization", kFloat, lowerLpNormalization},

@@ -2,6 +2,7 @@
 
 #include "frontend/rules/Rule.h"
 
+#include "frontend/rewrites/Rewrites.h"
 #include "frontend/rules/Decoding.h"
 #include "onnx/defs/schema.h"
 
@@ -11,8 +12,9 @@ static const std::map<std::string_view, Rule> &table() {
   static const auto rules = [] {
     std::map<std::string_view, Rule> byOp;
     for (auto *part :
-         {codeRules, decodingRules, elementwiseRules, movementRules, normalizationRules,
-          poolingRules, productRules, quantizationRules, reductionRules, resizeRules})
+         {codeRules, decodingRules, einsumRules, elementwiseRules, fourierRules, gridSampleRules,
+          indexingRules, movementRules, normalizationRules, poolingRules, productRules,
+          quantizationRules, recurrentRules, reductionRules, resizeRules})
       for (Rule &rule : part())
         byOp.emplace(rule.op, std::move(rule));
     return byOp;
@@ -48,8 +50,9 @@ std::string describeRules() {
 <!-- Generated from frontend/rules/: deploy-compile --list-operators > docs/operators.md -->
 
 A node runs on the NPU if it meets its op's rule below, and its tensors have static shapes, are not
-empty, and hold floats (float, float16, bfloat16, double), int8, uint8, int32 or bool. Any other node
-runs in ONNX Runtime, and the compiler prints the rule that it broke. Nodes that do not depend on
+empty, and hold floats (float, float16, bfloat16, double), int8, uint8, int32 or bool. A rule that takes
+any type also takes int16 and uint16, and int64 that is constant or comes from a rule, as ArgMax's does.
+Indices may be int64 in any case. Any other node runs in ONNX Runtime, and the compiler prints the rule that it broke. Nodes that do not depend on
 the inputs' values are computed at compile time, whatever their op.
 [Models](models.md) says how a graph is then cut into segments.
 
@@ -60,6 +63,14 @@ the inputs' values are computed at compile time, whatever their op.
     if (!op.starts_with(kDecodingDomain))
       page += std::format("| {} | {} | {} | {} |\n", op, describe(rule.kinds),
                           describeConstants(rule), rule.needs);
+  page += R"(
+## Ops that are rewritten
+
+These become ops of the table above, as far as their shapes are static. A sequence must have a known
+length, and constant positions.
+
+)" + joinWithCommas(rewrittenOps(), std::identity()) +
+          ".\n";
   page += R"(
 ## Ops that the standard defines as functions
 

@@ -32,12 +32,17 @@ std::string describeRules();
 // The parts of the table, each in the file of its name.
 std::vector<Rule> codeRules();
 std::vector<Rule> decodingRules();
+std::vector<Rule> einsumRules();
 std::vector<Rule> elementwiseRules();
+std::vector<Rule> fourierRules();
+std::vector<Rule> gridSampleRules();
+std::vector<Rule> indexingRules();
 std::vector<Rule> movementRules();
 std::vector<Rule> normalizationRules();
 std::vector<Rule> productRules();
 std::vector<Rule> poolingRules();
 std::vector<Rule> quantizationRules();
+std::vector<Rule> recurrentRules();
 std::vector<Rule> reductionRules();
 std::vector<Rule> resizeRules();
 

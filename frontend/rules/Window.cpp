@@ -1,8 +1,9 @@
-// The attributes that convolutions and pools share, with 1-D seen as 2-D of height 1.
+// The attributes that convolutions and pools share.
 
 #include "frontend/rules/Window.h"
 
 #include "frontend/Limits.h"
+#include "frontend/rules/Gather.h"
 
 using mlir::Value;
 
@@ -14,8 +15,10 @@ static int64_t spatialRank(const Lowering &n) {
   return std::ssize(n.source(0).shape().value()) - 2;
 }
 
-Pair toPair(const Lowering &n, llvm::ArrayRef<int64_t> values, std::string_view name,
-            int64_t least) {
+bool hasDepth(const Lowering &n) { return spatialRank(n) == 3; }
+
+Pair toPair(const Lowering &n, llvm::ArrayRef<int64_t> values, std::string_view name, int64_t least,
+            WindowAxes axes) {
   Pair pair{least, least};
   if (values.empty())
     return pair;
@@ -24,18 +27,22 @@ Pair toPair(const Lowering &n, llvm::ArrayRef<int64_t> values, std::string_view 
       }))
     n.invalid(std::format("it has the {} {} for {} spatial axes", name, toString(values),
                           spatialRank(n)));
-  std::ranges::copy_backward(values, pair.end());
+  if (axes == WindowAxes::Depth)
+    return {values.front(), least};
+  std::ranges::copy_backward(values.take_back(pair.size()), pair.end());
   return pair;
 }
 
-Window readWindow(const Lowering &n, llvm::ArrayRef<int64_t> size) {
-  if (spatialRank(n) != 1 && spatialRank(n) != 2)
+Window readWindow(const Lowering &n, llvm::ArrayRef<int64_t> size, WindowAxes axes) {
+  if (spatialRank(n) < 1 || spatialRank(n) > 3)
     n.refuse(std::to_string(spatialRank(n)));
   nn::Shape pads = n.integers("pads");
-  return {toPair(n, size, "kernel", 1), toPair(n, n.integers("strides"), "strides", 1),
-          toPair(n, n.integers("dilations"), "dilations", 1),
-          toPair(n, llvm::ArrayRef(pads).take_front(pads.size() / 2), "leading pads", 0),
-          toPair(n, llvm::ArrayRef(pads).drop_front(pads.size() / 2), "trailing pads", 0)};
+  return {axes,
+          toPair(n, size, "kernel", 1, axes),
+          toPair(n, n.integers("strides"), "strides", 1, axes),
+          toPair(n, n.integers("dilations"), "dilations", 1, axes),
+          toPair(n, llvm::ArrayRef(pads).take_front(pads.size() / 2), "leading pads", 0, axes),
+          toPair(n, llvm::ArrayRef(pads).drop_front(pads.size() / 2), "trailing pads", 0, axes)};
 }
 
 void applyAutoPad(const Lowering &n, Window &window, Value input) {
@@ -61,7 +68,31 @@ Value toPlanar(Builder &builder, Value tensor) {
 
 Value fromPlanar(Lowering &n, Value tensor) {
   llvm::ArrayRef<int64_t> shape = shapeOf(tensor);
-  return spatialRank(n) == 1 ? n.reshape(tensor, {shape[0], shape[1], shape[3]}) : tensor;
+  if (!hasDepth(n))
+    return spatialRank(n) == 1 ? n.reshape(tensor, {shape[0], shape[1], shape[3]}) : tensor;
+  int64_t batch = n.source(0).shape()->front();
+  return n.transpose(n.reshape(tensor, {batch, shape[0] / batch, shape[1], shape[2], shape[3]}),
+                     {0, 2, 1, 3, 4});
+}
+
+Value throughDepth(Builder &builder, Value tensor) {
+  llvm::ArrayRef<int64_t> shape = shapeOf(tensor);
+  return builder.reshape(tensor, {shape[0], shape[1], shape[2], shape[3] * shape[4]});
+}
+
+Value stackPlanes(Builder &builder, Value tensor, const Window &window, int64_t groups) {
+  llvm::ArrayRef<int64_t> shape = shapeOf(tensor);
+  int64_t count = countWindows(shape[2], window.size[0], window.strides[0], window.dilations[0]);
+  if (count < 1 || std::cmp_greater(window.size[0], kMaxGatherSlices))
+    throw Unsupported("its window is too deep");
+  Value planes =
+      builder.reshape(builder.transpose(tensor, {0, 2, 1, 3, 4}),
+                      {shape[0], shape[2], groups, shape[1] / groups, shape[3], shape[4]});
+  auto taps = llvm::map_to_vector(llvm::seq(window.size[0]), [&](int64_t tap) {
+    return builder.slice(planes, 1, tap * window.dilations[0], count, window.strides[0]);
+  });
+  return builder.reshape(builder.concat(taps, 3),
+                         {shape[0] * count, shape[1] * window.size[0], shape[3], shape[4]});
 }
 
 Value padPlanar(Builder &builder, Value tensor, Pair low, Pair high, double number) {

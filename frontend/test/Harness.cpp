@@ -33,6 +33,17 @@ static void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::OpPas
   EXPECT_TRUE(mlir::succeeded(passes.run(module)));
 }
 
+static bool isHeldInI32(DataType type) { return !isFloat(type) && bitWidth(type) > 8; }
+
+static nn::Bytes toNn(const Tensor &tensor) {
+  if (!isHeldInI32(tensor.type))
+    return (isFloat(tensor.type) ? tensor.toFloat() : tensor).bytes.vec();
+  std::vector<int64_t> wide = tensor.integers();
+  std::vector<int32_t> narrow(wide.begin(), wide.end());
+  const auto *first = reinterpret_cast<const char *>(narrow.data());
+  return {first, first + narrow.size() * sizeof(int32_t)};
+}
+
 Outcome evaluateInNn(const Model &model, const Tensors &inputs) {
   static mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   ImportedModel imported = importModel(model, {.samples = inputs, .npuOnly = true}, context);
@@ -48,15 +59,17 @@ Outcome evaluateInNn(const Model &model, const Tensors &inputs) {
   std::vector<nn::Bytes> arguments;
   for (const bundle::Binding &binding : step.inputs) {
     const Tensor &input = inputs.at(binding.tensor.name);
-    arguments.push_back((isFloat(input.type) ? input.toFloat() : input).bytes.vec());
+    arguments.push_back(toNn(input));
   }
   auto function = *imported.module->getOps<mlir::func::FuncOp>().begin();
   std::optional<std::vector<nn::Bytes>> results = nn::evaluateFunction(function, arguments);
   for (auto [binding, bytes] : llvm::zip_equal(step.outputs, results.value())) {
     auto type = static_cast<DataType>(binding.tensor.type);
+    type = isFloat(type)       ? onnx::TensorProto::FLOAT
+           : isHeldInI32(type) ? onnx::TensorProto::INT32
+                               : type;
     outcome.outputs[binding.tensor.name] =
-        Tensor::fromBytes(isFloat(type) ? onnx::TensorProto::FLOAT : type, binding.tensor.shape,
-                          {bytes.begin(), bytes.end()});
+        Tensor::fromBytes(type, binding.tensor.shape, {bytes.begin(), bytes.end()});
   }
   return outcome;
 }

@@ -68,17 +68,6 @@ Sample makePlainSample(Reference &reference, const Variant &variant, uint64_t se
   return *first;
 }
 
-/// By the compiler's estimate, so that every device gets the same samples.
-double estimateUsOf(const Variant &variant) {
-  double estimateUs = 0;
-  for (const bundle::Step &step : variant.steps)
-    if (const auto *npuStep = std::get_if<bundle::NpuStep>(&step))
-      for (const bundle::Stream &stream : npuStep->streams)
-        for (const bundle::Layer &layer : stream.layers)
-          estimateUs += layer.estimateUs;
-  return estimateUs;
-}
-
 /// Only then can several samples be judged together.
 bool hasFixedShapes(const Variant &variant, const Sample &sample) {
   return std::ranges::all_of(variant.outputs, [&](const TensorInfo &output) {
@@ -93,6 +82,7 @@ size_t samplesNeeded(const Variant &variant, const Sample &first) {
   for (const TensorInfo &output : variant.outputs)
     if (size_t size = bundle::elementCount(output.shape); bundle::isFloat(output.type) && size != 0)
       needed = std::max(needed, kEnoughElements / size);
+  // By the compiler's estimate, so that every device gets the same samples.
   double estimateUs = estimateUsOf(variant);
   return estimateUs > 0 && estimateUs < kQuickRunUs && variant.state.empty()
              ? std::min(needed, kMaxSamples)

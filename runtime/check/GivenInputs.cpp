@@ -1,7 +1,7 @@
 // Reads the samples that a user gives, and fits each to one of a model's variants.
 #include "runtime/check/GivenInputs.h"
 
-#include "runtime/Executor.h"
+#include "runtime/Ranges.h"
 #include "runtime/check/TensorFiles.h"
 #include "support/Error.h"
 #include "support/Interrupt.h"
@@ -23,7 +23,7 @@ void dropFrozenInputs(TensorMap &inputs, const TensorMap &frozenInputs) {
         given &&
         (given.mapped().shape() != frozen.shape() ||
          !std::ranges::equal(given.mapped().convert(frozen.type()).bytes(), frozen.bytes())))
-      throw InputError("the input {} differs from the value that --freeze compiled into the bundle",
+      throw InputError("the input {} differs from the value that was compiled into the bundle",
                        quote(name));
 }
 
@@ -74,7 +74,7 @@ std::vector<GivenInputs> readFolder(const SampleTarget &target, const fs::path &
 
 GivenInputs fitInputs(const SampleTarget &target, TensorMap tensors) {
   dropFrozenInputs(tensors, target.frozen);
-  const bundle::Variant &variant = selectVariant(target.manifest, tensors);
+  const bundle::Variant &variant = *planRuns(target.manifest, tensors).front().variant;
   // The reference computes in float32, but starts from what the model's own types can hold.
   for (const TensorInfo &input : variant.inputs) {
     try {

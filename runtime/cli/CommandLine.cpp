@@ -98,7 +98,10 @@ int runMain(std::string_view program, const std::function<ExitStatus()> &command
   // A write beyond `ulimit -f` then fails as one to a full disk does.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    return command();
+    ExitStatus status = command();
+    if (!std::cout.flush())
+      throw InputError("cannot write the standard output; is the disk full?");
+    return status;
   } catch (const Error &error) {
     return fail(error.what(), error.exitStatus());
   } catch (const std::bad_alloc &) {

@@ -1,4 +1,5 @@
 // deploy-run -t: compiles each folder's model with deploy-compile, runs it and compares.
+#include "runtime/Ranges.h"
 #include "runtime/check/Check.h"
 #include "runtime/check/Reference.h"
 #include "runtime/check/TensorFiles.h"
@@ -144,14 +145,6 @@ private:
 };
 
 struct Totals {
-  void add(const RunStatistics &run) {
-    statistics.dispatches += run.dispatches;
-    statistics.deviceUs += run.deviceUs;
-    statistics.cpuUs += run.cpuUs;
-    statistics.hostUs += run.hostUs;
-    statistics.wallUs += run.wallUs;
-  }
-
   RunStatistics statistics;
   std::vector<Comparison> comparisons;
 };
@@ -168,7 +161,7 @@ ExitStatus runFolder(const fs::path &folder, const Options &options, const Devic
     std::vector<Comparison> comparisons = run.judge(options);
     printComparisons(std::cout, comparisons);
     passed &= allPassed(comparisons);
-    totals.add(run.statistics());
+    totals.statistics += run.statistics();
     std::ranges::move(comparisons, std::back_inserter(totals.comparisons));
   }
   return passed ? kSuccess : kOutputsDiffer;

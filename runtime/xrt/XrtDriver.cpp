@@ -166,6 +166,15 @@ public:
     rewritten.insert(stream);
   }
 
+  void replaceStreams(std::vector<Bytes> contents) override {
+    streams.clear();
+    rewritten.clear();
+    if (!kernel)
+      connect();
+    for (const Bytes &stream : contents)
+      addStream(stream);
+  }
+
 private:
   void connect() {
     translateErrors("create a context (an NPU has 16, and each open session takes one)", [&] {
@@ -243,6 +252,6 @@ std::shared_ptr<Driver> openNpu(const std::string &name, const std::string &pciA
 
 } // namespace
 
-extern "C" [[gnu::visibility("default")]] const Plugin deployXrtPlugin3 = {xrtVersion, openNpu};
+extern "C" [[gnu::visibility("default")]] const Plugin deployXrtPlugin4 = {xrtVersion, openNpu};
 
 } // namespace deploy::runtime

@@ -1,6 +1,7 @@
 // deploy-compile: compiles an ONNX model to a bundle for the NPU.
 
 #include "compiler/Audit.h"
+#include "compiler/Options.h"
 #include "compiler/Summary.h"
 #include "compiler/accuracy/Accuracy.h"
 #include "compiler/report/Report.h"
@@ -44,41 +45,14 @@ struct Command {
   std::string checkingCommand = "deploy-compile --check";
 };
 
-/// Adds `name=1x3` or `name=1,3` to `lists`. The name may itself hold an equals sign.
-void parseSizes(std::string_view flag, std::string_view example, const char *separators,
-                llvm::StringRef argument, std::map<std::string, std::vector<int64_t>> &lists) {
-  auto malformed = [&] {
-    return InputError("{} takes a name and sizes, as in {} {}, not {}", flag, flag, example,
-                      quote(argument));
-  };
-  auto [name, rest] = argument.rsplit('=');
-  if (name.empty() || rest.empty())
-    throw malformed();
-  std::vector<int64_t> sizes;
-  for (bool more = true; more;) {
-    size_t end = rest.find_first_of(separators);
-    if (rest.take_front(end).trim().getAsInteger(10, sizes.emplace_back()) || sizes.back() < 0)
-      throw malformed();
-    more = end != llvm::StringRef::npos;
-    rest = rest.substr(end + 1);
-  }
-  if (lists.emplace(name, sizes).first->second != sizes)
-    throw InputError("{} is given twice for {}, with different sizes", flag, quote(name));
-}
-
-void parsePrecision(llvm::StringRef argument, Command &command) {
-  if (std::optional<Precision> named = precisionNamed(argument); named || argument == "auto") {
-    // After fast, auto starts from there.
-    if (named || command.compile.precision != Precision::Fast)
-      command.compile.precision = named.value_or(Precision::Default);
+void setPrecision(std::string_view argument, Command &command) {
+  if (argument == "auto" || precisionNamed(argument))
     command.choosesPrecision = argument == "auto";
-  } else if (argument.consume_back("=high")) {
-    command.compile.precise.push_back(argument.str());
-  } else {
-    throw InputError("--precision takes fast, default, high, auto, or NODE=high for a node or an "
-                     "op type, not {}",
-                     quote(argument));
-  }
+  // After fast, auto starts from there.
+  if (argument != "auto")
+    parsePrecision(argument, command.compile);
+  else if (command.compile.precision != Precision::Fast)
+    command.compile.precision = Precision::Default;
 }
 
 void addCompileOptions(CLI::App &app, Command &command) {
@@ -90,11 +64,15 @@ void addCompileOptions(CLI::App &app, Command &command) {
     app.add_option_function<std::string>(flag, parse, help)->trigger_on_parse()->option_text(value);
   };
   addRepeated(
-      "--dim", "NAME=N[,N...]", "Fix a symbolic size; several values build several shapes",
-      [&](const std::string &text) { parseSizes("--dim", "batch=1", ",", text, options.dims); });
-  addRepeated("--shape", "INPUT=AxBxC", "Fix the shape of an input", [&](const std::string &text) {
-    parseSizes("--shape", "input=1x3x224x224", "xX,", text, options.shapes);
-  });
+      "--dim", "NAME=N[,N...]|N..N",
+      "Fix a symbolic size. Several values build several shapes, and a range takes any size "
+      "in it. Sizes that go together: h,w=224x224,480x640",
+      [&](const std::string &text) { parseDim(text, options); });
+  addRepeated("--shape", "INPUT=AxBxC", "Fix the shape of an input",
+              [&](const std::string &text) { parseShape(text, options); });
+  addRepeated("--pin", "INPUT=V[,V...]",
+              "Make a constant of an input: all its elements, or one for all",
+              [&](const std::string &text) { parsePin(text, options); });
   addRepeated("--freeze", "FILE",
               "Take sizes, and the inputs that decide shapes, from tensor files",
               [&](const std::string &file) { options.freeze.emplace_back(file); });
@@ -102,7 +80,7 @@ void addCompileOptions(CLI::App &app, Command &command) {
               "default spends bits where the outputs need them. fast keeps 8 bits everywhere, and "
               "high about twice that; NODE may be an op type. auto raises layers from the default "
               "until the check passes",
-              [&](const std::string &text) { parsePrecision(text, command); });
+              [&](const std::string &text) { setPrecision(text, command); });
   addRepeated("--cpu", "NODE|OP", "Run a node, or all nodes of an op type, on the CPU",
               [&](const std::string &name) { options.cpu.push_back(name); });
   addRepeated("--state", "INPUT=OUTPUT", "Keep an output on the device as the next run's input",

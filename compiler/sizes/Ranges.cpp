@@ -1,0 +1,175 @@
+// Chooses the variants on which a bundle runs every size in its ranges.
+//
+// Two compiles give a line from the smallest shape's time to the largest's. By that line, a shape
+// gets a variant if those before it would take too much longer than it does.
+
+#include "compiler/sizes/Ranges.h"
+
+#include "compiler/Compilation.h"
+#include "compiler/sizes/Padding.h"
+#include "frontend/Inputs.h"
+#include "frontend/Limits.h"
+#include "support/Text.h"
+
+namespace deploy {
+namespace {
+
+using bundle::SizeRange;
+/// A size for each range.
+using Point = std::vector<int64_t>;
+
+/// Between the sizes that are tried, and between a shape's time and that of the variants for it.
+constexpr double kFinestStep = 1.15;
+constexpr int64_t kLargestSize = 1 << 20;
+constexpr size_t kMostRanges = 4;
+
+/// In the order in which they are to be tried. Remainders of a split take further runs.
+std::vector<int64_t> sizesOf(const SizeRange &range, double step) {
+  std::vector<int64_t> sizes;
+  if (range.splits) {
+    for (int64_t size = range.least; size < range.most; size *= 2)
+      sizes.push_back(size);
+    sizes.push_back(range.most);
+  } else {
+    for (int64_t size = range.most; size >= range.least; size = int64_t(double(size) / step))
+      sizes.push_back(size);
+  }
+  return sizes;
+}
+
+struct Plan {
+  /// The one that splits is first.
+  std::vector<SizeRange> ranges;
+  double fixedUs = 0, usPerElement = 0;
+
+  static double elementsOf(const Point &point) {
+    return std::accumulate(point.begin(), point.end(), 1.0, std::multiplies());
+  }
+  double timeOf(const Point &point) const { return fixedUs + usPerElement * elementsOf(point); }
+  double timeOn(const Point &variant, const Point &point) const {
+    double time = timeOf(variant);
+    for (auto [range, own, wanted] : llvm::zip_equal(ranges, variant, point))
+      time *= own >= wanted ? 1 : range.splits ? std::ceil(double(wanted) / double(own)) : INFINITY;
+    return time;
+  }
+  void measure(const frontend::Model &model, CompileOptions options, const KnownInputs &known);
+  std::vector<Point> choose(double step) const;
+};
+
+void Plan::measure(const frontend::Model &model, CompileOptions options, const KnownInputs &known) {
+  options.precision = Precision::Fast;
+  options.progress = nullptr;
+  options.timing = false;
+  auto timeAt = [&](const Point &point) {
+    for (auto [range, size] : llvm::zip_equal(ranges, point))
+      options.dims[range.name] = {size};
+    array::Lineage lineage;
+    Compilation compilation(options);
+    bundle::Bundle bundle = compilation.compileShape(model, "probe", known, lineage);
+    return xdna::kTypicalCosts.launchMicroseconds +
+           estimateUsOf(bundle.manifest().variants.front());
+  };
+  // Enough of a split to show its cost, but not so much that the compile is slow.
+  constexpr int64_t kProbedSplit = 8;
+  Point least, most;
+  for (const SizeRange &range : ranges) {
+    least.push_back(range.least);
+    most.push_back(range.splits
+                       ? std::min(range.most, range.least * (ranges.size() == 1 ? kProbedSplit : 1))
+                       : range.most);
+  }
+  double low = timeAt(least), high = timeAt(most);
+  usPerElement = std::max(0.0, high - low) / (elementsOf(most) - elementsOf(least));
+  fixedUs =
+      std::max(xdna::kTypicalCosts.launchMicroseconds, low - usPerElement * elementsOf(least));
+}
+
+std::vector<Point> Plan::choose(double step) const {
+  std::vector<Point> points(1), variants;
+  for (const SizeRange &range : ranges) {
+    std::vector<Point> shorter = std::exchange(points, {});
+    for (const Point &point : shorter)
+      for (int64_t size : sizesOf(range, std::pow(step, ranges.size() > 2 ? 3 : 1)))
+        points.emplace_back(point).push_back(size);
+  }
+  for (const Point &point : points)
+    if (llvm::none_of(variants, [&](const Point &variant) {
+          return timeOn(variant, point) <= step * timeOf(point);
+        }))
+      variants.push_back(point);
+  return variants;
+}
+
+void checkRanges(const CompileOptions &options, const std::set<std::string> &symbols) {
+  if (!options.state.empty())
+    throw InputError("--state needs fixed sizes, so it excludes a range");
+  if (options.ranges.size() > kMostRanges)
+    throw InputError("--dim takes at most {} ranges", kMostRanges);
+  for (const auto &[name, ends] : options.ranges) {
+    if (ends.first < 1 || ends.first > ends.second || ends.second > kLargestSize)
+      throw InputError("--dim needs a rising range within 1..{} for {}, not {}..{}", kLargestSize,
+                       quote(name), ends.first, ends.second);
+    if (options.dims.contains(name))
+      throw InputError("--dim gives {} twice", quote(name));
+    if (name.find(',') != std::string::npos && !symbols.contains(name))
+      throw InputError("--dim takes a range for one size at a time, not for {}", quote(name));
+  }
+}
+
+} // namespace
+
+std::vector<SizeRange> planRanges(const frontend::Model &model, const CompileOptions &options,
+                                  const KnownInputs &known, frontend::ImportOptions &chosen) {
+  if (options.ranges.empty())
+    return {};
+  checkRanges(options, frontend::symbolsOf(model));
+  CompileOptions probe = options;
+  probe.ranges.clear();
+  // Not the least, which may be 1: an axis of 1 hides what mixes along it.
+  frontend::ImportOptions trial = chosen;
+  for (const auto &[name, ends] : options.ranges)
+    trial.dims[name] = {std::min(ends.second, ends.first + 3)};
+  std::vector<frontend::InputShapes> others = frontend::resolveInputShapes(model, trial);
+  trial.dims.clear();
+  probe.dims.clear();
+  for (const auto &[name, size] : others.back().dims)
+    probe.dims[name] = trial.dims[name] = {size};
+  runtime::TensorMap constants = known.pinned;
+  for (const auto &[name, value] : frontend::findFrozen(model, chosen))
+    constants.emplace(name, known.samples.at(name));
+
+  Plan plan;
+  uint64_t room = frontend::kMaxVariants / others.size();
+  for (const auto &[name, ends] : options.ranges) {
+    SizeRange range{name, ends.first, ends.second};
+    std::optional<std::string> failure = "it has one size";
+    if (range.least < range.most)
+      failure = tryPadding(range, llvm::none_of(plan.ranges, std::mem_fn(&SizeRange::splits)),
+                           model, trial, constants);
+    if (!failure) {
+      plan.ranges.insert(range.splits ? plan.ranges.begin() : plan.ranges.end(), range);
+      continue;
+    }
+    room /= range.most - range.least + 1;
+    if (room == 0)
+      throw InputError("{} cannot be a range: {}, and a bundle holds at most {} shapes. List the "
+                       "sizes that you need, or use the provider, which compiles each as it comes",
+                       quote(name), *failure, frontend::kMaxVariants);
+    llvm::append_range(chosen.dims[name], llvm::seq_inclusive(range.least, range.most));
+  }
+  if (plan.ranges.empty())
+    return {};
+
+  plan.measure(model, probe, known);
+  std::vector<Point> variants = plan.choose(kFinestStep);
+  for (double step = kFinestStep; variants.size() > room;)
+    variants = plan.choose(step *= 1.02);
+  llvm::sort(variants);
+  std::vector<int64_t> &sizes =
+      chosen.dims[llvm::join(llvm::map_range(plan.ranges, std::mem_fn(&SizeRange::name)), ",")];
+  for (const Point &variant : variants)
+    llvm::append_range(sizes, variant);
+  return std::move(plan.ranges);
+}
+
+} // namespace deploy
