@@ -2,15 +2,7 @@
 
 include(CMakePackageConfigHelpers)
 
-find_package(onnxruntime REQUIRED CONFIG)
-get_target_property(library onnxruntime::onnxruntime LOCATION)
-cmake_path(GET library PARENT_PATH toolchain)
-cmake_path(GET toolchain PARENT_PATH toolchain)
-# A user's machine lacks the libraries of a conda environment, so those are installed too.
-if(IS_DIRECTORY ${toolchain}/conda-meta)
-  set(vendor ${toolchain}/bin/python ${PROJECT_SOURCE_DIR}/cmake/vendor.py ${toolchain})
-  list(JOIN vendor "]] [[" vendor)
-endif()
+list(JOIN DEPLOY_VENDOR "]] [[" vendor)
 
 # deploy_install(component [EXCLUDE_FROM_ALL] [LIBRARY_FOLDER folder] TARGETS ...): installs those of
 # the targets that this build has, and the libraries that they load.
@@ -56,6 +48,7 @@ endfunction()
 deploy_install(runtime TARGETS deploy-runtime-shared deploy-xrt deploy-run)
 deploy_install(compiler TARGETS deploy-compile)
 deploy_install(compiler-library TARGETS deploy-compiler-shared)
+deploy_install(provider TARGETS deploy-provider deploy-xrt)
 # For `./dev remote`.
 deploy_install(tests EXCLUDE_FROM_ALL TARGETS session-tests tensor-tests check-tests)
 
@@ -65,9 +58,14 @@ if(SKBUILD)
   install(DIRECTORY python/deploy_compile/ DESTINATION . COMPONENT python
           PATTERN __pycache__ EXCLUDE)
   install(FILES packages/deploy_compile_commands.py DESTINATION .. COMPONENT python)
+  install(DIRECTORY provider/onnxruntime_ep_deploy/ DESTINATION . COMPONENT provider-python
+          PATTERN __pycache__ EXCLUDE)
 endif()
 
-install(FILES LICENSE DESTINATION share/deploy-compile/licenses/deploy-compile COMPONENT runtime)
+foreach(component runtime provider)
+  install(FILES LICENSE DESTINATION share/deploy-compile/licenses/deploy-compile
+          COMPONENT ${component})
+endforeach()
 
 if(SKBUILD)
   return()
@@ -89,13 +87,20 @@ deploy_install_interface(runtime development
   runtime/Device.h runtime/Generator.h runtime/Sampler.h runtime/Session.h runtime/Tensor.h
   bundle/Bundle.h bundle/ElementType.h bundle/Manifest.h support/Error.h support/Interrupt.h)
 if(DEPLOY_BUILD_COMPILER)
-  deploy_install_interface(compiler compiler-library compiler/Compile.h)
+  deploy_install_interface(compiler compiler-library compiler/Compile.h compiler/ModelSession.h)
 endif()
 
 set(config ${PROJECT_BINARY_DIR}/deploy-compile-config)
 file(CONFIGURE OUTPUT ${config}.cmake @ONLY CONTENT [[
 include(${CMAKE_CURRENT_LIST_DIR}/deploy-runtime.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/deploy-compiler.cmake OPTIONAL)
+# The plugin for ONNX Runtime, if it is installed.
+find_file(DEPLOY_PROVIDER_LIBRARY libonnxruntime_ep_deploy.so NO_DEFAULT_PATH NO_CACHE
+          PATHS ${CMAKE_CURRENT_LIST_DIR}/bin ${CMAKE_CURRENT_LIST_DIR}/../..)
+if(DEPLOY_PROVIDER_LIBRARY AND NOT TARGET deploy::provider)
+  add_library(deploy::provider MODULE IMPORTED)
+  set_target_properties(deploy::provider PROPERTIES IMPORTED_LOCATION ${DEPLOY_PROVIDER_LIBRARY})
+endif()
 ]])
 write_basic_package_version_file(${config}-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${config}.cmake ${config}-version.cmake

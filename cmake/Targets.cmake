@@ -5,6 +5,15 @@ if(DEPLOY_BUILD_TESTS)
   find_package(GTest REQUIRED CONFIG)
 endif()
 
+find_package(onnxruntime REQUIRED CONFIG)
+get_target_property(library onnxruntime::onnxruntime LOCATION)
+cmake_path(GET library PARENT_PATH toolchain)
+cmake_path(GET toolchain PARENT_PATH toolchain)
+# A user's machine lacks the libraries of a conda environment. This command gives a binary copies.
+if(IS_DIRECTORY ${toolchain}/conda-meta)
+  set(DEPLOY_VENDOR ${toolchain}/bin/python ${PROJECT_SOURCE_DIR}/cmake/vendor.py ${toolchain})
+endif()
+
 add_library(deploy-settings INTERFACE)
 target_include_directories(deploy-settings INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 # Generated headers count as system headers, so that warnings and clang-tidy pass over them.
