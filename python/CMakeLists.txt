@@ -30,7 +30,7 @@ function(deploy_python_module name)
   add_dependencies(programs ${name})
 endfunction()
 
-deploy_python_module(_native SOURCES Native.cpp)
+deploy_python_module(_native SOURCES Native.cpp LINK deploy-bundle)
 if(DEPLOY_BUILD_COMPILER)
   deploy_python_module(_compiler SOURCES Compiler.cpp ExternalFiles.cpp LINK deploy-accuracy)
 endif()

@@ -1,11 +1,12 @@
 // deploy_compile._compiler: the compiler and the check for Python. Arguments are the dataclasses of
 // deploy_compile/_options.py.
 #include "compiler/Audit.h"
+#include "compiler/ModelSession.h"
 #include "compiler/accuracy/Accuracy.h"
 #include "compiler/report/Report.h"
 #include "emulator/evidence/Report.h"
-#include "python/Calls.h"
 #include "python/ExternalFiles.h"
+#include "python/Sessions.h"
 
 #include <sstream>
 
@@ -34,6 +35,8 @@ ModelSource toSource(py::handle source) {
 CompileOptions toOptions(py::handle options) {
   CompileOptions result;
   read(options, "dims", result.dims);
+  read(options, "ranges", result.ranges);
+  read(options, "pins", result.pins);
   read(options, "shapes", result.shapes);
   read(options, "freeze", result.freeze);
   read(options, "samples", result.samples);
@@ -133,8 +136,59 @@ py::str auditBundle(const fs::path &folder) {
       LongCall().run([&] { return emulator::describeEvidence(audit(bundle::Bundle(folder))); }));
 }
 
-/// Verifies the digests, and replaces `to` as a compile would.
-void copyBundle(const fs::path &from, const fs::path &to) { bundle::Bundle(from).save(to); }
+/// A ModelSession that keeps what it logs until Python asks.
+class LoggedSession {
+public:
+  LoggedSession(const ModelSource &source, ModelSessionOptions options,
+                const runtime::Device &device)
+      : session(source, withLog(std::move(options)), device) {}
+
+  py::list takeLog() {
+    std::unique_lock lock(mutex);
+    auto entries = std::exchange(log, {});
+    lock.unlock();
+    py::list taken;
+    for (const auto &[isWarning, message] : entries)
+      taken.append(py::make_tuple(isWarning, toStr(message)));
+    return taken;
+  }
+
+private:
+  ModelSessionOptions withLog(ModelSessionOptions options) {
+    options.log = [this](bool isWarning, const std::string &message) {
+      std::scoped_lock lock(mutex);
+      log.emplace_back(isWarning, message);
+    };
+    return options;
+  }
+
+  std::mutex mutex;
+  std::vector<std::pair<bool, std::string>> log;
+
+public:
+  ModelSession session;
+};
+
+void addModelSession(py::module_ &module) {
+  py::class_<LoggedSession>(module, "ModelSession")
+      .def(py::init([](py::handle model, py::handle given, bool usesCache,
+                       std::optional<size_t> keptShapes, const runtime::Device &device) {
+        ModelSessionOptions options{toOptions(given), usesCache};
+        options.keptShapes = keptShapes.value_or(options.keptShapes);
+        ModelSource source = toSource(model);
+        return LongCall().run(
+            [&] { return std::make_unique<LoggedSession>(source, options, device); });
+      }))
+      .def("inputs", [](const LoggedSession &self) { return describe(self.session.inputs()); })
+      .def("outputs", [](const LoggedSession &self) { return describe(self.session.outputs()); })
+      .def("metadata", [](const LoggedSession &self) { return describe(self.session.metadata()); })
+      .def("run",
+           [](LoggedSession &self, const runtime::TensorMap &inputs) {
+             auto [outputs, cost] = LongCall().run([&] { return self.session.run(inputs); });
+             return py::make_tuple(outputs, toDict(cost));
+           })
+      .def("take_log", &LoggedSession::takeLog);
+}
 
 py::object listExternalFiles(const py::bytes &model) {
   std::string_view bytes = model;
@@ -150,7 +204,6 @@ py::object listExternalFiles(const py::bytes &model) {
 } // namespace
 
 PYBIND11_MODULE(_compiler, module) {
-  using ReleaseGil = py::call_guard<WithoutGil>;
   // That module registers the types Device and Tensor.
   py::module_::import("deploy_compile._native");
   setUpModule();
@@ -162,5 +215,5 @@ PYBIND11_MODULE(_compiler, module) {
   module.def("describe_operators", &describeOperators);
   module.def("external_files", &listExternalFiles);
   module.def("check_replaceable", &bundle::checkReplaceable);
-  module.def("copy_bundle", &copyBundle, ReleaseGil());
+  addModelSession(module);
 }

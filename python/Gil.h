@@ -54,8 +54,8 @@ public:
 
   /// Makes the process wait for that work to stop.
   static void awaitThreadsAtExit() {
+    pthread_atfork(nullptr, nullptr, [] { threads = 0; }); // A child has none of them.
     Py_AtExit([] {
-      // A forked process counts threads that it does not have, so the wait has a limit.
       constexpr int kMostMilliseconds = 5000;
       hasPythonEnded = true;
       for (int waited = 0; threads > 0 && waited < kMostMilliseconds; ++waited)

@@ -1,6 +1,7 @@
 // deploy_compile._native: the runtime for Python, with no MLIR. The package gives it its public
 // form.
-#include "python/Calls.h"
+#include "bundle/Cache.h"
+#include "python/Sessions.h"
 #include "runtime/Generator.h"
 
 #include <pybind11/numpy.h>
@@ -34,20 +35,6 @@ py::dtype dtypeOf(const Tensor &tensor) {
 
 py::array toArray(const Tensor &tensor) {
   return {dtypeOf(tensor), tensor.shape(), tensor.bytes().data()};
-}
-
-py::list describe(const std::vector<TensorInfo> &infos) {
-  py::list list;
-  for (const TensorInfo &info : infos)
-    list.append(py::make_tuple(info.name, info.shape, bundle::typeName(info.type)));
-  return list;
-}
-
-py::dict toDict(const RunStatistics &cost) {
-  using namespace py::literals;
-  return py::dict("dispatches"_a = cost.dispatches, "time_us"_a = cost.deviceUs,
-                  "time_is_estimate"_a = cost.isEstimate, "cpu_us"_a = cost.cpuUs,
-                  "host_us"_a = cost.hostUs, "wall_us"_a = cost.wallUs);
 }
 
 py::tuple run(Session &session, const TensorMap &inputs, bool outputsOnDevice) {
@@ -99,6 +86,28 @@ void addGenerator(py::module_ &module) {
       });
 }
 
+void addCache(py::module_ &module) {
+  namespace cache = bundle::cache;
+  using Path = std::filesystem::path;
+  module.def("cache_folder", &cache::folder);
+  module.def("clear_cache", &cache::clear, ReleaseGil());
+  module.def("load_cached_bundle", [](const std::string &key, const Path &output) {
+    WithoutGil released;
+    std::optional<bundle::Bundle> kept = cache::load(key);
+    if (kept)
+      kept->save(output);
+    return kept.has_value();
+  });
+  module.def("cache_bundle", [](const std::string &key, const Path &folder) {
+    return toStr(LongCall().run([&] { return cache::store(key, bundle::Bundle(folder)); }));
+  });
+  module.def("load_cached_note",
+             [](const std::string &key) { return py::bytes(cache::loadNote(key).value_or("")); });
+  module.def("cache_note", [](const std::string &key, const std::string &text) {
+    return toStr(cache::storeNote(key, text));
+  });
+}
+
 std::filesystem::path runtimeFolder() {
   Dl_info library{};
   dladdr(reinterpret_cast<void *>(&Device::list), &library);
@@ -132,9 +141,11 @@ PYBIND11_MODULE(_native, module) {
       }))
       .def("inputs", [](const Session &session) { return describe(session.inputs()); })
       .def("outputs", [](const Session &session) { return describe(session.outputs()); })
+      .def("metadata", [](const Session &session) { return describe(session.manifest().metadata); })
       .def("run", &run)
       .def("reset_state", &Session::resetState, ReleaseGil());
 
   addGenerator(module);
   module.def("read_bundle_file", &readBundleFile);
+  addCache(module);
 }

@@ -13,8 +13,9 @@ from ._compile import audit, compile, describe_operators, emit
 from ._device import Device, DeviceTensor
 from ._errors import CheckError, DeviceError, EmulatorWarning, InputError, InternalError
 from ._generator import Generator
+from ._provider import InferenceSession
 from ._results import CheckResult, CheckRun, Comparison, Layer
-from ._session import RunStatistics, Session, TensorInfo
+from ._session import ModelMetadata, RunStatistics, Session, TensorInfo
 
 __all__ = [
     "Bundle",
@@ -27,9 +28,11 @@ __all__ = [
     "DeviceTensor",
     "EmulatorWarning",
     "Generator",
+    "InferenceSession",
     "InputError",
     "InternalError",
     "Layer",
+    "ModelMetadata",
     "Placement",
     "RunStatistics",
     "Session",

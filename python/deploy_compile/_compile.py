@@ -20,6 +20,7 @@ from ._options import (
     Nodes,
     Options,
     PathLike,
+    Pins,
     Shapes,
     Source,
     Trial,
@@ -39,6 +40,7 @@ def compile(
     output: PathLike | None = None,
     dims: Dims | None = None,
     shapes: Shapes | None = None,
+    pin: Pins | None = None,
     freeze: Inputs | None = None,
     precision: str = "default",
     precise: Nodes = (),
@@ -68,8 +70,11 @@ def compile(
         model: A path, an onnx.ModelProto or its bytes. The external data of the last two is looked
             for in the working folder.
         output: The bundle's folder. Without it the bundle lasts as long as the result.
-        dims: Symbolic sizes by name. Several values for a name build several shapes.
+        dims: Symbolic sizes by name. Several values for a name build several shapes, and
+            "1..512" takes any size in that range. Sizes that go together share a key:
+            {("height", "width"): [(224, 224), (480, 640)]}.
         shapes: Whole shapes, by the name of the input.
+        pin: Inputs that become constants: all their elements, or one for all.
         freeze: Arrays by name, or tensor files. They fix sizes, and the inputs that decide shapes.
         precision: "default" spends bits where the outputs need them. "fast" keeps 8 bits
             everywhere, and "high" about twice that. "auto" raises layers from the default until
@@ -120,6 +125,7 @@ def compile(
             files,
             dims=dims,
             shapes=shapes,
+            pin=pin,
             precision=precision,
             precise=precise,
             cpu=cpu,
@@ -194,6 +200,7 @@ def emit(
     *,
     dims: Dims | None = None,
     shapes: Shapes | None = None,
+    pin: Pins | None = None,
     freeze: Inputs | None = None,
     precision: Literal["fast", "default", "high"] = "default",
     precise: Nodes = (),
@@ -220,6 +227,7 @@ def emit(
             files,
             dims=dims,
             shapes=shapes,
+            pin=pin,
             precision=precision,
             precise=precise,
             cpu=cpu,

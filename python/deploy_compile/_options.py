@@ -7,10 +7,11 @@ import math
 import numbers
 import operator
 import os
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -31,7 +32,8 @@ class ModelProto(Protocol):
 PathLike = str | os.PathLike[str]
 Model = PathLike | bytes | ModelProto
 Inputs = Mapping[str, ArrayLike] | PathLike | Sequence[PathLike]
-Dims = Mapping[str, int | Sequence[int]]
+Dims = Mapping[Any, int | Sequence[int] | Sequence[Sequence[int]] | str]
+Pins = Mapping[str, ArrayLike]
 Shapes = Mapping[str, Sequence[int]]
 Nodes = str | Iterable[str]
 Samples = dict[str, _native.Tensor] | tuple[Path, ...]
@@ -60,6 +62,8 @@ class Options:
     timing: bool
     samples: tuple[Path, ...] = ()
     context: int | None = None
+    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
+    pins: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -116,27 +120,31 @@ def as_files(samples: Samples) -> Iterator[tuple[Path, ...]]:
 
 
 def to_options(
-    freeze: tuple[Path, ...],
+    freeze: tuple[Path, ...] = (),
     *,
-    dims: Dims | None,
-    shapes: Shapes | None,
-    precision: str,
-    precise: Nodes,
-    cpu: Nodes,
-    state: Mapping[str, str] | None,
-    npu_only: bool,
-    longest_dispatch_us: float | None,
-    costs: PathLike,
-    conservative: bool,
-    timing: bool,
-    context: int | None,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+    pin: Pins | None = None,
+    precision: str = "default",
+    precise: Nodes = (),
+    cpu: Nodes = (),
+    state: Mapping[str, str] | None = None,
+    npu_only: bool = False,
+    longest_dispatch_us: float | None = None,
+    costs: PathLike = "typical",
+    conservative: bool = False,
+    timing: bool = False,
+    context: int | None = None,
 ) -> Options:
     if precision not in ("fast", "default", "high", "auto"):
         raise InputError(f"precision is 'fast', 'default', 'high' or 'auto', not {precision!r}")
     if _limit("longest_dispatch_us", longest_dispatch_us) == 0:
         raise InputError("longest_dispatch_us must be above 0")
+    sizes, ranges = _split_dims(dims)
     return Options(
-        dims={name: _sizes("dims", name, value) for name, value in _items("dims", dims)},
+        dims=sizes,
+        ranges=ranges,
+        pins={name: _values(name, value) for name, value in _items("pin", pin)},
         shapes={name: _sizes("shapes", name, value) for name, value in _items("shapes", shapes)},
         freeze=freeze,
         precision="default" if precision == "auto" else precision,
@@ -192,6 +200,29 @@ def _sizes(option: str, name: str, given: Any) -> list[int]:
         if all(0 <= size < 2**63 for size in sizes):
             return sizes
     raise InputError(f"{option}[{name!r}] must be whole numbers of 0 or more, not {given!r}")
+
+
+def _split_dims(dims: Dims | None) -> tuple[dict[str, list[int]], dict[str, tuple[int, int]]]:
+    """Sizes that go together get one name, with commas in it, and their values in turn."""
+    if not isinstance(dims, Mapping | None):
+        raise TypeError(f"dims must be a mapping by name, not {dims!r}")
+    sizes, ranges = {}, {}
+    for key, value in (dims or {}).items():
+        if isinstance(key, tuple):
+            name = ",".join(_name("dims", part) for part in key)
+            sizes[name] = _sizes("dims", name, np.ravel(np.array(value, object)))
+        elif isinstance(value, str) and (ends := re.fullmatch(r"(\d{1,18})\.\.(\d{1,18})", value)):
+            ranges[_name("dims", key)] = int(ends[1]), int(ends[2])
+        else:
+            sizes[key] = _sizes("dims", _name("dims", key), value)
+    return sizes, ranges
+
+
+def _values(name: str, given: ArrayLike) -> list[float]:
+    try:
+        return [float(value) for value in np.ravel(given)]
+    except (TypeError, ValueError):
+        raise InputError(f"pin[{name!r}] must be numbers, not {given!r}") from None
 
 
 def _limit(option: str, value: Any) -> float | None:

@@ -1,4 +1,4 @@
-"""Runs bundles."""
+"""Runs bundles and models."""
 
 from __future__ import annotations
 
@@ -13,11 +13,15 @@ from typing import Any, Literal, Self, overload
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._any_size import AnySize
 from ._device import Device, DeviceTensor, open_device, to_tensors
 from ._errors import InputError
+from ._options import Model
 
 Names = Sequence[str] | None
 Feed = Mapping[str, ArrayLike]
+
+PROVIDER = "DeployExecutionProvider"
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class TensorInfo:
 
     name: str
     shape: list[int]
-    """A size that depends on the data is -1."""
+    """A size that is open, or depends on the data, is -1."""
     dtype: str
     """NumPy's name for the element type, such as "float32"."""
 
@@ -52,20 +56,42 @@ class RunStatistics:
     wall_us: float
 
 
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model's file says about itself, as onnxruntime gives it."""
+
+    custom_metadata_map: dict[str, str]
+    version: int
+    producer_name: str = ""
+    graph_name: str = ""
+    domain: str = ""
+    description: str = ""
+    graph_description: str = ""
+
+
 class Session:
-    """A bundle that is loaded on a device. Threads may share it; its runs take turns.
+    """A bundle or a model that is loaded on a device. Threads may share it; its runs take turns.
+
+    `bundle` is a bundle's folder, or else a model as `compile` takes one. A model takes inputs of
+    any size, and each new shape is compiled when it comes. `options` are then those of `compile`
+    that fix no size, and `kept_shapes`: how many shapes stay on the device.
 
     `device` is a Device or the name of one; the default is $DEPLOY_DEVICE, else "auto".
     Raises InputError or DeviceError. After either from a run, the session can run again.
     """
 
-    def __init__(self, bundle: str | os.PathLike[str], device: Device | str | None = None) -> None:
+    def __init__(self, bundle: Model, device: Device | str | None = None, **options: Any) -> None:
         self._device = open_device(device)
-        session = _native.Session(Path(bundle), self._device._device)
-        self._session: _native.Session | None = session
+        session: _native.Session | AnySize
+        if not isinstance(bundle, str | os.PathLike) or _is_model_file(Path(bundle)):
+            session = AnySize(bundle, self._device._device, **options)
+        elif options:
+            raise InputError(f"{', '.join(options)}: a bundle is compiled, and takes no options")
+        else:
+            session = _native.Session(Path(bundle), self._device._device)
+        self._session: _native.Session | AnySize | None = session
         self._inputs, self._outputs = session.inputs(), session.outputs()
-        # Its thread starts with the first run that is submitted.
-        self._queue = ThreadPoolExecutor(1, thread_name_prefix="deploy_compile")
+        self._queues: dict[int, ThreadPoolExecutor] = {}
         self.device: str = self._device.name
         """The name of the device in use: "npu:N" or "emulator"."""
         self.statistics: RunStatistics | None = None
@@ -79,21 +105,46 @@ class Session:
         """In the graph's order. If the bundle has several shapes, these are the first."""
         return [TensorInfo(name, list(shape), dtype) for name, shape, dtype in self._outputs]
 
+    def get_providers(self) -> list[str]:
+        """As onnxruntime names them: the NPU's, and the CPU's for what that cannot run."""
+        return [PROVIDER, "CPUExecutionProvider"]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """A bundle of the first release has none, and gives empty fields."""
+        fields, custom = self._open_session().metadata()
+        return ModelMetadata(custom, int(fields.pop("version", 0)), **fields)
+
     @overload
     def run(
-        self, output_names: Names, input_feed: Feed, *, outputs_on_device: Literal[False] = False
+        self,
+        output_names: Names,
+        input_feed: Feed,
+        run_options: object = None,
+        *,
+        outputs_on_device: Literal[False] = False,
     ) -> list[NDArray[Any]]: ...
     @overload
     def run(
-        self, output_names: Names, input_feed: Feed, *, outputs_on_device: Literal[True]
+        self,
+        output_names: Names,
+        input_feed: Feed,
+        run_options: object = None,
+        *,
+        outputs_on_device: Literal[True],
     ) -> list[DeviceTensor]: ...
     def run(
-        self, output_names: Names, input_feed: Feed, *, outputs_on_device: bool = False
+        self,
+        output_names: Names,
+        input_feed: Feed,
+        run_options: object = None,
+        *,
+        outputs_on_device: bool = False,
     ) -> list[Any]:
         """Returns the named outputs, or with None all of them, as onnxruntime's `run` does.
 
         An input is an array or a DeviceTensor, and is converted if it has another type than the
-        model's. With `outputs_on_device` the outputs are DeviceTensors.
+        model's. With `outputs_on_device` the outputs are DeviceTensors. `run_options` is for
+        callers that were written for onnxruntime, and has no effect.
         """
         return self._prepare(output_names, input_feed, outputs_on_device)()
 
@@ -131,7 +182,13 @@ class Session:
             self._queue.shutdown(wait=False, cancel_futures=True)
         self.close()
 
-    def _open_session(self) -> _native.Session:
+    @property
+    def _queue(self) -> ThreadPoolExecutor:
+        """Each process has its own, since a forked child lacks its parent's thread."""
+        new = ThreadPoolExecutor(1, thread_name_prefix="deploy_compile")
+        return self._queues.setdefault(os.getpid(), new)
+
+    def _open_session(self) -> _native.Session | AnySize:
         session = self._session
         if session is None:
             raise InputError("the session is closed")
@@ -161,3 +218,9 @@ class Session:
             hint = f"; did you mean {near[0]!r}?" if near else ""
             raise InputError(f"the model has no output {name!r}; its outputs are {known}{hint}")
         return names
+
+
+def _is_model_file(path: Path) -> bool:
+    return not path.is_dir() and (
+        path.suffix in (".onnx", ".onnxtxt") or (path.is_file() and path.suffix != ".json")
+    )

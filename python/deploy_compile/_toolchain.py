@@ -11,6 +11,7 @@ from ._errors import InputError
 _ARGUMENTS = {
     "--dim": "dims={NAME: SIZE}",
     "--shape": "shapes={INPUT: (SIZE, ...)}",
+    "--pin": "pin={INPUT: VALUE}",
     "--freeze": "freeze={INPUT: ARRAY}",
     "--cpu": "cpu=[NODE]",
     "--state": "state={INPUT: OUTPUT}",
