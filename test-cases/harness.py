@@ -26,7 +26,8 @@ once = pytest.mark.skipif(ON_STAND_IN, reason="runs without the ctest label xrt"
 
 def model_from(text, opset=20, **weights):
     """A model from a graph in ONNX's text syntax, without the graph's name."""
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> test {text}')
+    imports = f'"" : {opset}' + ', "com.microsoft" : 1' * ("com.microsoft." in text)
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> test {text}")
     for name, value in weights.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
     return model

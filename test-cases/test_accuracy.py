@@ -387,7 +387,7 @@ def test_one_node_or_op_type_gets_high_precision(node, choice):
     model = model_from(text.replace(" x)", " x, float[16,64] z)", 1), **constants)
     onnx.save(model, "model.onnx")
     inputs = {"x": normal(16, 64), "z": normal(16, 64, seed=1)}
-    assert "warning" not in compile_model(f"--precision={choice}=high")
+    assert "compile: warning" not in compile_model(f"--precision={choice}=high")
     raised, other = map(relative_l2, run_bundle(inputs), reference(model, inputs))
     assert raised < 2e-4 and other > 5e-4
 

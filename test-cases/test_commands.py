@@ -274,3 +274,40 @@ def test_raw_bfp16_product():
     assert (
         relative_l2(run_public_binary("bfp16gemm_peano_512x8192x512", [a, b], exact), exact) < 0.03
     )
+
+
+@once
+def test_emitting_to_a_full_disk_fails():
+    onnx.save(RELU, "model.onnx")
+    command = [BUILD / "bin/deploy-compile", "model.onnx", "--dim=batch=1", "--emit=nn"]
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 2 and "disk full" in result.stderr
+
+
+def test_a_bundle_in_the_working_folder_can_be_checked():
+    onnx.save(RELU, "model.onnx")
+    Path("here").mkdir()
+    arguments = ["../model.onnx", "--dim=batch=1", "-o", ".", "--check"]
+    assert "PASS" in run("deploy-compile", *arguments, cwd="here")
+
+
+@once
+def test_a_model_in_text_may_have_a_byte_order_mark():
+    Path("model.onnxtxt").write_text(onnx.printer.to_text(RELU), "utf-8-sig")
+    assert "PASS" in run("deploy-compile", "model.onnxtxt", "--dim=batch=1", "--check")
+
+
+@once
+def test_the_summary_says_what_the_npu_gains():
+    text = "(float[64,256] x) => (y) { [first] a = MatMul(x, w)  y = MatMul(a, w) }"
+    onnx.save(model_from(text, w=normal(256, 256)), "model.onnx")
+    whole, half, none = (
+        run("deploy-compile", "model.onnx", *flags)
+        for flags in ([], ["--cpu=first"], ["--cpu=MatMul"])
+    )
+    assert "100% on the NPU" in whole and "warning" not in whole and "leaves out" not in whole
+    assert "50% on the NPU" in half and "leaves out heavy work" in half
+    assert "warning: nothing runs on the NPU" in none
+    onnx.save(RELU, "model.onnx")
+    assert "warning: the launch alone" in run("deploy-compile", "model.onnx", "--dim=batch=1")

@@ -66,7 +66,7 @@ def test_gather_with_constant_indices(check_exact):
 def test_gather_with_indices_from_an_input(check_exact):
     body = "rows = Gather<axis = 1>(x, indices)\n y = Relu(rows)"
     inputs = {"indices": np.array([9, 2, 2])}
-    check_exact(body, inputs, arguments=", int64[3] indices", cpu={"Gather"})
+    check_exact(body, inputs, arguments=", int64[3] indices")
 
 
 @pytest.mark.parametrize("start", [0, 11])

@@ -193,7 +193,7 @@ def test_a_node_that_cannot_be_mended_is_named_with_its_remedy(tmp_path):
         dc.compile(model)
     onnx.save(model, tmp_path / "m.onnx")
     assert 'warning: node "wide"' in run("deploy-compile", tmp_path / "m.onnx")
-    assert "warning" not in run("deploy-compile", tmp_path / "m.onnx", "--cpu", "wide")
+    assert "warning: node" not in run("deploy-compile", tmp_path / "m.onnx", "--cpu", "wide")
 
 
 @pytest.mark.parametrize("precision", ["default", "high"])

@@ -119,7 +119,7 @@ def test_npy_and_pb(bundle):
         ({"p": A, "q": B, "r": A}, "more than one could be meant"),
         ({"a": A.T, "b": B}, "shape 4x3"),
         ({"a": A, "b": B + 0.5}, "cannot hold the value 2.5"),
-        ({"a": A, "b": B + 5}, "out of data bounds"),
+        ({"a": A, "b": B + 5}, "the index 7 for an axis of size 3"),
         ({"a": np.array([{}]), "b": B}, "pickled"),
         ({"a": A.astype(np.complex64), "b": B}, "not supported"),
     ],

@@ -27,8 +27,8 @@ def test_outputs_that_are_inputs_or_constants(check):
 
 
 def test_a_cpu_node_splits_the_dispatch(check):
-    text = "(float[6,30] x) => (float[6,30] y) { a = Relu(x)\n b = CumSum(a, axis)\n y = Sqrt(b) }"
-    check(model_from(text, axis=1), cpu={"CumSum"}, dispatches=2)
+    text = "(float[6,30] x) => (float[6,30] y) { a = Relu(x)\n b = Atan(a)\n y = Sqrt(b) }"
+    check(model_from(text), cpu={"Atan"}, dispatches=2)
 
 
 def test_a_model_wholly_on_the_cpu(check):

@@ -60,8 +60,8 @@ def test_a_model_on_the_npu_needs_only_xrt(tmp_path):
 
 
 def test_a_model_with_a_cpu_segment_links_the_runtime(tmp_path):
-    text = "(float[6,30] x) => (float[6,30] y) { sums = CumSum(x, axis)\n y = Tanh(sums) }"
-    run_host_code(model_from(text, axis=1), tmp_path)
+    text = "(float[6,30] x) => (float[6,30] y) { angles = Atan(x)\n y = Tanh(angles) }"
+    run_host_code(model_from(text), tmp_path)
 
 
 def test_host_code_gives_the_verdicts_of_the_check(tmp_path):

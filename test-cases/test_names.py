@@ -79,7 +79,7 @@ def test_messages_hold_no_control_characters():
     assert r"\x1b[2J" in refusal(node("Relu", domain=HOSTILE))
     assert r"\x1b[2J" in refusal(node("Relu", **{HOSTILE: 1}))
     assert r"\x1b[2J" in refusal(node("Relu"), shape=[HOSTILE])
-    assert r"\x1b[2J" in refusal(node("Hardmax"), "--npu-only")
+    assert r"\x1b[2J" in refusal(node("Atan"), "--npu-only")
     assert r"\x1b[2J" in refusal(node("Relu"), "--shape", "x=1")
     assert r"\x1b[2J" in run_cleanly("deploy-compile", f"{HOSTILE}.onnx", "--check")
     for stage in ("imported", "layers", "asm", "steps", "stream"):

@@ -171,3 +171,11 @@ def test_many_may_fill_one_entry_at_once():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda _: added(dc.compile(adder(2))), range(8))) == [2] * 8
     assert len(list(dc.cache_folder().iterdir())) == 1
+
+
+def test_clearing_removes_what_a_killed_compile_left():
+    dc.compile(adder(2))
+    for name in (f".{'0' * 64}.npu.partial-a1b2c3", ".deploy-a1b2c3"):
+        shutil.copytree(entries()[0], dc.cache_folder() / name)
+    dc.clear_cache()
+    assert not list(dc.cache_folder().iterdir())

@@ -192,3 +192,19 @@ def test_a_terminal_shows_a_bar_and_is_left_clean():
     os.close(ours), os.close(theirs)
     assert shown.count("  0% reading the model") == 1 and "[########  " in shown
     assert shown.endswith("\r\x1b[K") and "\n" not in shown
+
+
+def test_a_forked_child_submits_closes_and_exits():
+    script = """
+    import os, sys, deploy_compile as dc, numpy as np
+    x = {"x": np.float32([1, -2, 3, -4])}
+    bundle = dc.compile("model.onnx", cpu="Abs")
+    session = dc.Session(bundle, "emulator")
+    session.submit(None, x).result()
+    if os.fork() == 0:
+        print(session.submit(None, x).result(60)[0], flush=True)
+        session.close()
+        sys.exit(7)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), session.submit(None, x).result()[0])
+    """
+    assert python(script) == "[1. 2. 3. 4.]\n7 [1. 2. 3. 4.]\n"

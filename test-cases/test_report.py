@@ -38,7 +38,7 @@ document.body.append(Object.assign(document.createElement("output"), { textConte
 
 NETWORK = model_from(
     """(float[n,256] x) => (float[n,256] y, float[n,256] z) {
-        [running] d = CumSum(x, one)
+        [angle] d = Atan(x)
         [first] a = MatMul(d, w)
         [scale] b = LogSoftmax<axis = 0>(a)
         [second] c = MatMul(b, w)
@@ -47,7 +47,6 @@ NETWORK = model_from(
         [unused] e = Neg(w)
     }""",
     w=normal(256, 256, scale=0.1),
-    one=np.int64(1),
 )
 
 
@@ -88,7 +87,7 @@ def look(browser, tmp_path):
 
 @pytest.fixture(scope="module")
 def bundle():
-    return dc.compile(NETWORK, dims={"n": [256, 1]}, cpu="running")
+    return dc.compile(NETWORK, dims={"n": [256, 1]})
 
 
 def layers_of(bundle, variant=0):
@@ -111,7 +110,7 @@ def test_it_shows_what_the_manifest_says(bundle, look):
     (reason,) = [node.reason for node in bundle.placement if node.device == "cpu"]
     assert seen["sections"] == SECTIONS
     assert seen["summary"][0] == "5 of 6" and seen["summary"][-1] == "Not run"
-    assert seen["placement"][0] == ["running", "CumSum", "CPU", reason]
+    assert seen["placement"][0] == ["angle", "Atan", "CPU", reason]
     assert seen["placement"][-1][:3] == ["unused", "Neg", "folded"]
     assert reason in seen["reasons"][0] and "not been checked" in seen["accuracy"][0]
     assert seen["slowest"][0][0] == max(layers, key=lambda layer: layer["estimate_us"])["name"]
@@ -132,7 +131,7 @@ def test_it_shows_what_the_manifest_says(bundle, look):
 
 
 def test_its_traffic_is_the_emulators_and_its_work_the_models(tmp_path):
-    bundle = dc.compile(NETWORK, dims={"n": 256}, cpu="running")
+    bundle = dc.compile(NETWORK, dims={"n": 256})
     run("deploy-run", bundle.path, "--device=emulator", "--profile", "--trace", tmp_path / "trace")
     events = json.loads((tmp_path / "trace").read_text())["traceEvents"]
     data = json.loads(re.search('id="design-data".*?>(.*)</script>', bundle.report.read_text())[1])

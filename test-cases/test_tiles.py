@@ -151,12 +151,12 @@ def tilings(model, **options):
 
 @once
 def test_a_node_on_the_cpu_changes_no_tiling_in_another_branch():
-    weights = {"w": normal(16, 16, 3, 3), "m": normal(128, 128), "axis": 1}
+    weights = {"w": normal(16, 16, 3, 3), "m": normal(128, 128)}
     convolution = "z = Conv<pads = [1,1,1,1]>(image, w)"
     alone = f"(float[1,16,64,64] image) => (float[1,16,64,64] z) {{ {convolution} }}"
     beside = f"""(float[1,16,64,64] image, float[32,128] x)
         => (float[1,16,64,64] z, float[32,128] y)
-        {{ {convolution}  a = MatMul(x, m)  b = CumSum(a, axis)  y = MatMul(b, m) }}"""
+        {{ {convolution}  a = MatMul(x, m)  b = Atan(a)  y = MatMul(b, m) }}"""
     ((wanted,),) = tilings(model_from(alone, **weights), precision="fast")
     first, second = tilings(model_from(beside, **weights), precision="fast")
     assert wanted in first + second

@@ -140,9 +140,9 @@ def transposition():
 def cpu_node():
     """The CPU's node splits one branch, and the convolution has nothing to do with it."""
     net = Network()
-    sums = net.CumSum(net.linear(net.input("x", 32, 128), 128, 128), 1)
+    angles = net.Atan(net.linear(net.input("x", 32, 128), 128, 128))
     image = net.conv(net.input("image", 1, 16, 64, 64), 16, 16, 3)
-    return net.model(y=net.linear(sums, 128, 64), z=image)
+    return net.model(y=net.linear(angles, 128, 64), z=image)
 
 
 @case(dims={"n": [1, 6]})

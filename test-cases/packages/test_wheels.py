@@ -70,7 +70,8 @@ class User:
 def wheels():
     version = run(SYSTEM_PYTHON, "-c", "import sys; print('%d.%d' % sys.version_info[:2])").strip()
     run(ROOT / "dev", "wheels", version)
-    files = (ROOT / "dist").glob(f"*-cp{version.replace('.', '')}-*.whl")
+    tags = [f"cp{version.replace('.', '')}", "py3"]
+    files = [path for tag in tags for path in (ROOT / "dist").glob(f"*-{tag}-*.whl")]
     return {path.name.split("-")[0]: path for path in files}
 
 
@@ -99,6 +100,39 @@ def test_the_commands_check_a_model(full):
     assert "PASS" in full.run("deploy-compile", "model.onnx", "--check")
     assert "emulator" in full.run("deploy-run", "model.npu")
     assert "missing.onnx" in full.run("deploy-compile", "missing.onnx", status=2)
+
+
+ON_THE_PROVIDER = """
+import os, onnxruntime, onnxruntime_ep_deploy as ep
+os.environ["DEPLOY_DEVICE"] = "emulator"
+onnxruntime.register_execution_provider_library(ep.get_ep_name(), ep.get_library_path())
+options = onnxruntime.SessionOptions()
+devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == ep.get_ep_name()]
+options.add_provider_for_devices(devices, {"npu_only": "1"})
+session = onnxruntime.InferenceSession("model.onnx", options, enable_fallback=0)
+"""
+RUN_SESSION = """
+import numpy, onnxruntime
+inputs = {value.name: numpy.ones(value.shape, numpy.float32) for value in session.get_inputs()}
+expected = onnxruntime.InferenceSession("model.onnx").run(None, inputs)[0]
+assert abs(session.run(None, inputs)[0] - expected).max() <= 0.03 * abs(expected).max()
+print(session.get_providers())
+"""
+
+
+def test_the_providers_wheel_needs_only_onnxruntime(wheels, tmp_path):
+    requirements = [wheels["onnxruntime_ep_deploy"], "onnxruntime"]
+    user = User.after_installing(tmp_path, SYSTEM_PYTHON, *requirements)
+    output = user.python(ON_THE_PROVIDER, RUN_SESSION, SHOW_LIBRARIES)
+    assert "DeployExecutionProvider" in output and "libdeploy-onnxruntime" not in output
+    assert str(ROOT) not in output and "conda" not in output
+
+
+def test_the_full_wheel_has_the_provider(full):
+    opening = "session = dc.InferenceSession('model.onnx', device='emulator')"
+    assert "DeployExecutionProvider" in full.python(
+        "import deploy_compile as dc", opening, RUN_SESSION
+    )
 
 
 def test_the_chat_has_what_it_imports(either):
