@@ -91,7 +91,7 @@ def branches(graph: Graph, x: str) -> str:
 
 
 def cpu_steps(graph: Graph, x: str) -> str:
-    return graph.add("CumSum", graph.dense(x), graph.constant(1))
+    return graph.add("Atan", graph.dense(x))
 
 
 def folded(graph: Graph, x: str) -> str:

@@ -84,16 +84,20 @@ void Compilation::import(const ModelSource &source, Stage last) {
   scope.stop();
   if (options.context)
     return importDecoder(std::move(model), source, last);
-  importModel(model, source.path.stem().string(), KnownInputs::read(model, options), last);
+  importModel(model, source.path.stem().string(), KnownInputs::read(model, options),
+              last >= Stage::Layers);
 }
 
 void Compilation::importModel(const frontend::Model &model, const std::string &name,
-                              KnownInputs known, Stage last) {
+                              KnownInputs known, bool takesSamples) {
   begin(kStages[0].second);
   mlir::TimingScope scope = timing.nest("import");
   frontend::ImportOptions chosen = known.forImport(options);
   std::vector<bundle::SizeRange> ranges = planRanges(model, options, known, chosen);
   adopt(frontend::importModel(model, chosen, context), name);
+  // Given samples are for the variants that they fit.
+  if (!ranges.empty() && options.samples.empty())
+    (*module)->setAttr(array::kAlikeAttribute, mlir::UnitAttr::get(&context));
   draft.manifest.ranges = std::move(ranges);
   draft.manifest.metadata = metadataOf(model);
   const std::vector<std::string> frozen = runtime::optionOf(draft.manifest, "frozen");
@@ -106,13 +110,13 @@ void Compilation::importModel(const frontend::Model &model, const std::string &n
   recordPinnedInputs(draft.manifest, known.pinned);
   markFunctions(model);
   markState(*module, draft.manifest.variants, options.state);
-  if (last < Stage::Layers || !layerOptions.keepsBits)
+  if (!takesSamples || !layerOptions.keepsBits)
     return;
   scope = timing.nest("samples");
   std::erase_if(known.samples,
                 [&](const auto &array) { return !llvm::is_contained(frozen, array.first); });
   known.pinned.merge(known.samples);
-  attachSamples(*module, {model, draft, known.pinned, options.samples});
+  attachSamples(*module, {model, draft, known.pinned, options.samples, 0, known.seen});
 }
 
 void Compilation::importDecoder(frontend::Model model, const ModelSource &source, Stage last) {
@@ -256,7 +260,7 @@ void Compilation::runTo(Stage last, const ModelSource &source) {
 bundle::Bundle Compilation::compileShape(const frontend::Model &model, const std::string &name,
                                          KnownInputs known, array::Lineage &lineage) {
   return guarded([&] {
-    importModel(model, name, std::move(known), Stage::Stream);
+    importModel(model, name, std::move(known), /*takesSamples=*/lineage.empty());
     lineage.attachTo(*module);
     lowerThrough(Stage::Stream);
     lineage = array::Lineage::of(*module).value_or(lineage);

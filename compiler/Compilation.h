@@ -64,7 +64,7 @@ private:
   void check(mlir::LogicalResult result) const;
   void import(const ModelSource &source, Stage last);
   void importModel(const frontend::Model &model, const std::string &name, KnownInputs known,
-                   Stage last);
+                   bool takesSamples);
   void importDecoder(frontend::Model model, const ModelSource &source, Stage last);
   void adopt(frontend::ImportedModel imported, const std::string &name);
   void markFunctions(const frontend::Model &model);

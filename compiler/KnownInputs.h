@@ -13,6 +13,8 @@ struct KnownInputs {
   runtime::TensorMap samples;
   std::string match; ///< Of those arrays to the inputs, unless their names are the same.
   runtime::TensorMap pinned;
+  /// Those of the run that the one shape is compiled for. They are its first sample.
+  runtime::TensorMap seen;
 
   /// Throws InputError.
   static KnownInputs read(const frontend::Model &model, const CompileOptions &options);

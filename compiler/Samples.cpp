@@ -37,6 +37,14 @@ std::vector<const NpuStep *> npuStepsOf(const Variant &variant) {
   return steps;
 }
 
+/// Whether each input holds one value throughout, which says nothing of later runs.
+bool isWarmUp(const TensorMap &inputs) {
+  return llvm::all_of(std::views::values(inputs), [](const Tensor &input) {
+    const Tensor numbers = input.convert(runtime::ElementType::Float64);
+    return llvm::all_equal(numbers.values<double>());
+  });
+}
+
 class Sampler {
 public:
   explicit Sampler(const SampleSources &sources);
@@ -119,10 +127,13 @@ std::vector<TensorMap> Sampler::samplesFor(size_t index) {
     if (sources.firstVariant + sample.variant == index && samples.size() < kMostGivenSamples)
       add(SampleStyle::Varied,
           runtime::inputsOf({&variant}, sources.draft.manifest.ranges, sample.tensors));
-  if (samples.empty())
-    for (SampleStyle style :
-         {SampleStyle::Sound, SampleStyle::Suggested, SampleStyle::Varied, SampleStyle::Cautious})
-      add(style, {});
+  if (!samples.empty())
+    return samples;
+  if (!isWarmUp(sources.seen))
+    add(SampleStyle::Varied, sources.seen);
+  for (SampleStyle style :
+       {SampleStyle::Sound, SampleStyle::Suggested, SampleStyle::Varied, SampleStyle::Cautious})
+    add(style, {});
   return samples;
 }
 

@@ -16,6 +16,8 @@ struct SampleSources {
   std::span<const std::filesystem::path> files;
   /// The variants before it are another model's, and get no samples.
   size_t firstVariant = 0;
+  /// As KnownInputs::seen.
+  runtime::TensorMap seen;
 };
 
 runtime::InputHints findHints(const frontend::Model &model);

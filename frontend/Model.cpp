@@ -278,7 +278,8 @@ onnx::ModelProto withWeights(const Model &model) {
   proto.set_ir_version(kIrVersion);
   uint64_t bytes = proto.ByteSizeLong();
   for (const auto &[name, tensor] : model.initializers) {
-    if ((bytes += tensor.bytes.size()) > kMaxModelFileBytes)
+    bytes += tensor.bytes.size();
+    if (bytes > kMaxModelFileBytes)
       throw InputError("ONNX Runtime would need the model as one file, which cannot hold 2 GiB");
     *proto.mutable_graph()->add_initializer() = tensor.toProto(name);
   }

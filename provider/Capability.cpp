@@ -4,6 +4,7 @@
 
 #include "compiler/Compilation.h"
 #include "compiler/Summary.h"
+#include "frontend/Ancestors.h"
 #include "frontend/Effort.h"
 #include "frontend/Protos.h"
 #include "frontend/split/Offload.h"
@@ -90,7 +91,7 @@ static bool isTakenAlone(Ort::ConstGraph graph, Ort::ConstNode parent) {
          (takesSeveralGraphs() || isThenBranch(graph, parent));
 }
 
-std::vector<Group> chooseGroups(Ort::ConstGraph graph, const Settings &settings, bool hasCompiled) {
+std::vector<Group> chooseGroups(Ort::ConstGraph graph, Settings &settings, bool hasCompiled) {
   if (Ort::ConstNode parent = graph.GetParentNode();
       parent && (settings.fixesSizes() || !isTakenAlone(graph, parent)))
     return {};
@@ -112,7 +113,9 @@ std::vector<Group> chooseGroups(Ort::ConstGraph graph, const Settings &settings,
   if (settings.fixesSizes() && llvm::none_of(model.proto.graph().node(), frontend::isForeign))
     return {nodes};
 
-  const CompileOptions &options = settings.session.compile;
+  CompileOptions &options = settings.session.compile;
+  if (options.precision == Precision::Default)
+    llvm::append_range(options.precise, frontend::nodesBeforeRounding(model));
   Compilation scratch(options);
   frontend::Offload plan = scratch.guarded([&] {
     return planOffload(model, {options.cpu, options.npuOnly, passesCaptures()}, scratch.context);

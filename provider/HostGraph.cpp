@@ -132,7 +132,9 @@ AttributeProto::AttributeType readValue(Ort::ConstOpAttr attribute, AttributePro
 void readStructure(Ort::ConstGraph graph, onnx::GraphProto &proto);
 
 void readNode(Ort::ConstNode node, onnx::NodeProto &proto) {
-  proto.set_name(node.GetName());
+  // The same in the whole graph as in a group of its nodes.
+  proto.set_name(node.GetName().empty() ? std::format("{}_{}", node.GetOperatorType(), node.GetId())
+                                        : node.GetName());
   proto.set_op_type(node.GetOperatorType());
   proto.set_domain(node.GetDomain());
   for (Ort::ConstValueInfo input : node.GetInputs())

@@ -106,7 +106,7 @@ Factory::Factory(std::string_view registeredName, const OrtLogger *hostLogger)
       Ort::ConstKeyValuePairs chosen(facts[0]);
       if (settings.device.empty() && chosen.GetValue("default") == std::string_view("1"))
         settings.device = chosen.GetValue("device");
-      *made = new Provider(std::move(settings), Ort::Logger(sessionLogger));
+      *made = std::make_unique<Provider>(std::move(settings), Ort::Logger(sessionLogger)).release();
     });
   };
   ReleaseEp = [](OrtEpFactory *, OrtEp *made) noexcept { delete static_cast<Provider *>(made); };
@@ -147,7 +147,7 @@ OrtStatus *CreateEpFactories(const char *registeredName, const OrtApiBase *host,
   return statusOf([&] {
     *count = std::min<size_t>(room, 1);
     if (*count != 0)
-      factories[0] = new Factory(registeredName, logger);
+      factories[0] = std::make_unique<Factory>(registeredName, logger).release();
   });
 }
 

@@ -6,4 +6,4 @@ deploy_library(deploy-onnx-support
   SOURCES onnx/ExactProducts.cpp
   LINK deploy-support ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 
-deploy_unit_test(support-test SOURCES test/TextTest.cpp LINK deploy-support)
+deploy_unit_test(support-test SOURCES test/MemoTest.cpp test/TextTest.cpp LINK deploy-support)

@@ -46,6 +46,7 @@ def check_fused(check):
         (197, 197, 32, 32),
         (50, 777, 40, 24),
         (300, 33, 16, 72),
+        (64, 5000, 16, 16),
     ],
 )
 def test_any_length(check_fused, queries, keys, depth, width):

@@ -11,7 +11,7 @@ import onnx
 import onnxruntime
 import onnxruntime_ep_deploy
 import pytest
-from harness import model_from, normal, once, reference, relative_l2, run
+from harness import model_from, needs_stand_in, normal, once, reference, relative_l2, run
 
 LAYERS = """(float[n,64] x) => (float[n,32] y) {
   a = MatMul(x, w)  b = Relu(a)  y = MatMul(b, v) }"""
@@ -226,3 +226,20 @@ def test_with_no_npu_a_session_runs_on_the_cpu(agrees):
 def test_it_brings_no_onnx_runtime():
     command = ["llvm-readelf", "--needed-libs", onnxruntime_ep_deploy.get_library_path()]
     assert "onnxruntime" not in subprocess.check_output(command, text=True)
+
+
+@needs_stand_in
+@pytest.mark.parametrize("fault", ["error", "timeout", "reset"])
+def test_a_fault_of_the_device_is_an_error_of_the_run(tmp_path, fault):
+    onnx.save(layers(), tmp_path / "model.onnx")
+    script = """if True:
+        import sys, numpy, deploy_compile as dc
+        session = dc.InferenceSession(sys.argv[1])
+        try:
+            session.run(None, {"x": numpy.ones((4, 64), numpy.float32)})
+        except Exception as error:
+            print("caught", error)"""
+    output = run(
+        sys.executable, "-c", script, tmp_path / "model.onnx", env={"DEPLOY_STANDIN_FAULT": fault}
+    )
+    assert re.search(r"caught.*npu:0", output)

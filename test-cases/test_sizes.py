@@ -54,6 +54,25 @@ def test_each_shape_is_compiled_once(device, compiles):
     assert session.get_inputs()[0].shape == [-1, -1, 64]
 
 
+@once
+def test_shapes_have_their_weights_in_common_and_hold_no_table(device, compiles):
+    text = "(int64[n] i) => (y) { rows = Gather(table, i)  a = MatMul(rows, w)  y = MatMul(a, w) }"
+    model = model_from(text, table=normal(2000, 256), w=normal(256, 256, scale=0.06))
+    session = dc.Session(model, device)
+    for count in (40, 7):
+        assert_agrees(session, model, {"i": np.arange(count) * 41})
+
+    def pieces_of(folder):
+        manifest = dc.Bundle(folder).manifest
+        assert [step["device"] for step in manifest["variants"][0]["steps"]] == ["npu"]
+        constants = manifest["buffers"]["constants"]
+        whole = np.fromfile(folder / constants["file"], np.uint8)
+        return {piece.tobytes() for piece in np.split(whole, constants["pieces"])}
+
+    first, second = map(pieces_of, dc.cache_folder().glob("*.npu"))
+    assert sum(map(len, first & second)) > 256 * 256
+
+
 def test_more_shapes_than_the_device_has_contexts(device):
     model = model_from("(float[n,16] x) => (y) { y = MatMul(x, w) }", w=normal(16, 16))
     session = dc.Session(model, device)

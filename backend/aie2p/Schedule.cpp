@@ -10,8 +10,11 @@
 #include "backend/aie2p/Prepare.h"
 #include "backend/aie2p/Spill.h"
 #include "support/Interrupt.h"
+#include "support/Memo.h"
 
 #include "mlir/IR/Threading.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
 
 using namespace mlir;
 
@@ -97,20 +100,33 @@ isa::Instruction withRegisters(const Instr &instr, const Assignment &assignment)
   return instruction;
 }
 
-void emitCode(FuncOp function, const Scheduled &scheduled) {
-  OpBuilder builder(function);
-  Location location = function.getLoc();
-  builder.createBlock(&builder.create<CodeOp>(location, function.getSymName()).getRegion());
-  auto labelOf = [&](int block) {
-    return llvm::formatv("{0}.block{1}", function.getSymName(), block).str();
+/// A function's code, which refers to nothing in an MLIR context.
+struct Listing {
+  struct Label {
+    std::string name;
+    bool endsLoop = false;
+  };
+  struct Line {
+    std::vector<Label> labels;
+    /// Each with its symbol, if it has one.
+    std::map<isa::Slot, std::pair<isa::Instruction, std::string>> bundle;
   };
 
+  /// Its labels begin with this and a dot.
+  std::string function;
+  std::vector<Line> lines;
+};
+
+Listing listingOf(StringRef function, const Scheduled &scheduled) {
+  auto labelOf = [&](int block) { return llvm::formatv("{0}.block{1}", function, block).str(); };
+  Listing listing{function.str()};
   ArrayRef<MachineBlock> blocks = scheduled.machine.blocks;
+  std::vector<Listing::Label> labels;
   for (auto [index, block] : llvm::enumerate(blocks)) {
-    std::vector<std::map<isa::Slot, Attribute>> bundles(block.length);
+    std::vector<Listing::Line> lines(block.length);
     auto add = [&](const Instr &instr, StringRef symbol) {
-      bundles[instr.cycle][instr.form().slot] = InstructionAttr::get(
-          builder.getContext(), withRegisters(instr, scheduled.assignment), symbol);
+      lines[instr.cycle].bundle.insert_or_assign(
+          instr.form().slot, std::pair(withRegisters(instr, scheduled.assignment), symbol.str()));
     };
     for (const Instr &instr : block.instrs)
       add(instr, instr.symbol);
@@ -118,35 +134,68 @@ void emitCode(FuncOp function, const Scheduled &scheduled) {
       add(*block.branch, block.target < 0 ? "" : labelOf(block.target));
 
     if (llvm::any_of(blocks, [&](const MachineBlock &other) { return other.target == int(index); }))
-      builder.create<LabelOp>(location, labelOf(int(index)));
-    for (auto [cycle, bundle] : llvm::enumerate(bundles)) {
+      labels.push_back({labelOf(int(index))});
+    for (auto [cycle, line] : llvm::enumerate(lines)) {
       if (block.loop && int(cycle) == block.loop->firstCycle)
-        builder.create<LabelOp>(location, block.loop->firstLabel);
+        labels.push_back({block.loop->firstLabel});
       if (block.loop && int(cycle) == block.length - 1)
-        builder.create<LabelOp>(location, block.loop->lastLabel, /*loop_end=*/true);
-      builder.create<BundleOp>(
-          location, builder.getArrayAttr(llvm::to_vector(llvm::make_second_range(bundle))));
+        labels.push_back({block.loop->lastLabel, /*endsLoop=*/true});
+      line.labels = std::exchange(labels, {});
+      listing.lines.push_back(std::move(line));
     }
   }
+  return listing;
+}
+
+void emitCode(FuncOp function, const Listing &listing) {
+  OpBuilder builder(function);
+  Location location = function.getLoc();
+  builder.createBlock(&builder.create<CodeOp>(location, function.getSymName()).getRegion());
+  auto renamed = [&](StringRef symbol) {
+    return symbol.consume_front(listing.function + ".")
+               ? (function.getSymName() + "." + symbol).str()
+               : symbol.str();
+  };
+  for (const Listing::Line &line : listing.lines) {
+    for (const Listing::Label &label : line.labels)
+      builder.create<LabelOp>(location, renamed(label.name), label.endsLoop);
+    SmallVector<Attribute> bundle;
+    for (const auto &[instruction, symbol] : llvm::make_second_range(line.bundle))
+      bundle.push_back(InstructionAttr::get(builder.getContext(), instruction, renamed(symbol)));
+    builder.create<BundleOp>(location, builder.getArrayAttr(bundle));
+  }
+}
+
+/// A model's shapes, and the attempts to fit its program, have most of their kernels in common.
+std::shared_ptr<const Listing> findOrSchedule(FuncOp function, int stackBytes) {
+  static auto *known = new Memo<Listing>(1024);
+  OwningOpRef<FuncOp> unnamed = function.clone();
+  unnamed->setSymName(std::to_string(stackBytes));
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  (*unnamed)->print(stream, OpPrintingFlags().useLocalScope().assumeVerified());
+  std::string key = llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(text)));
+  if (std::shared_ptr<const Listing> listing = known->find(key))
+    return listing;
+  FailureOr<Scheduled> scheduled = scheduleFunction(function, stackBytes);
+  return failed(scheduled) ? nullptr
+                           : known->add(key, listingOf(function.getSymName(), *scheduled));
 }
 
 } // namespace
 
 LogicalResult schedule(ModuleOp module, int stackBytes) {
   SmallVector<FuncOp> functions(module.getOps<FuncOp>());
-  std::vector<Scheduled> results(functions.size());
-  auto scheduleOne = [&](size_t index) -> LogicalResult {
-    if (isInterrupted())
-      return failure();
-    FailureOr<Scheduled> scheduled = scheduleFunction(functions[index], stackBytes);
-    if (succeeded(scheduled))
-      results[index] = std::move(*scheduled);
-    return scheduled;
+  std::vector<std::shared_ptr<const Listing>> results(functions.size());
+  auto scheduleOne = [&](size_t index) {
+    if (!isInterrupted())
+      results[index] = findOrSchedule(functions[index], stackBytes);
+    return success(results[index] != nullptr);
   };
   if (failed(failableParallelForEachN(module.getContext(), 0, functions.size(), scheduleOne)))
     return failure();
-  for (auto [function, scheduled] : llvm::zip(functions, results)) {
-    emitCode(function, scheduled);
+  for (auto [function, listing] : llvm::zip(functions, results)) {
+    emitCode(function, *listing);
     function.erase();
   }
   return success();

@@ -5,7 +5,9 @@
 #include "compiler/Compilation.h"
 #include "compiler/Summary.h"
 #include "frontend/Analysis.h"
+#include "frontend/Effort.h"
 #include "frontend/split/LateSizes.h"
+#include "frontend/split/Offload.h"
 #include "runtime/Ranges.h"
 #include "support/File.h"
 #include "support/Text.h"
@@ -19,6 +21,7 @@ using runtime::TensorMap;
 
 /// What the kept shapes' constants may take beyond those of the largest of them.
 constexpr uint64_t kSpareConstantBytes = 256 << 20;
+constexpr size_t kLargeTableBytes = 1 << 20;
 
 void logCpuNodes(std::span<const bundle::Placement> placement, const ModelSessionOptions &options,
                  bool isWarning) {
@@ -53,6 +56,37 @@ Instance AnySize::instanceOf(const TensorMap &given) const {
   return instance;
 }
 
+/// Each shape's bundle would otherwise hold the tables again.
+void AnySize::findLookUps() {
+  auto isLarge = [](const auto &entry) { return entry.second.bytes.size() > kLargeTableBytes; };
+  auto readsLargeTable = [&](const onnx::NodeProto &node) {
+    return !frontend::isHeavy(node) && llvm::any_of(node.input(), [&](const std::string &input) {
+      auto table = model.initializers.find(input);
+      return table != model.initializers.end() && isLarge(*table);
+    });
+  };
+  if (options.compile.npuOnly || llvm::none_of(model.proto.graph().node(), readsLargeTable))
+    return;
+  Compilation scratch(options.compile);
+  frontend::Offload plan = planOffload(model, {options.compile.cpu}, scratch.context);
+  frontend::Topology topology(model);
+  std::set<size_t> first = plan.portions.front().nodes, rest;
+  for (size_t node : llvm::seq(topology.size()))
+    if (topology.isFixed[node])
+      first.erase(node);
+    else if (!first.contains(node))
+      rest.insert(node);
+  if (plan.portions.front().isOffloaded || rest.empty() ||
+      llvm::none_of(first, [&](size_t node) { return readsLargeTable(topology[node]); }) ||
+      !llvm::all_of(topology.inputsOf(rest),
+                    [&](const std::string &value) { return frontend::canPass(value, plan.types); }))
+    return;
+  for (const std::set<size_t> *nodes : {&first, &rest})
+    parts.push_back(std::make_unique<AnySize>(topology.extract(*nodes, plan.types, nodes == &rest),
+                                              name, options, device));
+  parts.front()->staysOnCpu = true;
+}
+
 void AnySize::findLateWork(const TensorMap &given) {
   Compilation scratch(options.compile);
   frontend::Topology topology(model);
@@ -81,9 +115,12 @@ void AnySize::findLateWork(const TensorMap &given) {
     return;
   for (const std::set<size_t> *nodes : {&early, &late.nodes}) {
     bool isLast = nodes != &early;
+    // The first part cannot know how far the second amplifies its errors.
+    ModelSessionOptions own = options;
+    if (!isLast && own.compile.precision == Precision::Default)
+      own.compile.precision = Precision::High;
     parts.push_back(std::make_unique<AnySize>(topology.extract(*nodes, types, isLast),
-                                              name + (isLast ? "-after" : "-before"), options,
-                                              device));
+                                              name + (isLast ? "-after" : "-before"), own, device));
     parts.back()->deciding = deciding;
   }
   parts.back()->deciding.merge(late.deciding);
@@ -144,7 +181,7 @@ AnySize::Shape &AnySize::shapeFor(const Instance &instance, const TensorMap &giv
                                     shape.instance, error.what()));
   };
   try {
-    bundle::Bundle bundle = compiler.compile(instance);
+    bundle::Bundle bundle = compiler.compile(instance, given);
     shape.executor = std::make_unique<runtime::Executor>(bundle, residence);
     shape.manifest = bundle.manifest();
     if (shapes.empty())
@@ -167,7 +204,9 @@ RunResult AnySize::run(const TensorMap &given) {
   runtime::checkInputNames(inputs, given);
   std::unique_lock lock = turns.take();
   try {
-    if (!isAnalysed)
+    if (!isAnalysed && !staysOnCpu)
+      findLookUps();
+    if (!isAnalysed && !staysOnCpu && parts.empty())
       findLateWork(given);
     isAnalysed = true;
   } catch (const InputError &) {
@@ -176,6 +215,8 @@ RunResult AnySize::run(const TensorMap &given) {
   }
   if (!parts.empty())
     return runParts(given);
+  if (staysOnCpu)
+    return runOnCpu(given);
   Shape &shape = shapeFor(instanceOf(given), given);
   if (!shape.executor)
     return runOnCpu(given);

@@ -31,6 +31,7 @@ private:
   };
 
   Instance instanceOf(const runtime::TensorMap &given) const;
+  void findLookUps();
   void findLateWork(const runtime::TensorMap &given);
   runtime::RunResult runParts(const runtime::TensorMap &given);
   Shape &shapeFor(const Instance &instance, const runtime::TensorMap &given);
@@ -45,10 +46,11 @@ private:
   ShapeCompiler compiler{model, name, options};
   Turns turns;
 
-  bool isAnalysed = false;
+  bool isAnalysed = false, staysOnCpu = false;
   /// The inputs whose values a shape is compiled for.
   std::set<std::string> deciding;
-  /// Where sizes depend on data: the model before them, and the model after. They run instead.
+  /// The model up to its look-ups in large tables, or to a size that depends on data, and the
+  /// model after that. They run instead.
   std::vector<std::unique_ptr<AnySize>> parts;
   std::shared_ptr<runtime::Residence> residence = runtime::Executor::newResidence(device);
   /// The last to be used is first.

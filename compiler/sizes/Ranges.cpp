@@ -18,22 +18,25 @@ using bundle::SizeRange;
 /// A size for each range.
 using Point = std::vector<int64_t>;
 
-/// Between the sizes that are tried, and between a shape's time and that of the variants for it.
-constexpr double kFinestStep = 1.15;
+/// Between a shape's time and that of the variants for it.
+constexpr double kFinestStep = 1.1;
+/// In multiples of the time that any run takes.
+constexpr double kLongestShare = 4.5, kUsualShare = 3.5;
 constexpr int64_t kLargestSize = 1 << 20;
 constexpr size_t kMostRanges = 4;
 
-/// In the order in which they are to be tried. Remainders of a split take further runs.
-std::vector<int64_t> sizesOf(const SizeRange &range, double step) {
+/// The ends, and the sizes between them that have at most so many significant bits, since round
+/// sizes fill the tiles. In the order in which they are to be tried.
+std::vector<int64_t> sizesOf(const SizeRange &range, int bits) {
   std::vector<int64_t> sizes;
-  if (range.splits) {
-    for (int64_t size = range.least; size < range.most; size *= 2)
-      sizes.push_back(size);
-    sizes.push_back(range.most);
-  } else {
-    for (int64_t size = range.most; size >= range.least; size = int64_t(double(size) / step))
-      sizes.push_back(size);
+  for (int64_t size = range.least; size < range.most;) {
+    sizes.push_back(size);
+    size = llvm::alignTo(size + 1,
+                         std::max<uint64_t>(1, std::bit_floor(uint64_t(size)) >> (bits - 1)));
   }
+  sizes.push_back(range.most);
+  if (!range.splits)
+    std::ranges::reverse(sizes);
   return sizes;
 }
 
@@ -53,6 +56,7 @@ struct Plan {
     return time;
   }
   void measure(const frontend::Model &model, CompileOptions options, const KnownInputs &known);
+  Point shareOf(Point point) const;
   std::vector<Point> choose(double step) const;
 };
 
@@ -84,19 +88,29 @@ void Plan::measure(const frontend::Model &model, CompileOptions options, const K
       std::max(xdna::kTypicalCosts.launchMicroseconds, low - usPerElement * elementsOf(least));
 }
 
+/// The part of a shape that one run should take. A larger one would save little of the fixed time,
+/// and no longer stay on the chip.
+Point Plan::shareOf(Point point) const {
+  while (ranges.front().splits && point.front() / 2 >= ranges.front().least &&
+         timeOf(point) > kLongestShare * fixedUs)
+    point.front() /= 2;
+  return point;
+}
+
 std::vector<Point> Plan::choose(double step) const {
   std::vector<Point> points(1), variants;
   for (const SizeRange &range : ranges) {
     std::vector<Point> shorter = std::exchange(points, {});
     for (const Point &point : shorter)
-      for (int64_t size : sizesOf(range, std::pow(step, ranges.size() > 2 ? 3 : 1)))
+      for (int64_t size : sizesOf(range, ranges.size() > 2 ? 1 : range.splits ? 2 : 3))
         points.emplace_back(point).push_back(size);
   }
   for (const Point &point : points)
-    if (llvm::none_of(variants, [&](const Point &variant) {
-          return timeOn(variant, point) <= step * timeOf(point);
-        }))
-      variants.push_back(point);
+    if (llvm::none_of(
+            variants,
+            [&](const Point &variant) { return timeOn(variant, point) <= step * timeOf(point); }) &&
+        !llvm::is_contained(variants, shareOf(point)))
+      variants.push_back(shareOf(point));
   return variants;
 }
 
@@ -162,9 +176,17 @@ std::vector<SizeRange> planRanges(const frontend::Model &model, const CompileOpt
 
   plan.measure(model, probe, known);
   std::vector<Point> variants = plan.choose(kFinestStep);
-  for (double step = kFinestStep; variants.size() > room;)
+  for (double step = kFinestStep; variants.size() > room && step < double(kLargestSize);)
     variants = plan.choose(step *= 1.02);
   llvm::sort(variants);
+  // The others follow the last one's choices, so that is one of a middling size.
+  auto usual = std::ranges::min_element(variants, {}, [&](const Point &point) {
+    return std::pair(
+        std::abs(std::round(std::log(plan.timeOf(point) / (kUsualShare * plan.fixedUs)) /
+                            std::log(kFinestStep))),
+        point);
+  });
+  std::rotate(usual, usual + 1, variants.end());
   std::vector<int64_t> &sizes =
       chosen.dims[llvm::join(llvm::map_range(plan.ranges, std::mem_fn(&SizeRange::name)), ",")];
   for (const Point &variant : variants)

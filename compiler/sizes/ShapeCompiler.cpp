@@ -73,7 +73,7 @@ static Entries readLineage(const std::string &key) {
   return nlohmann::json::parse(std::string_view(text));
 }
 
-bundle::Bundle ShapeCompiler::compile(const Instance &instance) {
+bundle::Bundle ShapeCompiler::compile(const Instance &instance, const runtime::TensorMap &inputs) {
   std::string described = instance.describe();
   if (options.usesCache) {
     if (std::optional<bundle::Bundle> kept = bundle::cache::load(keyOf(described)))
@@ -93,8 +93,8 @@ bundle::Bundle ShapeCompiler::compile(const Instance &instance) {
         return node.name() == choice || node.op_type() == choice;
       });
     });
-  bundle::Bundle bundle =
-      Compilation(own).compileShape(model, name, {.pinned = instance.pinned}, lineage);
+  bundle::Bundle bundle = Compilation(own).compileShape(
+      model, name, {.pinned = instance.pinned, .seen = inputs}, lineage);
   if (options.usesCache) {
     std::string text = nlohmann::json(static_cast<const Entries &>(lineage))
                            .dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);

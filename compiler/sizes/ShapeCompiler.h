@@ -24,8 +24,8 @@ public:
                 const ModelSessionOptions &options)
       : model(model), name(name), options(options) {}
 
-  /// Throws as `deploy::compile` does.
-  bundle::Bundle compile(const Instance &instance);
+  /// The `inputs` are those of a run, and guide the precision. Throws as `deploy::compile` does.
+  bundle::Bundle compile(const Instance &instance, const runtime::TensorMap &inputs);
 
   /// The same for the sizes and the pins that the options give.
   bundle::Bundle compileFixed();

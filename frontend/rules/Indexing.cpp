@@ -167,7 +167,7 @@ static Value replaceAlong(Builder &b, Value data, Value updates, int64_t axis,
   llvm::SmallVector<Sizes> parts;
   for (Sizes rest = sources; !rest.empty(); rest = rest.drop_front(parts.back().size()))
     parts.push_back(
-        rest.take_while([&](int64_t source) { return source < 0 == rest.front() < 0; }));
+        rest.take_while([&](int64_t source) { return (source < 0) == (rest.front() < 0); }));
   if (parts.size() <= kFewParts)
     return b.concat(llvm::map_to_vector(parts,
                                         [&](Sizes part) {

@@ -17,6 +17,10 @@ struct Lineage : std::map<std::string, std::vector<int64_t>> {
   void attachTo(mlir::ModuleOp module) const;
 };
 
+/// On a module whose variants are one model at nearby sizes. They all take the last one's
+/// precision, and so have its kernels.
+constexpr llvm::StringLiteral kAlikeAttribute = "array.alike";
+
 /// With a lineage, array.buffers has this attribute: the offsets in the constants buffer at which
 /// its pieces begin. No transfer crosses from one into the next.
 constexpr llvm::StringLiteral kPiecesAttribute = "array.pieces";

@@ -2,6 +2,8 @@
 
 #include "midend/phases/Commands.h"
 
+#include "support/Memo.h"
+
 #include "midend/array/Fabric.h"
 #include "midend/phases/Scripts.h"
 
@@ -53,6 +55,7 @@ private:
   void append(Block &block);
   void append(Operation *op, script::Command command, int64_t bytes);
   void search(ArrayRef<size_t> starts, size_t length, int64_t bytes, Recurrence &best) const;
+  Recurrence findBest(int64_t leastGain) const;
   void shrinkTo(int64_t room, int64_t leastGain);
   void addRoutine(const Recurrence &best);
 
@@ -135,10 +138,23 @@ void CommandList::search(ArrayRef<size_t> starts, size_t length, int64_t bytes,
     search(same, length + 1, bytes + tokens[same.front() + length].bytes, best);
 }
 
+Recurrence CommandList::findBest(int64_t leastGain) const {
+  // The rows of a layer have the same pattern, as do layers that repeat, and each is asked often.
+  static auto *known = new Memo<Recurrence>(1024);
+  std::vector<int64_t> pattern = {leastGain};
+  for (const Token &token : tokens)
+    append_range(pattern, std::array{token.kind, token.bytes});
+  std::string key(reinterpret_cast<const char *>(pattern.data()), pattern.size() * sizeof(int64_t));
+  if (std::shared_ptr<const Recurrence> best = known->find(key))
+    return *best;
+  Recurrence best{.gain = leastGain};
+  search(to_vector(seq(tokens.size())), 0, 0, best);
+  return *known->add(std::move(key), std::move(best));
+}
+
 void CommandList::shrinkTo(int64_t room, int64_t leastGain) {
   while (bytes() + kPageTrailerBytes > room) {
-    Recurrence best{.gain = leastGain};
-    search(to_vector(seq(tokens.size())), 0, 0, best);
+    Recurrence best = findBest(leastGain);
     if (best.starts.empty())
       return;
     addRoutine(best);

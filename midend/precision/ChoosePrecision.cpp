@@ -189,24 +189,31 @@ struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPas
     }
     std::optional<Lineage> lineage = Lineage::of(getOperation());
     std::vector<Choices> fresh;
-    bool hasChanged = false;
-    for (ArrayRef<func::FuncOp> functions : make_second_range(variants)) {
-      if (lineage && succeeded(fresh.emplace_back(functions).follow(*lineage))) {
+    bool hasChanged = false, areAlike = getOperation()->removeAttr(kAlikeAttribute) != nullptr;
+    Lineage ofLast;
+    for (ArrayRef<func::FuncOp> functions : reverse(make_second_range(variants))) {
+      if (!lineage && !areAlike) {
+        hasChanged |= choose(functions);
+      } else if (succeeded(fresh.emplace_back(functions).follow(areAlike || !lineage ? ofLast
+                                                                                     : *lineage))) {
         fresh.pop_back();
         for (func::FuncOp function : functions)
           function->removeAttr(kSamplesAttribute);
       } else {
         hasChanged |= choose(functions);
+        if (ofLast.empty())
+          fresh.back().recordIn(ofLast);
       }
     }
     if (variants.size() > 1)
       agreeOnWeights(getOperation());
     if (hasChanged && !decodes)
       fitOneProgram(getOperation());
+    if (!lineage)
+      return;
     for (const Choices &choices : fresh)
       choices.recordIn(*lineage);
-    if (lineage)
-      lineage->attachTo(getOperation());
+    lineage->attachTo(getOperation());
   }
 
   /// The functions of one variant run in a row, so their errors add up. Whether any may have

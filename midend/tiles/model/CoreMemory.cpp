@@ -4,6 +4,7 @@
 
 #include "midend/kernel/Script.h"
 #include "midend/tiles/model/Arena.h"
+#include "support/Memo.h"
 
 using namespace llvm;
 
@@ -154,16 +155,33 @@ public:
   }
 
   SmallVector<Range> improve(ArrayRef<Range> packed, Range memory) {
+    // Layers repeat, within a model and between its shapes.
+    static auto *known = new Memo<SmallVector<Range>>(4096);
+    std::string key = describe(memory);
+    if (auto ranges = known->find(key))
+      return *ranges;
     for (Range range : packed) {
       bestCost += costOf(range);
       placed.push_back(range);
     }
     best = std::exchange(placed, {});
     search(Arena(memory, kAlignment), 0);
-    return best;
+    return *known->add(key, best);
   }
 
 private:
+  /// All that the result depends on, since the packing follows from it too.
+  std::string describe(Range memory) const {
+    std::vector<double> numbers = {double(memory.begin), double(memory.end)};
+    for (auto [buffer, row] : zip_equal(buffers, stalls)) {
+      for (int64_t number :
+           {buffer.bytes, buffer.lifetime.first, buffer.lifetime.last, buffer.ceiling})
+        numbers.push_back(double(number));
+      append_range(numbers, row);
+    }
+    return {reinterpret_cast<const char *>(numbers.data()), numbers.size() * sizeof(double)};
+  }
+
   double costOf(Range range) const {
     double cost = 0;
     for (auto [other, stall] : zip(placed, stalls[placed.size()]))
