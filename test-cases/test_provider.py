@@ -70,6 +70,17 @@ def test_it_logs_what_it_leaves_and_why(agrees):
 
 
 @once
+def test_a_model_that_needs_long_inputs_is_taken_whole(agrees):
+    text = """(float[1,1,n] x) => (y) {
+      a = Conv<strides = [128]>(x, w)  y = Conv<strides = [2], pads = [1,1]>(a, v) }"""
+    model = model_from(text, w=normal(8, 1, 192), v=normal(4, 8, 3))
+    dispatches, log = agrees(
+        dc.InferenceSession(model, settings()), model, {"x": normal(1, 1, 900)}
+    )
+    assert dispatches == 1 and "left to the CPU" not in log
+
+
+@once
 def test_strings_and_sequences_stay_with_the_host(agrees):
     text = """(string[n] words, float[n,64] x) => (string[n] same, float[n,128] y) {
       same = Identity(words)  numbers = Cast<to = 1>(words)  column = Unsqueeze(numbers, axis)

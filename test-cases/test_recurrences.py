@@ -2,6 +2,7 @@
 
 import deploy_compile as dc
 import numpy as np
+import onnx
 import pytest
 from harness import model_from, normal, once
 
@@ -49,10 +50,23 @@ def test_each_kind_in_each_direction(check, op, direction):
         ("LSTM", {"steps": 1, "batch": 1, "width": 128, "hidden": 128}),
         ("GRU", {"steps": 3, "batch": 33, "width": 8, "hidden": 4}),
         ("LSTM", {"steps": 12, "batch": 1, "width": 64, "hidden": 256}),
+        # The widest that are loops, and the narrowest that is none.
+        ("LSTM", {"steps": 2, "hidden": 320}),
+        ("GRU", {"steps": 2, "hidden": 352}),
+        ("GRU", {"steps": 2, "hidden": 353}),
     ],
 )
 def test_options_and_sizes(check, op, options):
     check(recurrence(op, **options))
+
+
+@once
+@pytest.mark.parametrize("hidden", [20, 160])
+def test_weights_that_are_an_input(check, hidden):
+    model = recurrence("LSTM", steps=3, hidden=hidden)
+    weights = onnx.numpy_helper.to_array(model.graph.initializer.pop(1))
+    model.graph.input.append(onnx.helper.make_tensor_value_info("r", 1, weights.shape))
+    check(model, {"r": weights})
 
 
 def test_a_long_sequence_keeps_its_accuracy(check):

@@ -31,7 +31,7 @@ enum Input : uint8_t {
 /// Above this many weights for a step, a row of them and the state no longer fit one core. The
 /// steps are then layers of their own, in which all cores share the weights. Weights that are not
 /// constant stay f32, and a third as many fit.
-constexpr int64_t kMostLoopWeights = int64_t{4} * 384 * 384;
+constexpr int64_t kMostLoopWeights = int64_t{4} * 320 * 320;
 constexpr int64_t kMostUnrolledSteps = 1024;
 /// One loop must end well within the time that the driver gives a dispatch.
 constexpr int64_t kMostLoopMultiplyAdds = int64_t{1} << 28, kMostLoopSteps = 1 << 13;
@@ -104,7 +104,7 @@ RecurrentLayer::RecurrentLayer(Lowering &n, int64_t gates, std::vector<std::stri
 
   int64_t padded = llvm::alignToPowerOf2(hidden, kRecurrenceLanes);
   isLoop = steps > 1 &&
-           gates * hidden * padded <= kMostLoopWeights / (n.isConstant(kStateWeights) ? 1 : 3);
+           gates * padded * padded <= kMostLoopWeights / (n.isConstant(kStateWeights) ? 1 : 3);
   width = isLoop ? padded : hidden;
   if (!isLoop && steps > kMostUnrolledSteps)
     n.refuse(std::format("{} steps of {} units", steps, hidden));

@@ -3,6 +3,7 @@
 #include "frontend/split/Offload.h"
 
 #include "frontend/Analysis.h"
+#include "frontend/Effort.h"
 #include "frontend/Partition.h"
 #include "frontend/Protos.h"
 #include "frontend/split/LateSizes.h"
@@ -121,10 +122,12 @@ void Planner::place(const Model &trial, int64_t size) {
   }
   Graph graph = analyse(trial, resolveInputShapes(trial, guessed).front(), {}, context);
   addTypes(result.types, graph);
+  auto isEmpty = [](const GraphValue *value) {
+    return value && llvm::is_contained(value->shape().value_or(Shape()), 0);
+  };
   for (const Node *node : graph.nodes)
-    for (const GraphValue *output : node->outputs)
-      if (output && !output->constant && llvm::is_contained(output->shape().value_or(Shape()), 0))
-        throw InputError("the size is too small");
+    if (isHeavy(node->proto) && !node->inputs.empty() && isEmpty(node->inputs.front()))
+      throw InputError("the size is too small");
   LateWork late = findLateWork(Topology(trial), graph);
   for (Node *node : graph.nodes)
     if (llvm::is_contained(options.cpu, topology[node->origin].name()) ||
@@ -140,11 +143,12 @@ void Planner::place(const Model &trial, int64_t size) {
     for (const Node *node : segment.nodes)
       if (!node->isDeferred && !segment.isNpu && result.reasons[node->origin].empty())
         leave(node->origin, Kind::Cpu, node->cpuReason);
-  // A node of which any part is on the NPU is offloaded whole.
+  // A node with parts on both devices goes whole to where its products are.
   for (const Segment &segment : segments)
     for (const Node *node : segment.nodes)
-      if (!node->isDeferred && segment.isNpu)
-        kinds[node->origin] = Kind::Npu;
+      if (!node->isDeferred && segment.isNpu &&
+          (kinds[node->origin] != Kind::Cpu || isHeavy(*node)))
+        leave(node->origin, Kind::Npu, "");
   for (size_t node : late.nodes)
     if (kinds[node] != Kind::Host)
       leave(node, Kind::Npu, "");

@@ -233,6 +233,8 @@ void TilingSearch::descend(Tiling tiling) {
   std::optional<WeightTiling> own = WeightTiling::of(flow, tiling);
   if (weights && (own->rows != weights->rows || own->columns != weights->columns))
     return;
+  if (weights && weights->order != 0 && weights->order != orderOfWeights(flow, tiling))
+    return;
   bool holds = flow.streamed != 0 && !contains(flow.streamed, tiling.order.back());
   int64_t heldDim = holds ? tiling.order.back() : -1;
   SmallVector<Shape> choices;
@@ -365,6 +367,14 @@ std::optional<Tiling> TilingSearch::run(int64_t scriptBytes, bool isRough) {
 }
 
 } // namespace
+
+int64_t orderOfWeights(const Dataflow &flow, const Tiling &tiling) {
+  Axes axes(flow);
+  const auto *outer = find_if(tiling.order, [&](int64_t dim) {
+    return is_contained(axes.n.dims, dim) || is_contained(axes.k.dims, dim);
+  });
+  return outer != tiling.order.end() && is_contained(axes.k.dims, *outer) ? -1 : 1;
+}
 
 const Action *weightsOf(const Dataflow &flow) {
   const Action *product = flow.product();

@@ -13,10 +13,15 @@ struct WeightTiling {
   /// The rows and the columns of cores that n is spread over. With no columns, the row streams
   /// carry the weights.
   int64_t rows = 1, columns = 1;
+  /// As `orderOfWeights` gives it, or 0 for any. Only a lineage asks for one.
+  int64_t order = 0;
 
   /// Nothing unless the nest is a product with a constant B.
   static std::optional<WeightTiling> of(const Dataflow &flow, const Tiling &tiling);
 };
+
+/// 1 if the loop over n is outside that over k, and else -1. Weights are packed in that order.
+int64_t orderOfWeights(const Dataflow &flow, const Tiling &tiling);
 
 /// The load of a product's constant B, or null.
 const Action *weightsOf(const Dataflow &flow);

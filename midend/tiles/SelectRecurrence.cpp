@@ -257,20 +257,26 @@ NestOp RecurrenceBuilder::run() {
 
 /// The better first.
 SmallVector<Plan> plansFor(RecurOp op) {
-  constexpr int64_t kLargestTileBytes = int64_t{16} * 1024;
+  constexpr int64_t kLargestTileBytes = int64_t{20} * 1024;
   nn::Recurrence loop = recurrenceOf(op);
   SmallVector<Plan> plans;
   auto addStreamed = [&](Storage storage) {
     int64_t most = kLargestTileBytes / (loop.gates * loop.width * elementBytes(storage));
-    for (int64_t depth = std::min(most, loop.depth - 1); depth > 0; depth = depth * 3 / 4)
+    for (int64_t depth = std::min(most, loop.depth - 1); depth > 0;
+         depth -= std::max<int64_t>(1, depth / 4))
       plans.push_back({storage, depth});
   };
   bool isConstant = isa<TensorType>(op.getWeights().getType());
-  plans.push_back({Storage::F32, loop.depth});
+  auto addResident = [&](Storage storage) {
+    if (loop.depth * loop.gates * loop.width * elementBytes(storage) <
+        xdna::kCoreTileLimits.memoryBytes)
+      plans.push_back({storage, loop.depth});
+  };
+  addResident(Storage::F32);
   if (op.getPrecise() || !isConstant)
     addStreamed(Storage::F32);
   if (isConstant) {
-    plans.push_back({Storage::BF16, loop.depth});
+    addResident(Storage::BF16);
     addStreamed(Storage::BF16);
   }
   return plans;

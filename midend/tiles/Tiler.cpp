@@ -57,14 +57,21 @@ std::optional<WeightTiling> Tiler::inheritedBy(const Dataflow &flow) const {
   if (entry == lineage->end() || entry->second.size() != sizeof(WeightTiling) / sizeof(int64_t))
     return std::nullopt;
   const std::vector<int64_t> &sides = entry->second;
-  return WeightTiling{sides[0], sides[1], sides[2], sides[3], sides[4]};
+  return WeightTiling{sides[0], sides[1], sides[2], sides[3], sides[4], sides[5]};
 }
 
 void Tiler::addToLineage(const Dataflow &flow) {
   if (std::string name = lineage ? nameInLineage(flow) : ""; !name.empty()) {
-    auto [n, outerN, k, rows, columns] =
-        *WeightTiling::of(flow, Tiling::from(NestOp(flow.op).getTilingAttr()));
-    lineage->try_emplace(name, std::vector{n, outerN, k, rows, columns});
+    Tiling tiling = Tiling::from(NestOp(flow.op).getTilingAttr());
+    auto [n, outerN, k, rows, columns, order] = *WeightTiling::of(flow, tiling);
+    // With one step along either, the order changes nothing.
+    Shape steps = tiling.stepsFor(flow.sizes);
+    auto hasSteps = [&](const Axis &axis) {
+      return any_of(axis.dims, [&](int64_t dim) { return steps[dim] > 1; });
+    };
+    if (all_of(flow.layoutOf(*weightsOf(flow)).axes, hasSteps))
+      order = orderOfWeights(flow, tiling);
+    lineage->try_emplace(name, std::vector{n, outerN, k, rows, columns, order});
   }
 }
 
@@ -91,7 +98,8 @@ std::optional<Tiling> Tiler::remembered(const Dataflow &flow,
                                         const std::optional<WeightTiling> &weights) {
   Shape signature = flow.signature();
   if (weights)
-    signature.append({weights->n, weights->outerN, weights->k, weights->rows, weights->columns});
+    signature.append(
+        {weights->n, weights->outerN, weights->k, weights->rows, weights->columns, weights->order});
   auto [entry, isNew] = known.try_emplace(signature);
   if (isNew)
     entry->second = search(flow, weights);

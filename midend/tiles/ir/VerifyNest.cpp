@@ -60,11 +60,13 @@ static LogicalResult verifyTiling(NestOp nest, DimSet reduced) {
   if (std::ssize(tiling.tile) != rank || std::ssize(tiling.order) != rank ||
       !std::ranges::is_permutation(tiling.order, llvm::to_vector<6>(seq(rank))))
     return nest.emitOpError() << "expected a tile and an order of " << rank << " dimensions";
+  // A recurrence has a dimension for each of its kinds of row, and no kernel spans them all.
+  const double mostPoints = nest.getSequential() ? 0x1p60 : double(kMaxTileSide) * kMaxTileSide;
   double points = 1;
   for (auto [dim, side, size] : enumerate(tiling.tile, nest.getSizes())) {
     bool isWhole = nest.getWhole() && is_contained(*nest.getWhole(), int64_t(dim));
     points *= double(side);
-    if (side < (isWhole ? size : 1) || side > size || points > double(kMaxTileSide) * kMaxTileSide)
+    if (side < (isWhole ? size : 1) || side > size || points > mostPoints)
       return nest.emitOpError() << "cannot have a tile of " << side << " along d" << dim;
   }
   auto spreads = [&](int64_t dim, int64_t count, int64_t most) {
