@@ -250,7 +250,7 @@ void TilingSearch::descend(Tiling tiling) {
       });
       // Only a tile that memory limits has anything to gain.
       if (sizes.empty() || sizes.front() < 2 * knob.roomGranule ||
-          (weights && !contains(axes.m.dimSet(), heldDim)))
+          (weights && weights->order >= 0 && !contains(axes.m.dimSet(), heldDim)))
         return;
     }
     if (weights && contains(axes.n.dimSet(), knob.dim))
