@@ -7,6 +7,7 @@
 #include "support/Error.h"
 #include "support/File.h"
 #include "support/Text.h"
+#include "support/Variables.h"
 
 #include <algorithm>
 #include <charconv>
@@ -22,11 +23,6 @@ namespace fs = std::filesystem;
 constexpr uint64_t kDefaultLimitMb = 4096;
 /// A manifest holds the digests of a bundle's other files. In an entry, this file holds its own.
 constexpr const char *kSealFile = "manifest.sha256";
-
-std::string_view environment(const char *variable) {
-  const char *value = std::getenv(variable);
-  return value ? value : "";
-}
 
 uint64_t bytesOf(const fs::path &entry) {
   if (!fs::is_directory(entry))

@@ -3,18 +3,19 @@
 #include "provider/ContextNode.h"
 #include "provider/Provider.h"
 #include "provider/Status.h"
+#include "runtime/Drivers.h"
+#include "support/Variables.h"
 #include "support/onnx/Environment.h"
 
 #include <atomic>
-#include <cstdlib>
 #include <span>
 
 namespace deploy::provider {
 namespace {
 
-constexpr const char *kEmulator = "emulator";
+using runtime::kEmulatorName;
+
 constexpr const char *kVendor = "deploy-compile";
-constexpr uint32_t kAmdVendorId = 0x1022;
 
 std::atomic<const OrtApiBase *> hostApi;
 
@@ -39,17 +40,12 @@ private:
   std::vector<OrtHardwareDevice *> hardware;
 };
 
-std::string_view deviceOfEnvironment() {
-  const char *name = std::getenv("DEPLOY_DEVICE");
-  return name ? name : "";
-}
-
 /// An application is better off on the CPU than with a device that fails every session.
 std::vector<std::string> Factory::usableNpus() const {
   std::vector<std::string> names = runtime::Device::list();
   std::erase_if(names, [&](const std::string &name) {
-    std::string_view wanted = deviceOfEnvironment();
-    if (name == kEmulator || (wanted.starts_with("npu:") && name != wanted))
+    std::string_view wanted = environment("DEPLOY_DEVICE");
+    if (name == kEmulatorName || (wanted.starts_with("npu:") && name != wanted))
       return true;
     try {
       runtime::Device::open(name);
@@ -65,9 +61,9 @@ std::vector<std::string> Factory::usableNpus() const {
 /// A session gets the device without naming it only if it `isDefault`.
 OrtEpDevice *Factory::offer(const std::string &name, bool isDefault) {
   Ort::KeyValuePairs facts({{"device", name}, {"default", isDefault ? "1" : "0"}});
-  bool isEmulator = name == kEmulator;
+  bool isEmulator = name == kEmulatorName;
   Ort::ThrowOnError(Ort::GetEpApi().CreateHardwareDevice(
-      OrtHardwareDeviceType_NPU, isEmulator ? 0 : kAmdVendorId, hardware.size(),
+      OrtHardwareDeviceType_NPU, isEmulator ? 0 : runtime::kAmdVendorId, hardware.size(),
       isEmulator ? kVendor : "AMD", facts, &hardware.emplace_back()));
   OrtEpDevice *device = nullptr;
   Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(this, hardware.back(), facts, nullptr, &device));
@@ -75,9 +71,10 @@ OrtEpDevice *Factory::offer(const std::string &name, bool isDefault) {
 }
 
 size_t Factory::offerDevices(std::span<OrtEpDevice *> room) {
-  bool wantsEmulator = deviceOfEnvironment() == kEmulator;
-  std::vector<std::string> names =
-      wantsEmulator || listsEmulator ? std::vector<std::string>{kEmulator} : usableNpus();
+  bool wantsEmulator = environment("DEPLOY_DEVICE") == kEmulatorName;
+  std::vector<std::string> names = wantsEmulator || listsEmulator
+                                       ? std::vector<std::string>{std::string(kEmulatorName)}
+                                       : usableNpus();
   if (names.empty())
     log(logger, false, "there is no NPU to offer; DEPLOY_DEVICE=emulator asks for the emulator");
   names.resize(std::min(names.size(), room.size()));

@@ -3,6 +3,7 @@
 
 #include "runtime/Drivers.h"
 #include "support/Text.h"
+#include "support/Variables.h"
 #include "xdna/array/CostsFile.h"
 
 #include <algorithm>
@@ -11,11 +12,6 @@
 
 namespace deploy::runtime {
 namespace {
-
-std::string_view environment(const char *variable) {
-  const char *value = std::getenv(variable);
-  return value ? value : "";
-}
 
 std::optional<uint64_t> parseNumber(std::string_view text) {
   uint64_t number = 0;

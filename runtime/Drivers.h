@@ -10,6 +10,8 @@
 namespace deploy::runtime {
 
 constexpr std::string_view kEmulatorName = "emulator";
+/// On the PCI bus.
+constexpr uint32_t kAmdVendorId = 0x1022;
 
 /// An NPU reaches its full clock after about 3.5 s of load (amd/xdna-driver, commit 45673fd5).
 constexpr double kWarmUpMicroseconds = 4e6;

@@ -11,7 +11,6 @@ namespace {
 namespace fs = std::filesystem;
 
 // PCI ids from amd/xdna-driver, drivers/accel/amdxdna/amdxdna_pci_drv.c.
-constexpr std::string_view kAmdVendor = "0x1022";
 constexpr std::string_view kXdna1Device = "0x1502";
 constexpr std::string_view kXdna2Device = "0x17f0";
 
@@ -45,7 +44,7 @@ std::vector<NpuInfo> findNpus() {
   for (const std::string &address : listFolder(devices)) {
     fs::path sysfs = devices / address;
     std::string device = readAttribute(sysfs / "device");
-    if (readAttribute(sysfs / "vendor") != kAmdVendor ||
+    if (readAttribute(sysfs / "vendor") != std::format("{:#x}", kAmdVendorId) ||
         (device != kXdna1Device && device != kXdna2Device))
       continue;
     std::vector<std::string> nodes = listFolder(sysfs / "accel");
