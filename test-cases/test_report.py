@@ -123,8 +123,8 @@ def test_it_shows_what_the_manifest_says(bundle, look):
     assert starts / starts.sum() == pytest.approx(estimates / estimates.sum(), abs=1e-3)
     assert all(dot["top"] + dot["height"] / 2 >= seen["roof"]["top"] for dot in seen["dots"])
 
-    # Tensors that live at the same time lie apart.
-    assert len(seen["memory"]) == 4
+    # Tensors that live at the same time lie apart: the softmax's input, maxima and sums.
+    assert len(seen["memory"]) == 3
     for one, other in zip(seen["memory"], seen["memory"][1:], strict=False):
         assert one["right"] > other["left"] + 1
         assert min(one["bottom"], other["bottom"]) <= max(one["top"], other["top"]) + 1
