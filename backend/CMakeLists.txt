@@ -6,6 +6,6 @@ deploy_library(deploy-core-program MLIR SOURCES CoreProgram.cpp LINK deploy-kern
 
 deploy_library(deploy-backend MLIR
   SOURCES Binaries.cpp Usage.cpp
-          array/Compaction.cpp array/Configuration.cpp array/Overlays.cpp array/Pages.cpp array/Programs.cpp
-          array/Scalars.cpp array/Streams.cpp
+          array/Compaction.cpp array/Configuration.cpp array/Overlays.cpp array/Pages.cpp
+          array/Places.cpp array/Programs.cpp array/Scalars.cpp array/Streams.cpp
   LINK deploy-bundle deploy-core-program deploy-midend deploy-xdna-formats)

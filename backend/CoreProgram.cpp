@@ -7,6 +7,7 @@
 #include "backend/kernels/map/Family.h"
 
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 
@@ -78,8 +79,21 @@ FailureOr<KernelLibrary> KernelLibrary::compile(MLIRContext *context, ArrayRef<O
   return library;
 }
 
-FailureOr<CoreProgram> KernelLibrary::link(ArrayRef<StringRef> kernels,
-                                           ArrayRef<Overlay> overlays) const {
+FailureOr<aie2p::Program> KernelLibrary::linkAlone(Placed place) const {
+  return aie2p::link(
+      module.get().lookupSymbol<aie2p::CodeOp>(handlerName(all.ownerOf(place.kernel))),
+      int(place.address));
+}
+
+FailureOr<uint64_t> KernelLibrary::fingerprint(StringRef kernel) const {
+  std::optional<aie2p::Program> linked = linkAlone({kernel});
+  if (!linked)
+    return failure();
+  return llvm::xxh3_64bits(linked->code);
+}
+
+FailureOr<CoreProgram> KernelLibrary::link(ArrayRef<StringRef> kernels, ArrayRef<Placed> overlays,
+                                           ArrayRef<Placed> placed) const {
   llvm::StringSet<> wanted;
   for (StringRef kernel : kernels)
     wanted.insert(handlerName(all.ownerOf(kernel)));
@@ -99,12 +113,20 @@ FailureOr<CoreProgram> KernelLibrary::link(ArrayRef<StringRef> kernels,
   program.bytes = std::move(linked->code);
   program.assembly = std::move(linked->listing);
 
+  for (auto [kernel, address] : placed) {
+    if (linked = linkAlone({kernel, address}); !linked)
+      return failure();
+    program.bytes.resize(std::max(program.bytes.size(), linked->code.size()));
+    std::copy(linked->code.begin() + address, linked->code.end(), program.bytes.begin() + address);
+    program.addresses[handlerName(all.ownerOf(kernel))] = address;
+    program.places[address] = std::ssize(linked->code);
+    program.assembly += linked->listing;
+  }
   for (auto [kernel, address] : overlays) {
     auto [entry, isNew] = program.overlays.try_emplace({kernel.str(), address});
     if (!isNew)
       continue;
-    auto code = module.get().lookupSymbol<aie2p::CodeOp>(handlerName(all.ownerOf(kernel)));
-    if (linked = aie2p::link(code, int(address)); !linked)
+    if (linked = linkAlone({kernel, address}); !linked)
       return failure();
     entry->second.assign(linked->code.begin() + address, linked->code.end());
     program.assembly += linked->listing;
@@ -115,6 +137,17 @@ FailureOr<CoreProgram> KernelLibrary::link(ArrayRef<StringRef> kernels,
 FailureOr<CoreProgram> CoreProgram::compile(MLIRContext *context, ArrayRef<Operation *> kernels) {
   FailureOr<KernelLibrary> library = KernelLibrary::compile(context, kernels);
   return failed(library) ? FailureOr<CoreProgram>() : library->whole();
+}
+
+std::vector<std::pair<int64_t, int64_t>> CoreProgram::extents() const {
+  std::vector<std::pair<int64_t, int64_t>> runs = {
+      {0, places.empty() ? std::ssize(bytes) : baseBytes}};
+  for (auto [first, end] : places)
+    if (runs.back().second == first)
+      runs.back().second = end;
+    else
+      runs.emplace_back(first, end);
+  return runs;
 }
 
 std::vector<uint32_t> CoreProgram::encode(ArrayRef<kernel::script::Command> page) const {

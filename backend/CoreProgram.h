@@ -10,6 +10,10 @@
 #include <string>
 #include <vector>
 
+namespace deploy::aie2p {
+struct Program;
+} // namespace deploy::aie2p
+
 namespace deploy::backend {
 
 class KernelGenerator;
@@ -23,6 +27,8 @@ public:
 
   /// For program memory, from address 0.
   const std::vector<uint8_t> &code() const { return bytes; }
+  /// The runs of `code` that hold something, each as its first address and its end.
+  std::vector<std::pair<int64_t, int64_t>> extents() const;
   int64_t interpreterBytes() const { return baseBytes; }
   /// Maps that differ only in their constants share their code, and each reports all of it.
   int64_t kernelBytes(llvm::StringRef name) const { return kernels.at(name).bytes; }
@@ -57,6 +63,8 @@ private:
   };
 
   std::vector<uint8_t> bytes;
+  /// By address, the ends of the kernels that were given a place.
+  std::map<int64_t, int64_t> places;
   int64_t baseBytes = 0;
   std::string assembly;
   llvm::StringMap<Kernel> kernels;
@@ -76,14 +84,21 @@ public:
   /// With every kernel. It may be too long for a core.
   const CoreProgram &whole() const { return all; }
 
-  struct Overlay {
+  /// Equal for equal code, whatever its name and its address.
+  mlir::FailureOr<uint64_t> fingerprint(llvm::StringRef kernel) const;
+
+  struct Placed {
     llvm::StringRef kernel;
     int64_t address = 0;
   };
+  /// The program has either `kernels`, which follow the interpreter, or those of `placed`.
   mlir::FailureOr<CoreProgram> link(llvm::ArrayRef<llvm::StringRef> kernels,
-                                    llvm::ArrayRef<Overlay> overlays = {}) const;
+                                    llvm::ArrayRef<Placed> overlays = {},
+                                    llvm::ArrayRef<Placed> placed = {}) const;
 
 private:
+  mlir::FailureOr<aie2p::Program> linkAlone(Placed place) const;
+
   mlir::OwningOpRef<mlir::ModuleOp> module;
   CoreProgram all;
 };

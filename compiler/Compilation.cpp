@@ -264,6 +264,7 @@ bundle::Bundle Compilation::compileShape(const frontend::Model &model, const std
     lineage.attachTo(*module);
     lowerThrough(Stage::Stream);
     lineage = array::Lineage::of(*module).value_or(lineage);
+    draft.manifest.options["shares_context"] = !options.conservative;
     if (binaries.programCount > 1)
       draft.manifest.options["reloads_cores"] = true;
     return assemble(Extras::None);

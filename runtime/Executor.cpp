@@ -271,7 +271,7 @@ void Executor::patch(const NpuStep &step, const RunTimeScalar &scalar, const Ten
   for (const auto &[stream, offset, base, scale] : scalar.patches) {
     uint32_t word = base + scale * uint32_t(value);
     if (stream) {
-      residence->design().rewrite(streamIndices.at(step.streams[*stream].file), offset, word);
+      residence->context().rewrite(streamIndices.at(step.streams[*stream].file), offset, word);
     } else {
       std::memcpy(&buffer(BufferId::Constants).bytes()[offset], &word, sizeof word);
       buffer(BufferId::Constants).syncToDevice(offset, sizeof word);
@@ -285,7 +285,7 @@ double Executor::dispatch(const Stream &stream) {
   std::ranges::transform(residence->buffers(), arguments.begin(),
                          [](auto &owner) { return owner.get(); });
   try {
-    return residence->design().dispatch(streamIndices.at(stream.file), arguments);
+    return residence->context().dispatch(streamIndices.at(stream.file), arguments);
   } catch (const DispatchError &error) {
     throw DispatchError(
         std::format("{}: {}{}", residence->driver->name,

@@ -32,7 +32,7 @@ static void applyFills(const bundle::Buffer &plan, std::span<uint8_t> memory) {
 Residence::~Residence() {
   if (birthplace.isThisProcess())
     return;
-  std::ignore = loaded.release();
+  loaded.abandon();
   for (std::unique_ptr<DeviceBuffer> &owner : all)
     std::ignore = owner.release();
 }
@@ -76,8 +76,10 @@ void Residence::reserve(BufferId id, uint64_t bytes) {
 }
 
 Residence::Tenant::Tenant(Residence &home, const bundle::Bundle &bundle, std::vector<Bytes> streams)
-    : home(home), configuration(bundle.read(bundle::kXclbinFile)), streams(std::move(streams)),
-      reloadsCores(optionOf<bool>(bundle.manifest(), "reloads_cores")),
+    : home(home), code{.xclbin = bundle.read(bundle::kXclbinFile),
+                       .streams = std::move(streams),
+                       .loadsCores = optionOf<bool>(bundle.manifest(), "reloads_cores"),
+                       .isSharing = optionOf<bool>(bundle.manifest(), "shares_context")},
       plans(bundle.manifest().buffers) {
   for (size_t index = 0; index < plans.size(); ++index) {
     const bundle::Buffer &plan = plans[index];
@@ -135,7 +137,7 @@ void Residence::Tenant::placeConstants(const bundle::Buffer &plan, Bytes bytes) 
 
   if (std::ranges::equal(starts, pieces, {}, {}, [](auto piece) { return piece->offset; }))
     return;
-  for (Bytes &encoded : streams) {
+  for (Bytes &encoded : code.streams) {
     xdna::InstructionStream stream = xdna::readInstructionStream(encoded);
     for (xdna::StreamOperation &operation : stream.operations)
       if (auto *patch = std::get_if<xdna::AddressPatch>(&operation);
@@ -168,14 +170,7 @@ void Residence::Tenant::enter() {
   if (home.current == this)
     return;
   home.current = nullptr;
-  // A context cannot take another configuration, so one ends before the next begins.
-  if (std::exchange(home.configuration, {}) == configuration && home.loaded) {
-    home.loaded->replaceStreams(streams);
-  } else {
-    home.loaded.reset();
-    home.loaded = home.driver->load(configuration, streams);
-  }
-  home.configuration = reloadsCores ? Bytes() : configuration;
+  home.loaded.enter(code);
   for (BufferId id : {BufferId::Inputs, BufferId::Outputs, BufferId::Scratch, BufferId::State})
     initialize(id);
   home.current = this;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bundle/Bundle.h"
-#include "runtime/Driver.h"
+#include "runtime/Context.h"
 #include "support/Fork.h"
 
 #include <list>
@@ -30,7 +30,7 @@ public:
     Tenant &operator=(const Tenant &) = delete;
     ~Tenant() { leave(); }
 
-    /// Makes the design and the buffers this bundle's. What another has left in them is lost.
+    /// Makes the context and the buffers this bundle's. What another has left in them is lost.
     void enter();
     void resetState() { initialize(bundle::BufferId::State); }
 
@@ -40,10 +40,7 @@ public:
     void initialize(bundle::BufferId id);
 
     Residence &home;
-    Bytes configuration;
-    std::vector<Bytes> streams;
-    /// It leaves the cores with another program than the configuration's.
-    bool reloadsCores;
+    Context::Code code;
     std::array<bundle::Buffer, bundle::kBufferCount> plans;
     std::array<Bytes, bundle::kBufferCount> contents;
     std::vector<std::list<Piece>::iterator> pieces;
@@ -55,7 +52,7 @@ public:
   ~Residence();
 
   /// These three are those of the tenant that entered last.
-  Design &design() { return *loaded; }
+  Context &context() { return loaded; }
   DeviceBuffer &buffer(bundle::BufferId id) { return *all[static_cast<size_t>(id)]; }
   std::span<const std::unique_ptr<DeviceBuffer>> buffers() const { return all; }
 
@@ -70,9 +67,7 @@ private:
 
   Birthplace birthplace;
   std::array<std::unique_ptr<DeviceBuffer>, bundle::kBufferCount> all;
-  std::unique_ptr<Design> loaded;
-  /// Empty if the next tenant must load its own in any case.
-  Bytes configuration;
+  Context loaded{*driver};
   const Tenant *current = nullptr;
   /// In the order of their offsets.
   std::list<Piece> pieces;

@@ -96,7 +96,7 @@ Cdo backend::loadOverlay(const std::vector<uint8_t> &code, uint32_t address, uin
 
 Cdo backend::loadCores(const CoreProgram &program) {
   Cdo cdo;
-  std::vector<uint32_t> words = toWords(program.code());
+  const auto code = program.code().begin();
   forEachCore([&](TileId core) {
     uint32_t control = arrayAddress(core, kCoreControlOffset);
     cdo.add({control, kCoreReset, kCoreReset | kCoreEnable});
@@ -106,7 +106,9 @@ Cdo backend::loadCores(const CoreProgram &program) {
       setLock(cdo, core, fabric::coreLock(port), 0);
     }
     setLock(cdo, core, kernel::kPageLock, 0);
-    cdo.commands.emplace_back(BlockWrite{arrayAddress(core, kProgramMemoryOffset), words});
+    for (auto [first, end] : program.extents())
+      cdo.commands.emplace_back(BlockWrite{arrayAddress(core, kProgramMemoryOffset + first),
+                                           toWords({code + first, code + end})});
     for (auto [address, value] : backend::CoreProgram::initialData(core.column))
       cdo.commands.emplace_back(BlockWrite{arrayAddress(core, address), {value}});
     cdo.add({control, 0, kCoreReset});

@@ -5,7 +5,9 @@
 #include "backend/aie2p/Dialect.h"
 #include "backend/array/Compaction.h"
 #include "backend/array/Overlays.h"
+#include "backend/array/Places.h"
 #include "midend/array/Fabric.h"
+#include "midend/array/Lineage.h"
 #include "midend/array/Target.h"
 #include "midend/kernel/Body.h"
 #include "midend/tiles/ir/KernelModel.h"
@@ -72,8 +74,41 @@ FailureOr<KernelLibrary> compileLibraryFor(ModuleOp module, int64_t bytes) {
   return compileLibrary(module);
 }
 
+/// Links the only program of a module with a lineage. Its first shape records where kernels lie.
+FailureOr<CoreProgram> linkLikeFirstShape(ModuleOp module, array::Lineage lineage,
+                                          const KernelLibrary &library, const KernelSet &owners,
+                                          ArrayRef<KernelLibrary::Placed> overlays) {
+  std::vector<int64_t> &record = lineage["kernels"]; // Each fingerprint, and then its address.
+  SmallVector<int64_t> prints;
+  SmallVector<PlaceWish> wishes;
+  for (StringRef owner : owners) {
+    FailureOr<uint64_t> print = library.fingerprint(owner);
+    if (failed(print))
+      return failure();
+    prints.push_back(int64_t(*print));
+    wishes.push_back({library.whole().kernelBytes(owner)});
+    for (size_t at = 0; at + 1 < record.size(); at += 2)
+      if (record[at] == prints.back())
+        wishes.back().address = record[at + 1];
+  }
+  int64_t end = xdna::kProgramMemoryBytes;
+  for (const KernelLibrary::Placed &overlay : overlays)
+    end = std::min(end, overlay.address);
+
+  const bool isFirst = record.empty();
+  SmallVector<KernelLibrary::Placed> placed;
+  for (auto [owner, print, address] : llvm::zip_equal(
+           owners, prints, choosePlaces(wishes, library.whole().interpreterBytes(), end))) {
+    placed.push_back({owner, address});
+    if (isFirst)
+      record.insert(record.end(), {print, address});
+  }
+  lineage.attachTo(module);
+  return library.link({}, overlays, placed);
+}
+
 FailureOr<std::vector<CoreProgram>> linkPrograms(ModuleOp module, const KernelLibrary &library) {
-  SmallVector<KernelLibrary::Overlay> overlays;
+  SmallVector<KernelLibrary::Placed> overlays;
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     ArrayAttr list =
         TypeSwitch<Operation *, ArrayAttr>(op)
@@ -95,8 +130,13 @@ FailureOr<std::vector<CoreProgram>> linkPrograms(ModuleOp module, const KernelLi
     return failure();
   std::vector<CoreProgram> programs;
   for (auto op : module.getOps<array::ProgramOp>()) {
-    FailureOr<CoreProgram> program = library.link(
-        llvm::to_vector(op.getKernels().getAsValueRange<FlatSymbolRefAttr>()), overlays);
+    const KernelSet kernels(llvm::from_range, op.getKernels().getAsValueRange<FlatSymbolRefAttr>());
+    std::optional<array::Lineage> lineage = array::Lineage::of(module);
+    FailureOr<CoreProgram> program =
+        lineage && llvm::hasSingleElement(module.getOps<array::ProgramOp>())
+            ? linkLikeFirstShape(module, *lineage, library, ownersOf(library.whole(), kernels),
+                                 overlays)
+            : library.link(kernels.getArrayRef(), overlays);
     if (failed(program))
       return failure();
     programs.push_back(std::move(*program));

@@ -56,6 +56,31 @@ Trial changeOfProgram() {
   return rig.finish();
 }
 
+/// Only the words that differ are written, so the others must outlast the reset.
+Trial changeOfSomeWords() {
+  auto programIn = [](Cdo &cdo) {
+    return std::ranges::find_if(cdo.commands, [](const CdoCommand &command) {
+      return std::holds_alternative<BlockWrite>(command);
+    });
+  };
+  Cdo before = runningEcho(1), after = runningEcho(2);
+  const BlockWrite old = std::get<BlockWrite>(*programIn(before));
+  auto &changed = std::get<BlockWrite>(*programIn(after));
+  while (changed.words.back() == old.words[changed.words.size() - 1])
+    changed.words.pop_back();
+  const auto first = std::ranges::mismatch(changed.words, old.words).in1;
+  changed.address += uint32_t(first - changed.words.begin()) * kWordBytes;
+  changed.words.erase(changed.words.begin(), first);
+
+  Rig rig = echoRig();
+  addEcho(rig, 0);
+  rig.nextStream();
+  rig.run(after);
+  addEcho(rig, 1);
+  rig.trial.actions.push_back({.stream = 1});
+  return rig.finish();
+}
+
 /// The core runs, or waits for its lock, while the stream writes each overlay.
 Trial overlays() {
   Rig rig(size_t{2} * kWords, size_t{2} * kWords);
@@ -87,6 +112,7 @@ Probes dispatchProbes() {
       {Dispatches, "a stream that the host has rewritten",
        [] { return twoDispatches(Action::Kind::Rewrite); }},
       {Dispatches, "the stream changes a core's program", changeOfProgram},
+      {Dispatches, "the stream changes some words of a core's program", changeOfSomeWords},
       {Dispatches, "the stream writes an overlay into a core that runs", overlays},
   };
 }
