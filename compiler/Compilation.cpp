@@ -5,7 +5,7 @@
 #include "compiler/Decoding.h"
 #include "compiler/Options.h"
 #include "compiler/Passes.h"
-#include "compiler/Samples.h"
+#include "compiler/Rounding.h"
 #include "compiler/sizes/Ranges.h"
 #include "frontend/Ancestors.h"
 #include "midend/Passes.h"
@@ -89,17 +89,13 @@ void Compilation::import(const ModelSource &source, Stage last) {
 }
 
 void Compilation::importModel(const frontend::Model &model, const std::string &name,
-                              KnownInputs known, bool takesSamples) {
+                              KnownInputs known, bool takesSamples, std::optional<bool> rounds) {
   begin(kStages[0].second);
   mlir::TimingScope scope = timing.nest("import");
   frontend::ImportOptions chosen = known.forImport(options);
-  std::vector<bundle::SizeRange> ranges = planRanges(model, options, known, chosen);
+  const std::vector<bundle::SizeRange> ranges = planRanges(model, options, known, chosen);
   adopt(frontend::importModel(model, chosen, context), name);
-  // Given samples are for the variants that they fit.
-  if (!ranges.empty() && options.samples.empty())
-    (*module)->setAttr(array::kAlikeAttribute, mlir::UnitAttr::get(&context));
-  draft.manifest.ranges = std::move(ranges);
-  draft.manifest.metadata = metadataOf(model);
+  draft.manifest.ranges = ranges;
   const std::vector<std::string> frozen = runtime::optionOf(draft.manifest, "frozen");
   std::vector<std::string> inputs;
   for (const onnx::ValueInfoProto &input : model.proto.graph().input())
@@ -108,15 +104,41 @@ void Compilation::importModel(const frontend::Model &model, const std::string &n
   if (!frozen.empty() && !known.match.empty())
     draft.manifest.options["frozen_match"] = std::vector{known.match};
   recordPinnedInputs(draft.manifest, known.pinned);
+  draft.manifest.metadata = metadataOf(model);
+  std::erase_if(known.samples,
+                [&](const auto &array) { return !llvm::is_contained(frozen, array.first); });
+  known.pinned.merge(known.samples);
+  auto sourcesIn = [&](const frontend::Model &source) {
+    return SampleSources{source, draft, known.pinned, options.samples, 0, known.seen};
+  };
+
+  std::optional<frontend::Model> unrounded =
+      rounds == true ? std::nullopt : offerWithoutRounding(model, options);
+  if (unrounded && (rounds == false || canDoWithoutRounding(sourcesIn(model), *unrounded)))
+    importInstead(frontend::importModel(*unrounded, chosen, context));
+  else
+    unrounded.reset();
+
+  // Given samples are for the variants that they fit.
+  if (!ranges.empty() && options.samples.empty())
+    (*module)->setAttr(array::kAlikeAttribute, mlir::UnitAttr::get(&context));
   markFunctions(model);
   markState(*module, draft.manifest.variants, options.state);
   if (!takesSamples || !layerOptions.keepsBits)
     return;
   scope = timing.nest("samples");
-  std::erase_if(known.samples,
-                [&](const auto &array) { return !llvm::is_contained(frozen, array.first); });
-  known.pinned.merge(known.samples);
-  attachSamples(*module, {model, draft, known.pinned, options.samples, 0, known.seen});
+  attachSamples(*module, sourcesIn(unrounded ? *unrounded : model));
+}
+
+/// The manifest goes on naming the ops that the user's file has.
+void Compilation::importInstead(frontend::ImportedModel unrounded) {
+  for (auto [node, original] : llvm::zip_equal(unrounded.placement, draft.manifest.placement))
+    node.op = original.op;
+  module = std::move(unrounded.module);
+  draft.manifest.variants = std::move(unrounded.variants);
+  draft.manifest.placement = std::move(unrounded.placement);
+  draft.manifest.options[kUnrounded] = true;
+  draft.files = std::move(unrounded.files);
 }
 
 void Compilation::importDecoder(frontend::Model model, const ModelSource &source, Stage last) {
@@ -260,10 +282,13 @@ void Compilation::runTo(Stage last, const ModelSource &source) {
 bundle::Bundle Compilation::compileShape(const frontend::Model &model, const std::string &name,
                                          KnownInputs known, array::Lineage &lineage) {
   return guarded([&] {
-    importModel(model, name, std::move(known), /*takesSamples=*/lineage.empty());
+    importModel(model, name, std::move(known), /*takesSamples=*/lineage.empty(),
+                lineage.empty() ? std::nullopt : std::optional(!lineage.contains(kUnrounded)));
     lineage.attachTo(*module);
     lowerThrough(Stage::Stream);
     lineage = array::Lineage::of(*module).value_or(lineage);
+    if (draft.manifest.options.contains(kUnrounded))
+      lineage.try_emplace(kUnrounded);
     draft.manifest.options["shares_context"] = !options.conservative;
     if (binaries.programCount > 1)
       draft.manifest.options["reloads_cores"] = true;

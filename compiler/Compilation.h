@@ -63,8 +63,10 @@ private:
   bool isCancelled() const { return options.progress && !options.progress(progress); }
   void check(mlir::LogicalResult result) const;
   void import(const ModelSource &source, Stage last);
+  /// `rounds` is given if another shape has made the choice of Rounding.h.
   void importModel(const frontend::Model &model, const std::string &name, KnownInputs known,
-                   bool takesSamples);
+                   bool takesSamples, std::optional<bool> rounds = {});
+  void importInstead(frontend::ImportedModel unrounded);
   void importDecoder(frontend::Model model, const ModelSource &source, Stage last);
   void adopt(frontend::ImportedModel imported, const std::string &name);
   void markFunctions(const frontend::Model &model);

@@ -73,19 +73,9 @@ Sampler::Sampler(const SampleSources &sources) : sources(sources), hints(findHin
     for (const NpuStep *step : npuStepsOf(variant))
       for (const bundle::Binding &input : step->inputs)
         arguments.insert(input.tensor.name);
-  if (std::optional<frontend::Part> part = frontend::extractPart(sources.model, arguments)) {
-    try {
-      reference.emplace(
-          std::move(part->proto), "samples",
-          runtime::ReferenceOptions{
-              .frozen = sources.frozen,
-              .dataFile = part->data.empty() ? "" : frontend::Part::kDataFile,
-              .data = asBytes(std::string_view(part->data.data(), part->data.size()))});
-    } catch (const InputError &) {
-      // ONNX Runtime lacks one of the ops, so the arguments are drawn as inputs are.
-      reference.reset();
-    }
-  }
+  // Without it, the arguments are drawn as inputs are.
+  if (auto opened = openPart(sources.model, arguments, sources.frozen))
+    reference.emplace(std::move(*opened));
 }
 
 /// Nothing if the inputs are not valid together.
@@ -159,6 +149,35 @@ runtime::InputHints findHints(const frontend::Model &model) {
                                 std::as_bytes(std::span(tensor.bytes.data(), tensor.bytes.size())));
                           }};
   return findInputHints(model.proto.graph(), std::move(initializers));
+}
+
+std::optional<runtime::Reference> openPart(const frontend::Model &model,
+                                           const std::set<std::string> &values,
+                                           const TensorMap &frozen) try {
+  std::optional<frontend::Part> part = frontend::extractPart(model, values);
+  if (!part)
+    return std::nullopt;
+  return runtime::Reference(
+      std::move(part->proto), "samples",
+      {.frozen = frozen,
+       .dataFile = part->data.empty() ? "" : frontend::Part::kDataFile,
+       .data = asBytes(std::string_view(part->data.data(), part->data.size()))});
+} catch (const InputError &) {
+  return std::nullopt; // ONNX Runtime lacks one of the ops.
+}
+
+std::optional<TensorMap> firstSample(const SampleSources &sources) {
+  Sampler sampler(sources);
+  const std::vector<Variant> &variants = sources.draft.manifest.variants;
+  for (size_t index : llvm::reverse(llvm::seq(variants.size()))) {
+    if (std::vector<TensorMap> samples = sampler.samplesFor(index); !samples.empty()) {
+      TensorMap inputs;
+      for (const TensorInfo &input : variants[index].inputs)
+        inputs[input.name] = samples.front().at(input.name);
+      return inputs;
+    }
+  }
+  return std::nullopt;
 }
 
 void attachSamples(mlir::ModuleOp module, const SampleSources &sources) {

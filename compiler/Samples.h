@@ -3,7 +3,7 @@
 
 #include "compiler/Draft.h"
 #include "frontend/Model.h"
-#include "runtime/check/InputHints.h"
+#include "runtime/check/Reference.h"
 
 namespace deploy {
 
@@ -21,6 +21,14 @@ struct SampleSources {
 };
 
 runtime::InputHints findHints(const frontend::Model &model);
+
+/// ONNX Runtime on the part of a model that computes some `values`, unless it cannot run that.
+std::optional<runtime::Reference> openPart(const frontend::Model &model,
+                                           const std::set<std::string> &values,
+                                           const runtime::TensorMap &frozen);
+
+/// The inputs of the first sample, for the last variant that has one.
+std::optional<runtime::TensorMap> firstSample(const SampleSources &sources);
 
 /// Sets `array.samples`. A variant for which none are given gets generated ones, and ONNX Runtime
 /// computes the arguments that are not the model's inputs. Throws InputError for a given sample

@@ -2,6 +2,7 @@
 
 #include "compiler/Summary.h"
 
+#include "compiler/Rounding.h"
 #include "runtime/check/ManifestOptions.h"
 #include "support/Text.h"
 
@@ -173,6 +174,9 @@ void printSummary(std::ostream &out, const CompileResult &result,
     out << "  warning: nothing runs on the NPU, so ONNX Runtime alone is as fast\n";
   } else {
     printArithmetic(out, manifest);
+    if (manifest.options.contains(kUnrounded))
+      out << "  activations stay floats, since rounding them to bytes gains nothing on a sample; "
+             "--precision high rounds them\n";
     for (const bundle::SizeRange &range : manifest.ranges)
       out << std::format("  {} may be {} to {}: inputs are {} to fit\n", printable(range.name),
                          range.least, range.most, range.splits ? "split" : "padded");

@@ -6,7 +6,7 @@ deploy_library(deploy-frontend
   SOURCES
     Analysis.cpp Ancestors.cpp BlockedWeights.cpp Effort.cpp Fold.cpp FunctionBuilder.cpp Import.cpp Inline.cpp
     InlinedSize.cpp Inputs.cpp Model.cpp ModelFile.cpp OnnxRuntime.cpp Part.cpp Partition.cpp
-    Protos.cpp Schema.cpp SizeExpression.cpp Tensor.cpp
+    Protos.cpp Schema.cpp SizeExpression.cpp Tensor.cpp Unrounded.cpp
     split/LateSizes.cpp split/Offload.cpp split/Topology.cpp
     decoder/Decoder.cpp decoder/Encoder.cpp decoder/Exports.cpp decoder/FusedOps.cpp decoder/Mask.cpp
     decoder/MaskedAttention.cpp decoder/Positions.cpp decoder/Step.cpp
