@@ -4,74 +4,149 @@
 
 #include "xdna/numbers/Bfp16.h"
 
+#include <ranges>
+
 #include <cstring>
 
 namespace deploy::kernel {
 
-using Group = std::span<const float, kBlockSide>;
+namespace {
 
-static float powerOfTwo(int exponent) {
+/// A pair of blocks is packed at once: each lane has one row, so no step works across lanes.
+constexpr int kPairRows = kMatmulRowGranule * kBlockSide;
+template <typename Value>
+using Lanes = std::array<Value, kPairRows>;
+template <typename Value>
+using Pair = std::array<Lanes<Value>, kBlockSide>;
+
+struct RoundedPair {
+  Lanes<int32_t> exponents{};
+  Pair<int32_t> mantissas{};
+};
+
+float powerOfTwo(int exponent) {
   return std::bit_cast<float>((exponent + std::numeric_limits<float>::max_exponent - 1) << 23);
 }
 
-/// As xdna::toBfp16 rounds, and several times as fast for all but the rarest groups.
-static xdna::Bfp16Group convert(Group values) {
+/// Between these exponents, scaling a group neither overflows nor loses a bit that counts.
+constexpr int kLeastExponent = 24, kMostExponent = 230;
+
+/// As xdna::toBfp16 rounds, and many times as fast for all but the rarest groups.
+RoundedPair round(const Pair<float> &values) {
   constexpr float kRounder = 0x1.8p23F;
-  constexpr int kLeastExponent = 24, kMostExponent = 230;
-  int32_t largest = 0;
-  for (float value : values)
-    largest = std::max(largest, std::bit_cast<int32_t>(value) & INT32_MAX);
-  int exponent = largest >> 23;
-  if (exponent < kLeastExponent || exponent > kMostExponent)
-    return largest == 0 ? xdna::Bfp16Group() : xdna::toBfp16(values);
-  xdna::Bfp16Group group{uint8_t(exponent)};
-  float scale = powerOfTwo(xdna::kBfp16Bias - exponent);
-  bool overflows = false;
-  for (int lane = 0; lane < kBlockSide; ++lane) {
-    auto mantissa = int32_t(values[lane] * scale + kRounder - kRounder);
-    overflows |= mantissa > INT8_MAX;
-    group.mantissas[lane] = int8_t(mantissa);
+  RoundedPair pair;
+  for (const Lanes<float> &column : values)
+    for (int row = 0; row < kPairRows; ++row)
+      pair.exponents[row] =
+          std::max(pair.exponents[row], std::bit_cast<int32_t>(column[row]) >> 23 & UINT8_MAX);
+  Lanes<float> scales;
+  Lanes<int32_t> isRare;
+  for (int row = 0; row < kPairRows; ++row) {
+    const int exponent = std::clamp(pair.exponents[row], kLeastExponent, kMostExponent);
+    scales[row] = powerOfTwo(xdna::kBfp16Bias - exponent);
+    isRare[row] = int(exponent != pair.exponents[row] && pair.exponents[row] != 0);
   }
-  return overflows ? xdna::toBfp16(values) : group;
+  for (int column = 0; column < kBlockSide; ++column)
+    for (int row = 0; row < kPairRows; ++row) {
+      // The sum has the mantissa in its lowest bits.
+      const auto bits = std::bit_cast<uint32_t>(values[column][row] * scales[row] + kRounder);
+      pair.mantissas[column][row] = int32_t(bits - std::bit_cast<uint32_t>(kRounder));
+      isRare[row] |= int(pair.mantissas[column][row] > INT8_MAX);
+    }
+  for (int row = 0; row < kPairRows; ++row) {
+    if (isRare[row] == 0)
+      continue;
+    std::array<float, kBlockSide> group{};
+    for (int column = 0; column < kBlockSide; ++column)
+      group[column] = values[column][row];
+    const xdna::Bfp16Group exact = xdna::toBfp16(group);
+    pair.exponents[row] = exact.exponent;
+    for (int column = 0; column < kBlockSide; ++column)
+      pair.mantissas[column][row] = int32_t{exact.mantissas[column]};
+  }
+  return pair;
 }
 
-/// Returns the end of what it wrote.
-static uint8_t *writeGroup(uint8_t *bytes, Group values, PanelPart part) {
-  xdna::Bfp16Group group = convert(values);
-  if (part != PanelPart::High) {
-    double unit = std::ldexp(1.0, group.exponent - xdna::kBfp16Bias);
-    std::array<float, kBlockSide> rest{};
-    for (int lane = 0; lane < kBlockSide; ++lane)
-      rest[lane] = values[lane] - static_cast<float>(group.mantissas[lane] * unit);
-    if (part == PanelPart::Nibbles) {
-      auto nibbleOf = [scale = kNibbleSteps / unit](float value) {
-        // Counted from the lowest, so that the conversion rounds down. It also takes NaN there.
-        double steps = value * scale + (kNibbleSteps + 1) / 2.0;
-        return (steps > 0 ? int(std::min<double>(steps, kNibbleSteps - 1)) : 0) ^ kNibbleSteps / 2;
-      };
-      for (int lane = 0; lane < kBlockSide; lane += 2)
-        *bytes++ = uint8_t(nibbleOf(rest[lane]) + kNibbleSteps * nibbleOf(rest[lane + 1]));
-      return bytes;
-    }
-    group = convert(rest);
+/// Each of these two returns the end of what it wrote.
+uint8_t *writeGroups(uint8_t *bytes, const RoundedPair &pair) {
+  for (int row = 0; row < kPairRows; ++row) {
+    *bytes++ = uint8_t(pair.exponents[row]);
+    for (const Lanes<int32_t> &column : pair.mantissas)
+      *bytes++ = uint8_t(column[row]);
   }
-  std::memcpy(bytes, &group, sizeof group);
-  return bytes + sizeof group;
+  return bytes;
+}
+
+uint8_t *writePair(uint8_t *bytes, Pair<float> values, PanelPart part) {
+  const RoundedPair high = round(values);
+  if (part == PanelPart::High)
+    return writeGroups(bytes, high);
+
+  Lanes<float> units;
+  for (int row = 0; row < kPairRows; ++row) {
+    // The least units are no normal floats. A group of zeros may have any.
+    const int power = high.exponents[row] == 0 ? 0 : high.exponents[row] - xdna::kBfp16Bias;
+    units[row] = powerOfTwo(power / 2) * powerOfTwo(power - power / 2);
+  }
+  for (int column = 0; column < kBlockSide; ++column)
+    for (int row = 0; row < kPairRows; ++row)
+      values[column][row] -= float(high.mantissas[column][row]) * units[row];
+  if (part == PanelPart::Low)
+    return writeGroups(bytes, round(values));
+
+  Pair<int32_t> nibbles;
+  for (int column = 0; column < kBlockSide; ++column)
+    for (int row = 0; row < kPairRows; ++row) {
+      // Counted from the lowest, so that the conversion rounds down. It also takes NaN there.
+      const float steps =
+          values[column][row] / units[row] * kNibbleSteps + (kNibbleSteps + 1) / 2.0F;
+      nibbles[column][row] =
+          int(std::min(steps > 0 ? steps : 0, kNibbleSteps - 1.0F)) ^ kNibbleSteps / 2;
+    }
+  for (int row = 0; row < kPairRows; ++row)
+    for (int column = 0; column < kBlockSide; column += 2)
+      *bytes++ = uint8_t(nibbles[column][row] + kNibbleSteps * nibbles[column + 1][row]);
+  return bytes;
+}
+
+} // namespace
+
+void packPanel(std::span<uint8_t> panel, const MatrixView &matrix, PanelPart part) {
+  auto read = [&](float *into, int64_t index, size_t count) {
+    std::memcpy(into, matrix.floats + index * sizeof(float), count * sizeof(float));
+  };
+  uint8_t *next = panel.data();
+  for (size_t top = 0; top < matrix.rows.size(); top += kPairRows) {
+    const std::span rows = std::span(matrix.rows).subspan(top, kPairRows);
+    const bool areNeighbours =
+        std::ranges::equal(rows, std::views::iota(rows.front(), rows.front() + kPairRows));
+    for (size_t left = 0; left < matrix.columns.size(); left += kBlockSide) {
+      Pair<float> pair{};
+      for (int column = 0; column < kBlockSide; ++column) {
+        const int64_t offset = matrix.columns[left + column];
+        if (areNeighbours && rows.front() + offset >= 0) {
+          read(pair[column].data(), rows.front() + offset, kPairRows);
+          continue;
+        }
+        for (int row = 0; row < kPairRows; ++row)
+          if (rows[row] + offset >= 0)
+            read(&pair[column][row], rows[row] + offset, 1);
+      }
+      next = writePair(next, pair, part);
+    }
+  }
 }
 
 std::vector<uint8_t> packPanel(std::span<const float> values, int64_t rows, int64_t k,
                                PanelPart part) {
+  MatrixView matrix{reinterpret_cast<const char *>(values.data())};
+  for (int64_t row = 0; row < rows * kBlockSide; ++row)
+    matrix.rows.push_back(row * k * kBlockSide);
+  for (int64_t column = 0; column < k * kBlockSide; ++column)
+    matrix.columns.push_back(column);
   std::vector<uint8_t> panel(part == PanelPart::Nibbles ? nibbleBytes(rows, k)
                                                         : panelBytes(rows, k));
-  uint8_t *next = panel.data();
-  constexpr int64_t kPairRows = kMatmulRowGranule * kBlockSide;
-  for (int64_t first = 0; first < rows * kBlockSide; first += kPairRows) {
-    for (int64_t step = 0; step < k; ++step) {
-      for (int64_t row = first; row < first + kPairRows; ++row)
-        next = writeGroup(next, values.subspan((row * k + step) * kBlockSide).first<kBlockSide>(),
-                          part);
-    }
-  }
+  packPanel(panel, matrix, part);
   return panel;
 }
 

@@ -38,7 +38,15 @@ constexpr int64_t kUnpackOverrunBytes = 2 * panelBytes(kMatmulRowGranule, kMatmu
 /// is the same in four bits and without exponents.
 enum class PanelPart { High, Low, Nibbles };
 
-/// Converts a row-major matrix of `rows` x `k` blocks: to bfp16, bit for bit as kernel.pack does.
+/// An element's index is the sum of its row's and its column's. Where that is negative, it is zero.
+struct MatrixView {
+  const char *floats = nullptr;
+  std::vector<int64_t> rows, columns;
+};
+
+/// Converts whole pairs of blocks to bfp16, bit for bit as kernel.pack does.
+void packPanel(std::span<uint8_t> panel, const MatrixView &matrix, PanelPart part);
+/// The same for a row-major matrix of `rows` x `k` blocks.
 std::vector<uint8_t> packPanel(std::span<const float> values, int64_t rows, int64_t k,
                                PanelPart part = PanelPart::High);
 

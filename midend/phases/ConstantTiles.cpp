@@ -63,24 +63,21 @@ kernel::PanelPart partOf(Encoding encoding) {
                                           : kernel::PanelPart::Nibbles;
 }
 
-std::vector<uint8_t> encodePanel(const ConstantView &constant, const nn::ConstantData &data,
-                                 ArrayRef<int64_t> tile, ArrayRef<int64_t> origin) {
+void encodePanel(MutableArrayRef<uint8_t> bytes, const ConstantView &constant,
+                 const nn::ConstantData &data, ArrayRef<int64_t> tile, ArrayRef<int64_t> origin) {
   // The last panel along k is only as deep as the product will take it to be.
   Shape extent(tile);
   for (int64_t dim : constant.layout.axes[1].dims)
     extent[dim] = std::min(tile[dim], constant.sizes[dim] - origin[dim]);
-  std::vector<int64_t> rows = offsetsAlong(constant.layout.axes[0], constant, extent, origin);
-  std::vector<int64_t> columns = offsetsAlong(constant.layout.axes[1], constant, extent, origin);
-  std::vector<float> values(rows.size() * columns.size());
-  // A few rows at a time, since either they or the columns may be the neighbours in memory.
-  for (size_t top = 0; top < rows.size(); top += kBlockSide)
-    for (size_t column = 0; column < columns.size(); ++column)
-      for (size_t row = top; row < top + kBlockSide; ++row)
-        if (int64_t index = constant.first + rows[row] + columns[column]; index >= 0)
-          values[row * columns.size() + column] = data.at<float>(index);
-  return kernel::packPanel(values, constant.layout.axes[0].padded(extent) / kBlockSide,
-                           constant.layout.axes[1].padded(extent) / kBlockSide,
-                           partOf(constant.layout.encoding));
+  kernel::MatrixView matrix{data.bytes().data(),
+                            offsetsAlong(constant.layout.axes[0], constant, extent, origin),
+                            offsetsAlong(constant.layout.axes[1], constant, extent, origin)};
+  for (int64_t &row : matrix.rows)
+    row += constant.first;
+  for (std::vector<int64_t> *offsets : {&matrix.rows, &matrix.columns})
+    for (int64_t &offset : *offsets)
+      offset = data.isSplat() && offset > kOutside / 2 ? 0 : offset;
+  kernel::packPanel(bytes, matrix, partOf(constant.layout.encoding));
 }
 
 uint32_t bitsOf(const nn::ConstantData &data, int64_t index, Storage storage) {
@@ -93,7 +90,7 @@ uint32_t bitsOf(const nn::ConstantData &data, int64_t index, Storage storage) {
 void encode(MutableArrayRef<uint8_t> bytes, const ConstantView &constant,
             const nn::ConstantData &data, ArrayRef<int64_t> tile, ArrayRef<int64_t> origin) {
   if (constant.layout.isPanel())
-    return void(copy(encodePanel(constant, data, tile, origin), bytes.begin()));
+    return encodePanel(bytes, constant, data, tile, origin);
 
   std::vector<int64_t> indices = indicesOf(constant, tile, origin);
   int64_t width = elementBytes(constant.layout.storage),

@@ -2,6 +2,7 @@
 
 #include "midend/Passes.h"
 #include "midend/array/Lineage.h"
+#include "midend/nn/Constants.h"
 #include "midend/phases/CodedMatrix.h"
 #include "midend/phases/ConstantTiles.h"
 #include "midend/tiles/model/Traffic.h"
@@ -133,6 +134,18 @@ void packCodes(ModuleOp module, std::vector<uint8_t> &contents) {
   }
 }
 
+/// About the most that the constants of floats take when they are packed.
+size_t floatBytesIn(ModuleOp module) {
+  DenseSet<const char *> seen;
+  size_t bytes = 0;
+  module.walk([&](arith::ConstantOp constant) {
+    if (auto data = nn::ConstantData::of(constant.getResult());
+        data && data->type().getElementType().isF32() && seen.insert(data->bytes().data()).second)
+      bytes += data->bytes().size();
+  });
+  return bytes;
+}
+
 BuffersOp addBuffers(ModuleOp module, std::vector<uint8_t> constants) {
   auto contents = std::make_shared<std::vector<uint8_t>>(std::move(constants));
   auto builder = OpBuilder::atBlockBegin(module.getBody());
@@ -157,6 +170,7 @@ struct PackConstantsPass : impl::PackConstantsBase<PackConstantsPass> {
     KernelModels kernels;
     ConstantPool pool;
     packCodes(module, pool.contents);
+    pool.contents.reserve(pool.contents.size() + floatBytesIn(module));
     for (NestOp nest : nestsIn(module)) {
       if (isInterrupted())
         return signalPassFailure();
