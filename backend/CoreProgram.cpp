@@ -85,11 +85,19 @@ FailureOr<aie2p::Program> KernelLibrary::linkAlone(Placed place) const {
       int(place.address));
 }
 
-FailureOr<uint64_t> KernelLibrary::fingerprint(StringRef kernel) const {
-  std::optional<aie2p::Program> linked = linkAlone({kernel});
-  if (!linked)
-    return failure();
-  return llvm::xxh3_64bits(linked->code);
+int64_t KernelLibrary::fingerprint(StringRef kernel) const {
+  std::vector<int64_t> numbers;
+  for (auto bundle : module.get()
+                         .lookupSymbol<aie2p::CodeOp>(handlerName(all.ownerOf(kernel)))
+                         .getOps<aie2p::BundleOp>()) {
+    numbers.push_back(std::ssize(bundle.getInstructions()));
+    for (auto instruction : bundle.getInstructions().getAsRange<aie2p::InstructionAttr>()) {
+      numbers.push_back(int64_t(instruction.getInstruction().form->opcode));
+      llvm::append_range(numbers, instruction.getInstruction().values);
+    }
+  }
+  return int64_t(llvm::xxh3_64bits(
+      {reinterpret_cast<const uint8_t *>(numbers.data()), numbers.size() * sizeof(int64_t)}));
 }
 
 FailureOr<CoreProgram> KernelLibrary::link(ArrayRef<StringRef> kernels, ArrayRef<Placed> overlays,

@@ -85,7 +85,7 @@ public:
   const CoreProgram &whole() const { return all; }
 
   /// Equal for equal code, whatever its name and its address.
-  mlir::FailureOr<uint64_t> fingerprint(llvm::StringRef kernel) const;
+  int64_t fingerprint(llvm::StringRef kernel) const;
 
   struct Placed {
     llvm::StringRef kernel;

@@ -8,6 +8,7 @@
 #include "compiler/Rounding.h"
 #include "compiler/sizes/Ranges.h"
 #include "frontend/Ancestors.h"
+#include "frontend/Protos.h"
 #include "midend/Passes.h"
 #include "midend/Pipeline.h"
 #include "midend/nn/NanFlow.h"
@@ -282,9 +283,15 @@ void Compilation::runTo(Stage last, const ModelSource &source) {
 bundle::Bundle Compilation::compileShape(const frontend::Model &model, const std::string &name,
                                          KnownInputs known, array::Lineage &lineage) {
   return guarded([&] {
+    const bool leads =
+        !known.seen.empty() && llvm::any_of(model.proto.graph().input(), [](const auto &input) {
+          return !frontend::staticShapeOf(input.type());
+        });
     importModel(model, name, std::move(known), /*takesSamples=*/lineage.empty(),
                 lineage.empty() ? std::nullopt : std::optional(!lineage.contains(kUnrounded)));
     lineage.attachTo(*module);
+    if (leads)
+      (*module)->setAttr(array::kLeadsAttribute, mlir::UnitAttr::get(&context));
     lowerThrough(Stage::Stream);
     lineage = array::Lineage::of(*module).value_or(lineage);
     if (draft.manifest.options.contains(kUnrounded))

@@ -19,12 +19,13 @@ namespace {
 struct Candidate {
   double lostCycles = 0;
   int64_t savedBytes = 0;
+  Precedent precedent = Precedent::None;
 };
 
 } // namespace
 
 bool compactMaps(ModuleOp module, const CoreProgram &fast, const CoreProgram &compact,
-                 int64_t excess) {
+                 int64_t excess, function_ref<Precedent(StringRef owner)> precedentOf) {
   llvm::MapVector<StringRef, Candidate> candidates;
   llvm::StringMap<int64_t> nestsUsing;
   tile::KernelModels kernels;
@@ -51,7 +52,11 @@ bool compactMaps(ModuleOp module, const CoreProgram &fast, const CoreProgram &co
   auto price = [](const auto &entry) {
     return entry.second.lostCycles / double(entry.second.savedBytes);
   };
-  std::ranges::stable_sort(ranked, {}, price);
+  for (auto &[owner, candidate] : ranked)
+    candidate.precedent = precedentOf(owner);
+  std::ranges::stable_sort(ranked, {}, [&](const auto &entry) {
+    return std::pair(entry.second.precedent, price(entry));
+  });
 
   // A byte too many is written about as often as a typical kernel is used.
   auto uses =
@@ -62,8 +67,9 @@ bool compactMaps(ModuleOp module, const CoreProgram &fast, const CoreProgram &co
                         costs.toCycles(array::fabric::overflowMicrosecondsPerByte(costs));
   llvm::StringSet<> chosen;
   for (const auto &entry : ranked) {
-    if (excess <= 0 || price(entry) > overlayPrice)
-      break;
+    if (entry.second.precedent != Precedent::Compact &&
+        (excess <= 0 || price(entry) > overlayPrice))
+      continue;
     chosen.insert(entry.first);
     excess -= entry.second.savedBytes;
   }

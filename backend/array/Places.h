@@ -16,7 +16,8 @@ struct PlaceWish {
   std::optional<int64_t> address;
 };
 
-/// An address for each kernel. Their bytes together must fit between `begin` and `end`.
-std::vector<int64_t> choosePlaces(llvm::ArrayRef<PlaceWish> kernels, int64_t begin, int64_t end);
+/// An address for each kernel. Nothing if together they do not fit between `begin` and `end`.
+std::optional<std::vector<int64_t>> choosePlaces(llvm::ArrayRef<PlaceWish> wishes, int64_t begin,
+                                                 int64_t end);
 
 } // namespace deploy::backend

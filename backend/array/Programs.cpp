@@ -52,6 +52,18 @@ FailureOr<KernelLibrary> compileLibrary(ModuleOp module) {
                                 array::Target::of(module).isConservative);
 }
 
+/// A lineage's entry of this name has the fingerprint of each of the first shape's kernels, and
+/// then its address.
+constexpr const char *kKernelsEntry = "kernels";
+
+std::optional<int64_t> addressIn(const array::Lineage &lineage, int64_t fingerprint) {
+  auto entry = lineage.find(kKernelsEntry);
+  for (size_t at = 0; entry != lineage.end() && at + 1 < entry->second.size(); at += 2)
+    if (entry->second[at] == fingerprint)
+      return entry->second[at + 1];
+  return std::nullopt;
+}
+
 /// Makes some maps compact, if the kernels exceed so many bytes.
 FailureOr<KernelLibrary> compileLibraryFor(ModuleOp module, int64_t bytes) {
   auto setCompact = [&](bool isCompact) {
@@ -68,8 +80,14 @@ FailureOr<KernelLibrary> compileLibraryFor(ModuleOp module, int64_t bytes) {
   setCompact(false);
   if (failed(compact))
     return failure();
+  const array::Lineage lineage = array::Lineage::of(module).value_or(array::Lineage());
+  auto precedentOf = [&](StringRef owner) {
+    return addressIn(lineage, fast->fingerprint(owner))      ? Precedent::Fast
+           : addressIn(lineage, compact->fingerprint(owner)) ? Precedent::Compact
+                                                             : Precedent::None;
+  };
   if (!compactMaps(module, fast->whole(), compact->whole(),
-                   std::ssize(fast->whole().code()) - bytes))
+                   std::ssize(fast->whole().code()) - bytes, precedentOf))
     return fast;
   return compileLibrary(module);
 }
@@ -78,31 +96,26 @@ FailureOr<KernelLibrary> compileLibraryFor(ModuleOp module, int64_t bytes) {
 FailureOr<CoreProgram> linkLikeFirstShape(ModuleOp module, array::Lineage lineage,
                                           const KernelLibrary &library, const KernelSet &owners,
                                           ArrayRef<KernelLibrary::Placed> overlays) {
-  std::vector<int64_t> &record = lineage["kernels"]; // Each fingerprint, and then its address.
-  SmallVector<int64_t> prints;
-  SmallVector<PlaceWish> wishes;
-  for (StringRef owner : owners) {
-    FailureOr<uint64_t> print = library.fingerprint(owner);
-    if (failed(print))
-      return failure();
-    prints.push_back(int64_t(*print));
-    wishes.push_back({library.whole().kernelBytes(owner)});
-    for (size_t at = 0; at + 1 < record.size(); at += 2)
-      if (record[at] == prints.back())
-        wishes.back().address = record[at + 1];
-  }
+  auto wishes = llvm::map_to_vector(owners, [&](StringRef owner) {
+    return PlaceWish{library.whole().kernelBytes(owner),
+                     addressIn(lineage, library.fingerprint(owner))};
+  });
   int64_t end = xdna::kProgramMemoryBytes;
   for (const KernelLibrary::Placed &overlay : overlays)
     end = std::min(end, overlay.address);
 
-  const bool isFirst = record.empty();
+  std::optional<std::vector<int64_t>> places =
+      choosePlaces(wishes, library.whole().interpreterBytes(), end);
+  if (!places)
+    return module.emitOpError("has a program that does not fit a core");
+
+  std::vector<int64_t> record;
   SmallVector<KernelLibrary::Placed> placed;
-  for (auto [owner, print, address] : llvm::zip_equal(
-           owners, prints, choosePlaces(wishes, library.whole().interpreterBytes(), end))) {
+  for (auto [owner, address] : llvm::zip_equal(owners, *places)) {
     placed.push_back({owner, address});
-    if (isFirst)
-      record.insert(record.end(), {print, address});
+    record.insert(record.end(), {library.fingerprint(owner), address});
   }
+  lineage.try_emplace(kKernelsEntry, std::move(record));
   lineage.attachTo(module);
   return library.link({}, overlays, placed);
 }

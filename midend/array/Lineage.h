@@ -21,6 +21,9 @@ struct Lineage : std::map<std::string, std::vector<int64_t>> {
 /// precision, and so have its kernels.
 constexpr llvm::StringLiteral kAlikeAttribute = "array.alike";
 
+/// On a module that other shapes may follow, of which nothing is known yet.
+constexpr llvm::StringLiteral kLeadsAttribute = "array.leads";
+
 /// With a lineage, array.buffers has this attribute: the offsets in the constants buffer at which
 /// its pieces begin. No transfer crosses from one into the next.
 constexpr llvm::StringLiteral kPiecesAttribute = "array.pieces";

@@ -170,6 +170,7 @@ struct PackConstantsPass : impl::PackConstantsBase<PackConstantsPass> {
     KernelModels kernels;
     ConstantPool pool;
     packCodes(module, pool.contents);
+
     pool.contents.reserve(pool.contents.size() + floatBytesIn(module));
     for (NestOp nest : nestsIn(module)) {
       if (isInterrupted())

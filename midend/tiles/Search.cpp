@@ -231,11 +231,13 @@ void TilingSearch::descend(Tiling tiling) {
   if (leastCycles(flow, tiling) >= bestCost)
     return;
   std::optional<WeightTiling> own = WeightTiling::of(flow, tiling);
-  if (weights && (own->rows != weights->rows || own->columns != weights->columns))
+  if (weights &&
+      (own->columns != weights->columns || (own->rows != weights->rows && !weights->isOpen())))
     return;
   if (weights && weights->order != 0 && weights->order != orderOfWeights(flow, tiling))
     return;
   bool holds = flow.streamed != 0 && !contains(flow.streamed, tiling.order.back());
+  const bool isCut = weights && !weights->isOpen();
   int64_t heldDim = holds ? tiling.order.back() : -1;
   SmallVector<Shape> choices;
   Shape position;
@@ -253,9 +255,9 @@ void TilingSearch::descend(Tiling tiling) {
           (weights && weights->order >= 0 && !contains(axes.m.dimSet(), heldDim)))
         return;
     }
-    if (weights && contains(axes.n.dimSet(), knob.dim))
+    if (isCut && contains(axes.n.dimSet(), knob.dim))
       sizes = {knob.dim == axes.n.dims.back() ? weights->n : weights->outerN};
-    if (weights && contains(axes.k.dimSet(), knob.dim))
+    if (isCut && contains(axes.k.dimSet(), knob.dim))
       sizes = {weights->k};
     position.push_back(std::max<int64_t>(0, upper_bound(sizes, knob.start) - sizes.begin() - 1));
   }

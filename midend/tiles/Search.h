@@ -16,6 +16,10 @@ struct WeightTiling {
   /// As `orderOfWeights` gives it, or 0 for any. Only a lineage asks for one.
   int64_t order = 0;
 
+  /// Asks only that the row streams carry them.
+  static WeightTiling onRowStreams() { return {.n = 0, .columns = 0}; }
+  bool isOpen() const { return n == 0; }
+
   /// Nothing unless the nest is a product with a constant B.
   static std::optional<WeightTiling> of(const Dataflow &flow, const Tiling &tiling);
 };

@@ -8,6 +8,7 @@
 #include "midend/phases/Scripts.h"
 #include "midend/tiles/NestPasses.h"
 #include "midend/tiles/model/CoreMemory.h"
+#include "midend/tiles/model/CostModel.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/xxhash.h"
@@ -79,10 +80,28 @@ std::optional<Tiling> Tiler::inLineage(const Dataflow &flow) {
   return remembered(flow, inheritedBy(flow));
 }
 
+/// A product of few rows is fastest if each column has weights of its own. But larger shapes then
+/// cannot work in stripes, and take up to three times as long.
+std::optional<Tiling> Tiler::forLargerShapes(const Dataflow &flow) {
+  constexpr int64_t kFewRows = 64;
+  constexpr double kMostLoss = 1.5;
+  std::optional<Tiling> best = remembered(flow, {});
+  if (!best || weightsKey(flow).empty() ||
+      flow.product()->site.result().axes[0].extent(flow.sizes) >= kFewRows)
+    return best;
+  auto cyclesOf = [&](const Tiling &tiling) {
+    return estimateCost(TiledNest(flow, tiling), flow.costs).total();
+  };
+  std::optional<Tiling> other = remembered(flow, WeightTiling::onRowStreams());
+  return other && cyclesOf(*other) <= kMostLoss * cyclesOf(*best) ? other : best;
+}
+
 std::optional<Tiling> Tiler::operator()(const Dataflow &flow) {
   if (std::optional<WeightTiling> weights = inheritedBy(flow))
     if (std::optional<Tiling> tiling = remembered(flow, weights))
       return tiling;
+  if (lineage && flow.op->getParentOfType<ModuleOp>()->hasAttr(kLeadsAttribute))
+    return forLargerShapes(flow);
   Shape key = sharesWeights ? weightsKey(flow) : Shape();
   if (key.empty())
     return remembered(flow, {});

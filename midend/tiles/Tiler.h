@@ -34,6 +34,7 @@ public:
   std::optional<Lineage> lineage;
 
 private:
+  std::optional<Tiling> forLargerShapes(const Dataflow &flow);
   std::optional<Tiling> remembered(const Dataflow &flow,
                                    const std::optional<WeightTiling> &weights);
   std::optional<Tiling> search(const Dataflow &flow, const std::optional<WeightTiling> &weights);
