@@ -2,8 +2,8 @@ add_subdirectory(report)
 
 deploy_library(deploy-compiler
   SOURCES Assemble.cpp Audit.cpp Compilation.cpp Compile.cpp Decoding.cpp Draft.cpp Failures.cpp
-          FormerPasses.cpp KnownInputs.cpp ModelSession.cpp Options.cpp Passes.cpp Rounding.cpp
-          Samples.cpp
+          FormerPasses.cpp KnownInputs.cpp ModelSession.cpp Options.cpp Passes.cpp Resources.cpp
+          Rounding.cpp Samples.cpp
           State.cpp Summary.cpp
           sizes/AnySize.cpp sizes/Padding.cpp sizes/Ranges.cpp sizes/ShapeCompiler.cpp
   LINK deploy-backend deploy-check deploy-emulator deploy-evidence deploy-frontend deploy-host

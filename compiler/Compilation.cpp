@@ -5,6 +5,7 @@
 #include "compiler/Decoding.h"
 #include "compiler/Options.h"
 #include "compiler/Passes.h"
+#include "compiler/Resources.h"
 #include "compiler/Rounding.h"
 #include "compiler/sizes/Ranges.h"
 #include "frontend/Ancestors.h"
@@ -18,8 +19,6 @@
 #include "xdna/formats/InstructionStream.h"
 
 #include "mlir/IR/AsmState.h"
-#include "mlir/IR/BuiltinDialect.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace deploy {
@@ -228,27 +227,6 @@ void Compilation::addPassesTo(Stage stage, mlir::OpPassManager &passes) {
   }
 }
 
-/// A context keeps every resource for as long as it lives, and so weights that have been packed.
-static void freeUnusedResources(mlir::ModuleOp module) {
-  llvm::StringSet<> used;
-  module->walk([&](mlir::Operation *op) {
-    if (llvm::isa<mlir::arith::ConstantOp, array::BuffersOp>(op))
-      op->getAttrDictionary().walk([&](mlir::DenseResourceElementsAttr elements) {
-        used.insert(elements.getRawHandle().getKey());
-      });
-  });
-  mlir::DialectResourceBlobManager &manager =
-      mlir::DenseResourceElementsHandle::getManagerInterface(module.getContext()).getBlobManager();
-  std::vector<std::string> keys;
-  manager.getBlobMap([&](const auto &blobs) {
-    for (llvm::StringRef key : blobs.keys())
-      keys.emplace_back(key);
-  });
-  for (const std::string &key : keys)
-    if (!used.contains(key))
-      manager.update(key, {});
-}
-
 void Compilation::lowerTo(Stage stage) {
   const auto &[name, reached] = kStages[static_cast<int>(stage)];
   begin(reached);
@@ -263,6 +241,8 @@ void Compilation::lowerTo(Stage stage) {
   }
   mlir::PassManager passes(&context);
   passes.enableTiming(scope);
+  if (!failures.hasModule())
+    freeResourcesBeforePrecision(passes);
   addPassesTo(stage, passes);
   check(passes.run(*module));
   if (!failures.warnings().empty())
@@ -270,7 +250,10 @@ void Compilation::lowerTo(Stage stage) {
 }
 
 void Compilation::lowerThrough(Stage last) {
-  failures.keep(*module, layerOptions);
+  // A larger reproducer could not be sent, and would keep weights that have been merged.
+  constexpr size_t kLargestReproducerBytes = 256 << 20;
+  if (resourceBytesIn(context) <= kLargestReproducerBytes)
+    failures.keep(*module, layerOptions);
   for (int stage : llvm::seq(static_cast<int>(last)))
     lowerTo(static_cast<Stage>(stage + 1));
 }

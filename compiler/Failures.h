@@ -17,6 +17,7 @@ public:
   void keep(mlir::ModuleOp module, LayerOptions options);
   /// For when those are freed. A reproducer ends before the stream is written in any case.
   void drop() { start = nullptr; }
+  bool hasModule() const { return bool(start); }
 
   /// Throws InputError if each error was a refusal (midend/array/Refusal.h). Otherwise it writes a
   /// reproducer to the folder for temporary files, and throws InternalError.
