@@ -137,6 +137,15 @@ void chooseRowDims(LayerOp layer, Roles &roles) {
     roles.rowDims.insert(roles.rowDims.begin(), dim);
     taken |= contains(reduced, dim) ? reduced : dimBit(dim);
   }
+  // A tile of three short dimensions would be all overhead, as in a rotary embedding.
+  constexpr int64_t kFewElements = 512;
+  ArrayRef<int64_t> sizes = layer.getSizes();
+  if (reduced == 0 && roles.rowDims.size() == 3 && pointsOf(layer, taken) < kFewElements)
+    for (int64_t dim : toDims(accessDims(largest) & ~taken))
+      if (sizes[dim] >= 4 * sizes[roles.rowDims[0]] && none_of(accesses, [&](Operation *access) {
+            return contiguousDim(access) == roles.rowDims[0];
+          }))
+        roles.rowDims[0] = dim;
   View view = viewOf(largest);
   if (roles.rowDims.size() == 3 && view.strides[roles.rowDims[0]] < view.strides[roles.rowDims[1]])
     std::swap(roles.rowDims[0], roles.rowDims[1]);

@@ -16,6 +16,8 @@ namespace deploy::tile {
 namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
+/// Stands for that in sums.
+constexpr double kLongestCycles = 1e12;
 
 /// All that is left of an image in DRAM is the value of its border.
 void shortenBorder(SurroundOp surround) {
@@ -40,6 +42,13 @@ struct Searches {
     return entry->second;
   }
 
+  /// What a nest in DRAM loses if shards leave it only so much of each memory tile.
+  double lossIn(Dataflow flow, int64_t room) {
+    const double alone = std::min(cyclesInDram(flow), kLongestCycles);
+    flow.room = room;
+    return std::min(cyclesInDram(flow), kLongestCycles) - alone;
+  }
+
   Tiler tiler;
   std::map<Shape, double> known;
 };
@@ -47,10 +56,13 @@ struct Searches {
 /// A plan as IR, beside the nests and tensors that it would replace. Only one of the two survives.
 class Trial {
 public:
-  Trial(ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded, Searches &searches);
+  Trial(ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded, ShardPlan::Means means,
+        Searches &searches);
 
   /// Adds the tensors that do not pay. Returns whether there were any.
   bool exclude(DenseSet<Value> &excluded) const;
+  /// The cycles that it saves.
+  double gain() const;
   void adopt(bool keepsTilings);
 
 private:
@@ -68,8 +80,9 @@ private:
   SmallVector<double> cycles;
 };
 
-Trial::Trial(ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded, Searches &searches)
-    : flows(flows), searches(searches), plan(flows, excluded), striped(flows, plan),
+Trial::Trial(ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded, ShardPlan::Means means,
+             Searches &searches)
+    : flows(flows), searches(searches), plan(flows, excluded, means), striped(flows, plan),
       cycles(flows.size(), kNever) {
   for (size_t index : seq(flows.size())) {
     if (!striped.nests[index] || isInterrupted())
@@ -140,6 +153,17 @@ bool Trial::exclude(DenseSet<Value> &excluded) const {
   return excluded.size() > before;
 }
 
+double Trial::gain() const {
+  double sum = 0;
+  for (auto [index, flow] : enumerate(flows)) {
+    if (striped.nests[index])
+      sum += std::min(searches.cyclesInDram(flow), kLongestCycles) - cycles[index];
+    else if (std::optional<int64_t> room = plan.roomFor(int64_t(index)))
+      sum -= searches.lossIn(flow, *room);
+  }
+  return sum;
+}
+
 void Trial::adopt(bool keepsTilings) {
   for (auto [index, flow] : enumerate(flows)) {
     NestOp old = flow.op, cut = striped.nests[index].release();
@@ -158,6 +182,45 @@ void Trial::adopt(bool keepsTilings) {
       tensor.getDefiningOp()->erase();
     op.release();
   }
+}
+
+struct Choice {
+  ShardPlan::Means means;
+  DenseSet<Value> excluded;
+};
+
+/// Gives up tensors until the rest pay. Null after an interruption.
+std::unique_ptr<Trial> settle(ArrayRef<Dataflow> flows, Choice &choice, Searches &searches) {
+  while (!isInterrupted()) {
+    auto trial = std::make_unique<Trial>(flows, choice.excluded, choice.means, searches);
+    if (!isInterrupted() && !trial->exclude(choice.excluded))
+      return trial;
+  }
+  return nullptr;
+}
+
+/// Tries each means that makes a difference, and keeps it if it gains. A shape that follows another
+/// is in a hurry, and tries only what a larger size may need.
+Choice chooseMeans(ArrayRef<Dataflow> flows, Searches &searches) {
+  auto gainOf = [&](Choice &choice) {
+    std::unique_ptr<Trial> trial = settle(flows, choice, searches);
+    return trial ? trial->gain() : 0;
+  };
+  using Means = ShardPlan::Means;
+  const bool follows = searches.tiler.lineage && !searches.tiler.lineage->empty();
+  Choice best;
+  std::optional<double> most;
+  for (bool Means::*one : {&Means::keepsColumns, &Means::worksInPlace}) {
+    if ((follows && one == &Means::keepsColumns) ||
+        !(ShardPlan(flows, {}, best.means).telling.*one))
+      continue;
+    most = most ? most : gainOf(best);
+    Choice other{best.means};
+    other.means.*one = true;
+    if (double gain = gainOf(other); gain > most)
+      std::tie(best, most) = std::pair(std::move(other), gain);
+  }
+  return best;
 }
 
 struct KeepOnChipPass : impl::KeepOnChipBase<KeepOnChipPass> {
@@ -183,16 +246,12 @@ struct KeepOnChipPass : impl::KeepOnChipBase<KeepOnChipPass> {
     std::vector<Dataflow> flows;
     for (NestOp nest : function.getOps<NestOp>())
       flows.emplace_back(nest, searches.tiler.kernels);
-    for (DenseSet<Value> excluded; !isInterrupted();) {
-      Trial trial(flows, excluded, searches);
-      // Shapes that share their weights must agree on how those are cut, which comes later.
-      if (!isInterrupted() && !trial.exclude(excluded))
-        return trial.adopt(/*keepsTilings=*/searches.tiler.lineage ||
-                           !hasSeveralShapes(getOperation()));
-    }
+    Choice choice = chooseMeans(flows, searches);
+    // Shapes that share their weights must agree on how those are cut, which comes later.
+    if (std::unique_ptr<Trial> trial = settle(flows, choice, searches))
+      trial->adopt(/*keepsTilings=*/searches.tiler.lineage || !hasSeveralShapes(getOperation()));
   }
 };
 
 } // namespace
-
 } // namespace deploy::tile

@@ -23,6 +23,9 @@ constexpr double kLeastShare = 0.75;
 /// of the stripe.
 constexpr double kLeastUse = 0.5;
 
+/// A smaller shard never takes the place of another.
+constexpr int64_t kLeastInheritedBytes = kShardBytes / 8;
+
 /// Into how many equal parts a dimension can be cut. Each must begin on a word in every tensor.
 int64_t unitsOf(const Dataflow &flow, int64_t dim) {
   int64_t granule = 1;
@@ -41,7 +44,8 @@ double shareOfColumns(int64_t units) {
 /// Starts from every tensor that could stay, and gives some up until the rest agree and fit.
 class Planner {
 public:
-  Planner(ShardPlan &plan, ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded);
+  Planner(ShardPlan &plan, ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded,
+          ShardPlan::Means means);
 
   void run() {
     do
@@ -55,6 +59,14 @@ private:
     OuterWalk walk;
   };
 
+  struct Arrangement {
+    DenseMap<Value, int64_t> addresses;
+    /// Of the shards that found no room.
+    int64_t lostBytes = 0;
+  };
+
+  Value forebearOf(Value result) const;
+  Arrangement arrange(bool inherits) const;
   void findUses();
   bool canStay(TensorOp tensor, ShardPlan::Shard &shard) const;
   void addCandidates();
@@ -73,6 +85,7 @@ private:
   }
 
   ShardPlan &plan;
+  ShardPlan::Means means;
   ArrayRef<Dataflow> flows;
   SmallVector<NestOp> nests;
   llvm::MapVector<Value, SmallVector<Use>> uses;
@@ -81,9 +94,10 @@ private:
   DenseSet<Value> givenUp;
 };
 
-Planner::Planner(ShardPlan &plan, ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded)
-    : plan(plan), flows(flows), nests(map_to_vector(flows, std::mem_fn(&Dataflow::op))),
-      givenUp(excluded) {
+Planner::Planner(ShardPlan &plan, ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded,
+                 ShardPlan::Means means)
+    : plan(plan), means(means), flows(flows),
+      nests(map_to_vector(flows, std::mem_fn(&Dataflow::op))), givenUp(excluded) {
   findUses();
   for (const auto &[key, all] : uses) {
     ShardPlan::Shard shard{.nests = {all.front().nest, all.back().nest}, .tensor = key};
@@ -202,7 +216,11 @@ bool Planner::chooseLengths() {
       common = std::gcd(common, units[group]);
       share = std::max(share, isLinked[group] ? shareOfColumns(units[group]) : 0);
     }
-    if (common < kFewestStripes || shareOfColumns(common) < std::min(share, kLeastShare)) {
+    const bool losesColumns = shareOfColumns(common) < share;
+    const bool losesMany =
+        common < kFewestStripes || shareOfColumns(common) < std::min(share, kLeastShare);
+    plan.telling.keepsColumns |= losesColumns && !losesMany;
+    if (losesMany || (losesColumns && means.keepsColumns)) {
       givenUp.insert(tensor);
       continue;
     }
@@ -241,37 +259,103 @@ bool Planner::measure(Value key, ShardPlan::Shard &shard) {
   return walk.begin + (walk.size - length) * walk.stride + shard.elements <= type.getElements();
 }
 
+int64_t bytesOf(const ShardPlan::Shard &shard) {
+  int64_t element = elementBytes(cast<DramType>(shard.tensor.getType()).getStorage());
+  return alignUp(shard.elements * element, StagingNeeds::kAlignment);
+}
+
+/// The tensor whose place a nest's result can take: one that it is the last to read, each element
+/// only for the result that goes there. A residual is one, and so is the other factor of a gate.
+Value Planner::forebearOf(Value result) const {
+  auto plain = [&](Value key) {
+    const auto *entry = plan.shards.find(key);
+    return entry != plan.shards.end() && key == entry->second.tensor && !entry->second.halo
+               ? &entry->second
+               : nullptr;
+  };
+  const ShardPlan::Shard *own = plain(result);
+  if (!own || bytesOf(*own) < kLeastInheritedBytes)
+    return nullptr;
+  const Dataflow &flow = flows[own->nests.first];
+  auto copiesOf = [&](Value tensor) {
+    return llvm::filter_to_vector(llvm::make_pointer_range(flow.actions),
+                                  [&](const Action *copy) { return copy->tensor == tensor; });
+  };
+  const Action &store = *copiesOf(result).front();
+  if (count_if(result.getUsers(), IsaPred<StoreOp>) != 1 || !store.isStore())
+    return nullptr;
+  for (const Action &load : flow.actions) {
+    const ShardPlan::Shard *other = load.isLoad() ? plain(load.tensor) : nullptr;
+    if (other && other->nests.last == own->nests.first &&
+        load.tensor.getType() == result.getType() &&
+        load.indexing.offset == store.indexing.offset &&
+        load.indexing.strides == store.indexing.strides && load.dims == store.dims &&
+        (load.dims & flow.streamed) == 0 && copiesOf(load.tensor).size() == 1)
+      return load.tensor;
+  }
+  return nullptr;
+}
+
 /// The largest first, from the top of the memory down. Fetches take what room is left.
+Planner::Arrangement Planner::arrange(bool inherits) const {
+  struct Line {
+    SmallVector<Value> keys;
+    int64_t bytes;
+    Lifetime moments;
+  };
+  SmallVector<Line> lines;
+  DenseMap<Value, size_t> lineOf;
+  for (const auto &[key, shard] : plan.shards) {
+    auto earlier = lineOf.find(inherits ? forebearOf(key) : nullptr);
+    size_t index = earlier == lineOf.end() ? lines.size() : earlier->second;
+    if (index == lines.size())
+      lines.push_back({{}, bytesOf(shard), shard.moments});
+    lines[index].keys.push_back(key);
+    lines[index].moments.last = shard.moments.last;
+    lineOf[key] = index;
+  }
+  stable_sort(lines, [](const Line &lhs, const Line &rhs) { return lhs.bytes > rhs.bytes; });
+  std::ranges::stable_partition(
+      lines, [](const Line &line) { return isa<DramType>(line.keys.front().getType()); });
+
+  Arrangement arrangement;
+  Arena arena({0, kShardBytes}, StagingNeeds::kAlignment);
+  for (const auto &[keys, bytes, moments] : lines) {
+    std::optional<int64_t> depth = arena.allocate(bytes, moments);
+    for (Value key : keys)
+      if (depth)
+        arrangement.addresses[key] = kMemoryBytes - *depth - bytes;
+      else
+        arrangement.lostBytes += bytes;
+  }
+  return arrangement;
+}
+
 bool Planner::place() {
-  SmallVector<std::pair<int64_t, Value>> bySize;
-  for (auto &[key, shard] : plan.shards) {
+  for (auto &[key, shard] : plan.shards)
     if (!measure(key, shard))
       givenUp.insert(key);
-    int64_t bytes =
-        shard.elements * elementBytes(cast<DramType>(shard.tensor.getType()).getStorage());
-    bySize.emplace_back(alignUp(bytes, StagingNeeds::kAlignment), key);
-  }
   if (!keptAll())
     return false;
-  stable_sort(bySize, [](const auto &lhs, const auto &rhs) { return lhs.first > rhs.first; });
-  std::ranges::stable_partition(
-      bySize, [](const auto &entry) { return isa<DramType>(entry.second.getType()); });
-  Arena arena({0, kShardBytes}, StagingNeeds::kAlignment);
-  for (auto [bytes, tensor] : bySize) {
-    ShardPlan::Shard &shard = plan.shards[tensor];
-    if (std::optional<int64_t> depth = arena.allocate(bytes, shard.moments))
-      shard.address = kMemoryBytes - *depth - bytes;
-    else
-      givenUp.insert(tensor);
+  Arrangement best = arrange(/*inherits=*/false);
+  if (Arrangement other = best.lostBytes > 0 ? arrange(/*inherits=*/true) : best;
+      other.lostBytes < best.lostBytes) {
+    plan.telling.worksInPlace = true;
+    best = means.worksInPlace ? other : best;
   }
+  for (auto &[key, shard] : plan.shards)
+    if (auto address = best.addresses.find(key); address != best.addresses.end())
+      shard.address = address->second;
+    else
+      givenUp.insert(key);
   return keptAll();
 }
 
 } // namespace
 
-ShardPlan::ShardPlan(ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded)
+ShardPlan::ShardPlan(ArrayRef<Dataflow> flows, const DenseSet<Value> &excluded, Means means)
     : stripes(flows.size()) {
-  Planner(*this, flows, excluded).run();
+  Planner(*this, flows, excluded, means).run();
 }
 
 Value ShardPlan::keyOf(const Action &copy) const {

@@ -19,8 +19,16 @@ constexpr int64_t kShardBytes = xdna::kMemoryTileLimits.memoryBytes - int64_t{16
 constexpr double kFewestReads = 2;
 
 struct ShardPlan {
+  /// Each of these gains in some models, and loses in others.
+  struct Means {
+    /// A result may take the place of an operand.
+    bool worksInPlace = false;
+    /// No tensor stays if it would make a group's stripes longer, and so fewer.
+    bool keepsColumns = false;
+  };
+
   /// The `excluded` keys get no shards.
-  ShardPlan(ArrayRef<Dataflow> flows, const llvm::DenseSet<mlir::Value> &excluded);
+  ShardPlan(ArrayRef<Dataflow> flows, const llvm::DenseSet<mlir::Value> &excluded, Means means);
 
   struct Stripes {
     /// Negative if the nest touches no shard.
@@ -48,6 +56,8 @@ struct ShardPlan {
   /// What the shards leave to a nest's streams, if any are in their way.
   std::optional<int64_t> roomFor(int64_t nest) const;
 
+  /// Those that make a difference to this plan, whether it uses them or not.
+  Means telling;
   /// By nest.
   llvm::SmallVector<Stripes, 0> stripes;
   llvm::MapVector<mlir::Value, Shard> shards;

@@ -48,7 +48,7 @@ double Trials::cyclesWithFetches(LayerOp layer) {
   Dataflow flow(*nest, tiler.kernels);
   // Whether a tensor can stay on the chip depends on other layers.
   DenseSet<Value> tensors(llvm::from_range, map_range(flow.actions, std::mem_fn(&Action::tensor)));
-  StripedNests striped(flow, ShardPlan(flow, tensors));
+  StripedNests striped(flow, ShardPlan(flow, tensors, {}));
   if (!striped.nests.front())
     return entry->second;
   Dataflow cut(*striped.nests.front(), tiler.kernels);

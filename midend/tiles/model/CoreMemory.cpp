@@ -251,7 +251,7 @@ std::optional<CoreMemory> planCoreMemory(const TiledNest &nest, bool avoidStalls
   // not depend on that of the buffers, which changes as the loops are built.
   auto rank = [](const Tenant &tenant) {
     return std::tuple(tenant.lifetime.last == INT64_MAX, -tenant.ceiling, tenant.bytes,
-                      -tenant.lifetime.first);
+                      -tenant.lifetime.first, tenant.lifetime.last);
   };
   stable_sort(tenants, [&](const Tenant &lhs, const Tenant &rhs) { return rank(lhs) > rank(rhs); });
   Arena arena(usableMemory(nest), kAlignment);

@@ -57,6 +57,18 @@ static void propagateBackwards(Dataflow &flow) {
   }
 }
 
+static DimSet findInPlace(const Dataflow &flow) {
+  auto addressOf = [](const Action &copy) {
+    return copy.isOnChip() ? copy.tensor.getDefiningOp<ShardsOp>().getAddress() : std::nullopt;
+  };
+  for (const Action &store : flow.actions)
+    if (store.isStore() && addressOf(store) && any_of(flow.actions, [&](const Action &load) {
+          return load.isLoad() && addressOf(load) == addressOf(store);
+        }))
+      return store.dims;
+  return 0;
+}
+
 Dataflow::Dataflow(NestOp nest, KernelModels &kernels)
     : op(nest), costs(Target::of(nest).costs), sizes(nest.getSizes()),
       streamed(toDimSet(nest.getReduces().value_or(ArrayRef<int64_t>()))),
@@ -77,6 +89,7 @@ Dataflow::Dataflow(NestOp nest, KernelModels &kernels)
         .Case([&](CallOp call) { addCall(*this, call, kernels); });
   });
   propagateBackwards(*this);
+  inPlace = findInPlace(*this);
 }
 
 int64_t Dataflow::elementAt(const Action &copy, ArrayRef<int64_t> point) const {
@@ -107,7 +120,8 @@ Shape Dataflow::signature() const {
     signature.push_back(std::ssize(numbers));
     append_range(signature, numbers);
   };
-  add(Shape{int64_t(streamed), int64_t(whole), countedDim, stripeDim, cutDim, overlap, room});
+  add(Shape{int64_t(streamed), int64_t(whole), countedDim, stripeDim, cutDim, overlap, room,
+            int64_t(inPlace)});
   for (const CoreBuffer &buffer : buffers) {
     add(Shape{int64_t(buffer.layout.storage), int64_t(buffer.layout.encoding)});
     for (const Axis &axis : buffer.layout.axes) {

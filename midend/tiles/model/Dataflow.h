@@ -72,6 +72,8 @@ struct Dataflow {
   int64_t stripeDim = -1;
   /// The dimension that they cut, and how many of its indices the last two both compute.
   int64_t cutDim = -1, overlap = 0;
+  /// The dimensions of a result that takes the place of an operand in the memory tiles.
+  DimSet inPlace = 0;
   /// The bytes that its streams have of each memory tile.
   int64_t room = xdna::kMemoryTileLimits.memoryBytes;
   llvm::SmallVector<CoreBuffer, 8> buffers;

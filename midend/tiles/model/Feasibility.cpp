@@ -100,7 +100,18 @@ static bool canBeCounted(const TiledNest &nest, const Action &load) {
          (contains(load.dims, nest.flow.countedDim) && nest.slicesOf(load) == 1);
 }
 
+/// The cores of a column all have a step's tiles before any stores a result. But a last tile that
+/// begins early must not reach back into the step before, whose results may be there by then.
+static bool readsBeforeItWrites(const TiledNest &nest) {
+  return all_of(toDims(nest.flow.inPlace), [&](int64_t dim) {
+    int64_t tile = nest.tiling.tile[dim];
+    return nest.flow.sizes[dim] - (nest.steps[dim] - 1) * tile * nest.tiling.spread(dim) >= tile;
+  });
+}
+
 bool fitsDescriptors(const TiledNest &nest) {
+  if (!readsBeforeItWrites(nest))
+    return false;
   int64_t descriptors = 0;
   for (const Action &copy : nest.flow.actions) {
     if (copy.isCall())

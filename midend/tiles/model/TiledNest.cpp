@@ -108,7 +108,8 @@ void TiledNest::link() {
 
 std::optional<std::pair<int, int>> TiledNest::spanOf(int buffer) const {
   bool gathers = flow.buffers[buffer].gathers;
-  if (flow.buffers[buffer].copy >= 0 || (gathers && heldDim >= 0))
+  const int copy = flow.buffers[buffer].copy;
+  if ((copy >= 0 && !isDoneOnce(copy)) || (gathers && heldDim >= 0))
     return std::nullopt;
   std::optional<std::pair<int, int>> uses;
   for (auto [action, site] : zip_equal(flow.actions, sites))
@@ -126,7 +127,20 @@ std::optional<std::pair<int, int>> TiledNest::spanOf(int buffer) const {
         (gathers && contains(flow.streamed, loop.subject)))
       std::tie(first, last) = std::pair(std::min(first, int(begin)), std::max(last, loop.partner));
   }
-  return std::pair(first, last);
+  // A load may start with the nest, and a store may end with it.
+  if (copy < 0)
+    return std::pair(first, last);
+  return flow.actions[copy].isLoad() ? std::pair(0, last) : std::pair(first, int(program.size()));
+}
+
+/// Each step around a counted loop becomes a nest of its own.
+bool TiledNest::isDoneOnce(int copy) const {
+  const bool willBeCut = flow.countedDim >= 0 && !NestOp(flow.op).getTiling();
+  const bool isInCountedLoop = any_of(counts, [&](const auto &count) {
+    return count.first < sites[copy].item && sites[copy].item < program[count.first].partner;
+  });
+  return copiesOf(flow.actions[copy].buffers[0]) == 1 && !isInCountedLoop &&
+         (willBeCut ? (flow.actions[copy].dims & flow.streamed) == 0 : runsOf(copy) == 1);
 }
 
 int64_t TiledNest::copiesOf(int index) const {

@@ -54,7 +54,7 @@ public:
   /// How often an action is done, at most.
   int64_t runsOf(int action) const { return sites[action].runs; }
   /// The first and the last item for which a buffer must keep its contents. Nothing if it must do
-  /// so throughout, as for the DMA.
+  /// so throughout, as for the DMA in a loop.
   std::optional<std::pair<int, int>> spanOf(int buffer) const;
   int64_t copiesOf(int buffer) const;
   /// The loops that would be `replayed` if the tiling were resident: the innermost ones of parallel
@@ -79,6 +79,7 @@ private:
 
   void read(mlir::Block &block, DimSet onlyInLast);
   void link();
+  bool isDoneOnce(int copy) const;
 
   llvm::SmallVector<Site, 16> sites;
   /// The loops with a run-time count, by their items.
