@@ -1,5 +1,6 @@
 """Tensors that stay in the memory tiles between layers."""
 
+import re
 from itertools import pairwise
 
 import deploy_compile as dc
@@ -49,6 +50,41 @@ def test_a_residual_stream_with_a_constant_for_each_row(check):
         x = net.Add(x, net.linear(hidden, 512, 256))
     model = net.model(y=x)
     assert shards_in(model) >= 5
+    check(model)
+
+
+def works_in_place(model):
+    text = dc.emit(model, "tiles")
+    places = dict(re.findall(r"(%\d+) = tile.shards at (\d+)", text))
+    for nest in text.split("tile.nest")[1:]:
+        loads, stores = (
+            {places.get(name) for name in re.findall(pattern, nest)} - {None}
+            for pattern in (r"tile.load (%\d+)", r"tile.store \S+ into (%\d+)")
+        )
+        if loads & stores:
+            return True
+    return False
+
+
+@pytest.mark.parametrize(("rows", "hidden"), [(512, 1344), (504, 1368), (760, 904)])
+def test_a_gate_takes_the_place_of_its_other_factor(check, rows, hidden):
+    net = Network()
+    x = net.Relu(net.linear(net.input("x", rows, 32), 32, 256))
+    z = net.Relu(net.linear(x, 256, 256))
+    up = net.Relu(net.linear(x, 256, hidden))
+    model = net.model(y=net.linear(net.Mul(net.linear(z, 256, hidden), up), hidden, 32))
+    assert works_in_place(model)
+    check(model)
+
+
+@pytest.mark.parametrize("side", [56, 53])
+def test_a_sum_takes_the_place_of_its_residual(check, side):
+    net = Network()
+    x = net.Relu(net.conv(net.input("x", 1, 16, side, side), 16, 256))
+    for _ in range(2):
+        x = net.Relu(net.Add(x, net.conv(net.Relu(net.conv(x, 256, 32)), 32, 256)))
+    model = net.model(y=net.conv(x, 256, 16))
+    assert works_in_place(model)
     check(model)
 
 

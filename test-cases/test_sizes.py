@@ -80,6 +80,42 @@ def test_more_shapes_than_the_device_has_contexts(device):
         assert_agrees(session, model, {"x": normal(rows, 16)})
 
 
+def attention_of_any_length():
+    """One token has no softmax, so its program is another."""
+    text = """(float[length,64] x) => (y) {
+      q = MatMul(x, w)  k = Transpose(x)  s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, x) }"""
+    return model_from(text, w=normal(64, 64, scale=0.02))
+
+
+def test_shapes_take_turns_in_a_context_whatever_runs_between_them(device):
+    """Another context's dispatch makes the driver restore the first shape's program."""
+    model = attention_of_any_length()
+    session, other = dc.Session(model, device), dc.Session(model_from(LAYERS, **WEIGHTS), device)
+    for turn, length in enumerate([70, 1, 1, 70, 200, 1, 200, 200, 70, 70, 5, 70]):
+        assert_agrees(session, model, {"x": normal(length, 64, seed=turn)})
+        assert session.statistics.dispatches == 1
+        if turn % 3 == 1:
+            other.run(None, {"x": normal(1, 2, 64)})
+
+
+@once
+@pytest.mark.parametrize("conservative", [False, True])
+def test_a_shape_that_stays_takes_the_context_over(conservative):
+    model = attention_of_any_length()
+    session = dc.Session(model, "emulator", conservative=conservative)
+    session.run(None, {"x": normal(70, 64)})
+    inputs, times = {"x": normal(1, 64)}, []
+    for _ in range(3 if conservative else 1000):
+        session.run(None, inputs)
+        times.append(session.statistics.time_us)
+        if times[-1] < times[0] - 20:
+            break
+    assert_agrees(session, model, inputs)
+    # Until then each dispatch writes a part of the program, which has cost 40 ms in all.
+    spent = sum(times) - len(times) * times[-1]
+    assert spent == pytest.approx(0 if conservative else 40_000, abs=1000)
+
+
 @once
 def test_old_shapes_are_dropped(device, compiles):
     model = model_from(LAYERS, **WEIGHTS)

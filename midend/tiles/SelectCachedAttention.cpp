@@ -116,11 +116,12 @@ Value CachedAttentionBuilder::loadRows() {
 
 /// Gives each query its own position, which is that of the last key that it sees.
 Value CachedAttentionBuilder::loadPositions(Value tokenNumbers) {
-  Value first = load(op.getPosition(), {},
-                     {Storage::F32, Encoding::Rows, {Axis{.granule = kernel::kMapLanes}}});
+  // The constants come first, so that one transfer brings them all.
   Axis repeated{.granule = kBlockSide, .repeats = true};
   Value tokens =
       load(tokenNumbers, along(kToken), {Storage::F32, Encoding::Blocks, {query, repeated}});
+  Value first = load(op.getPosition(), {},
+                     {Storage::F32, Encoding::Rows, {Axis{.granule = kernel::kMapLanes}}});
   auto sum = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
     return arith::AddFOp::create(body, operands[0], operands[1]);
   };
