@@ -66,11 +66,10 @@ def works_in_place(model):
     return False
 
 
-@pytest.mark.parametrize(("rows", "hidden"), [(512, 1344), (504, 1368), (760, 904)])
+@pytest.mark.parametrize(("rows", "hidden"), [(512, 1344), (504, 1368), (1000, 672)])
 def test_a_gate_takes_the_place_of_its_other_factor(check, rows, hidden):
     net = Network()
-    x = net.Relu(net.linear(net.input("x", rows, 32), 32, 256))
-    z = net.Relu(net.linear(x, 256, 256))
+    x, z = (net.Relu(net.linear(net.input(name, rows, 32), 32, 256)) for name in "xz")
     up = net.Relu(net.linear(x, 256, hidden))
     model = net.model(y=net.linear(net.Mul(net.linear(z, 256, hidden), up), hidden, 32))
     assert works_in_place(model)
