@@ -44,17 +44,27 @@ struct Plan {
   /// The one that splits is first.
   std::vector<SizeRange> ranges;
   double fixedUs = 0, usPerElement = 0;
+  /// Of the longer of the two probes.
+  uint64_t streamBytes = 1;
 
   static double elementsOf(const Point &point) {
     return std::accumulate(point.begin(), point.end(), 1.0, std::multiplies());
   }
-  double timeOf(const Point &point) const { return fixedUs + usPerElement * elementsOf(point); }
-  double timeOn(const Point &variant, const Point &point) const {
-    double time = timeOf(variant);
-    for (auto [range, own, wanted] : llvm::zip_equal(ranges, variant, point))
-      time *= own >= wanted ? 1 : range.splits ? std::ceil(double(wanted) / double(own)) : INFINITY;
-    return time;
+  /// Tiles make the time rise in steps, most often just above round numbers of elements.
+  double timeOf(const Point &point, bool inSteps = false) const {
+    double elements = elementsOf(point);
+    const double unit = std::exp2(std::floor(std::log2(elements)) - 1);
+    return fixedUs + usPerElement * (inSteps ? std::ceil(elements / unit) * unit : elements);
   }
+  /// How many times as long a variant takes for a shape as the shape's own would, at worst.
+  double lossOn(const Point &variant, const Point &point) const {
+    double runs = 1;
+    for (auto [range, own, wanted] : llvm::zip_equal(ranges, variant, point))
+      runs *= own >= wanted ? 1 : range.splits ? std::ceil(double(wanted) / double(own)) : INFINITY;
+    return runs * std::max(timeOf(variant) / timeOf(point),
+                           timeOf(variant, /*inSteps=*/true) / timeOf(point, /*inSteps=*/true));
+  }
+
   void measure(const frontend::Model &model, CompileOptions options, const KnownInputs &known);
   Point shareOf(Point point) const;
   std::vector<Point> choose(double step) const;
@@ -70,6 +80,12 @@ void Plan::measure(const frontend::Model &model, CompileOptions options, const K
     array::Lineage lineage;
     Compilation compilation(options);
     bundle::Bundle bundle = compilation.compileShape(model, "probe", known, lineage);
+    uint64_t bytes = 0;
+    for (const bundle::Step &step : bundle.manifest().variants.front().steps)
+      if (const auto *npu = std::get_if<bundle::NpuStep>(&step))
+        for (const bundle::Stream &stream : npu->streams)
+          bytes += bundle.read(stream.file).size();
+    streamBytes = std::max(streamBytes, bytes);
     return xdna::kTypicalCosts.launchMicroseconds +
            estimateUsOf(bundle.manifest().variants.front());
   };
@@ -106,9 +122,8 @@ std::vector<Point> Plan::choose(double step) const {
         points.emplace_back(point).push_back(size);
   }
   for (const Point &point : points)
-    if (llvm::none_of(
-            variants,
-            [&](const Point &variant) { return timeOn(variant, point) <= step * timeOf(point); }) &&
+    if (llvm::none_of(variants,
+                      [&](const Point &variant) { return lossOn(variant, point) <= step; }) &&
         !llvm::is_contained(variants, shareOf(point)))
       variants.push_back(shareOf(point));
   return variants;
@@ -175,6 +190,9 @@ std::vector<SizeRange> planRanges(const frontend::Model &model, const CompileOpt
     return {};
 
   plan.measure(model, probe, known);
+  // All streams lie in the driver's heap.
+  room = std::clamp<uint64_t>(room * xdna::kHeapBytes / (frontend::kMaxVariants * plan.streamBytes),
+                              1, room);
   std::vector<Point> variants = plan.choose(kFinestStep);
   for (double step = kFinestStep; variants.size() > room && step < double(kLargestSize);)
     variants = plan.choose(step *= 1.02);

@@ -109,7 +109,9 @@ void TiledNest::link() {
 std::optional<std::pair<int, int>> TiledNest::spanOf(int buffer) const {
   bool gathers = flow.buffers[buffer].gathers;
   const int copy = flow.buffers[buffer].copy;
-  if ((copy >= 0 && !isDoneOnce(copy)) || (gathers && heldDim >= 0))
+  // The room that this gains is for larger tiles. More pairs would gain nothing.
+  const bool shares = copy < 0 || (tiling.buffering != Buffering::Paired && isDoneOnce(copy));
+  if (!shares || (gathers && heldDim >= 0))
     return std::nullopt;
   std::optional<std::pair<int, int>> uses;
   for (auto [action, site] : zip_equal(flow.actions, sites))
