@@ -122,7 +122,7 @@ public:
       else if (operand.encoding == Encoding::Rows)
         call.operands.push_back(
             {0, {operand.rowStride(site.along[0], tile), operand.rowStride(site.along[1], tile)}});
-      else if (call.sizes[0] == site.result().grid(extent)[0])
+      else if (call.sizes[0] == gridOf(site, extent)[0])
         call.operands.push_back({0, operand.blockStrides(tile)});
       else
         call.operands.push_back({0, swapped(operand.blockStrides(tile))});
@@ -186,10 +186,19 @@ private:
     return reducesBlocks() ? site.operands.front() : site.result();
   }
 
+  /// A product takes rows of blocks in pairs. One that only fills a pair affects no other row.
+  std::array<int64_t, 2> gridOf(const CallSite &site, Sizes extent) const {
+    const Axis &rows = walked(site).axes[0];
+    std::array<int64_t, 2> grid = walked(site).grid(extent);
+    if (rows.granule == kernel::kMatmulRowGranule * kBlockSide)
+      grid[0] = divideUp(rows.extent(extent), kBlockSide);
+    return grid;
+  }
+
   /// A block is one row of lanes. Where it may, the longer side of the grid is the inner loop.
   std::array<int64_t, 3> sizesOf(const CallSite &site, Sizes extent) const {
     if (isBlocks(site.result())) {
-      auto [outer, inner] = walked(site).grid(extent);
+      auto [outer, inner] = gridOf(site, extent);
       if (outer > inner && !reducesBlocks())
         std::swap(outer, inner);
       return {outer, inner, kBlockSide * kBlockSide};
