@@ -229,9 +229,13 @@ def attend(g, sizes, queries, keys, values, mask=None):
     return g.MatMul(g.Softmax(g.Add(scores, mask) if mask else scores), repeat(values))
 
 
-def seen_keys(g, tokens, total, window=None):
+def key_distances(g, tokens, total):
     rows = g.Range(g.Sub(total, g.Gather(g.Shape(tokens), 1)), total, 1)
-    distances = g.Sub(g.Unsqueeze(rows, [1]), g.Range(0, total, 1))
+    return g.Sub(g.Unsqueeze(rows, [1]), g.Range(0, total, 1))
+
+
+def seen_keys(g, tokens, total, window=None):
+    distances = key_distances(g, tokens, total)
     return g.And(g.GreaterOrEqual(distances, 0), g.Less(distances, window or 2**31))
 
 
@@ -242,6 +246,7 @@ def plain(
     dtype=np.float32,
     standard=False,
     window=None,
+    biased=False,
 ):
     """As PyTorch exports it for Optimum: in basic ops, or with the standard's Attention."""
     g = Graph(dtype, opset=23 if standard else 21)
@@ -249,9 +254,14 @@ def plain(
     valid = g.input("attention_mask", ["batch", "total"], TensorProto.INT64)
     positions = g.input("position_ids", ["batch", "tokens"], TensorProto.INT64)
 
-    seen = seen_keys(g, tokens, g.Gather(g.Shape(valid), 1), window)
+    total = g.Gather(g.Shape(valid), 1)
+    seen = seen_keys(g, tokens, total, window)
     seen = g.And(seen, g.Unsqueeze(g.Cast(valid, to=TensorProto.BOOL), [1, 2]))
-    mask = g.Where(seen, 0.0, float(np.finfo(dtype).min))
+    bias = 0.0
+    if biased:
+        near = g.Clip(key_distances(g, tokens, total), 0, 99)
+        bias = g.Gather(g.normal(sizes.heads, 100, scale=2), near, axis=1)
+    mask = g.Where(seen, bias, float(np.finfo(dtype).min))
 
     speeds = np.tile(angles(sizes, sizes.head)[1], 2).astype(np.float32)
     turns = g.Mul(g.Unsqueeze(g.Cast(positions, to=TensorProto.FLOAT), [1, 3]), speeds)

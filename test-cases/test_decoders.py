@@ -30,6 +30,9 @@ FORMS = {
     "dequantized": lambda: decoders.plain(ONE_LAYER, Weights(4, dequantize=True), window=7),
     "the standard's op": lambda: decoders.plain(Sizes(layers=1, shared_heads=1), standard=True),
     "odd heads": lambda: decoders.plain(Sizes(layers=1, heads=3, shared_heads=3, head=20)),
+    "wide heads": lambda: decoders.fused(Sizes(layers=1, head=256), softcap=5.0),
+    "a bias": lambda: decoders.plain(Sizes(layers=1, head=64), biased=True),
+    "interleaved": lambda: decoders.fused(Sizes(layers=1, head=128), rotary_interleaved=1),
 }
 
 
@@ -102,6 +105,19 @@ def test_a_long_context_costs_what_is_in_use(model, generator, device):
     assert relative_l2(long.feed([1]), generator.feed([1])) < 0.01
     if late.time_is_estimate:
         assert long.statistics.time_us < 1.05 * generator.statistics.time_us < late.time_us
+
+
+@once
+@pytest.mark.parametrize("precision", ["default", "high"])
+@pytest.mark.parametrize("form", ["odd heads", "wide heads", "a bias", "interleaved"])
+def test_an_unusual_head_costs_what_is_in_use(form, precision):
+    def microseconds(context):
+        bundle = dc.compile(FORMS[form](), context=context, precision=precision)
+        generator = dc.Generator(bundle, "emulator")
+        generator.feed([1])
+        return generator.statistics.time_us
+
+    assert microseconds(1024) < 1.02 * microseconds(384)
 
 
 @once

@@ -269,12 +269,23 @@ std::string Step::addBias(const CachedAttention &attention, Nodes &nodes) {
   return addOnce(key, lookUp, nodes);
 }
 
+/// See kAttendCache.
+static Shape cacheShapeFor(const CachedAttention &attention, int64_t capacity) {
+  auto room = [](int64_t lanes) { return int64_t(llvm::alignTo(lanes, nn::kCacheGranule)); };
+  int64_t whole = room(attention.depth) + room(attention.width);
+  int64_t halved = room(attention.depth) + attention.width / 2;
+  if (whole > nn::kLongestCacheRow && halved <= nn::kLongestCacheRow &&
+      attention.width % (2 * nn::kCacheGranule) == 0 && attention.bias.empty())
+    return {2 * attention.sharedHeads, capacity, halved};
+  return {attention.sharedHeads, capacity, whole};
+}
+
 void Step::addAttention(CachedAttention attention, Nodes &nodes) {
   for (const std::string &past : {attention.pastKeys, attention.pastValues})
     if (!replacedPasts.insert(past).second)
       refuseDecoder(std::format("two attentions read the cache {}", quote(past)));
   std::string cache = attention.pastKeys + bundle::kCacheSuffix;
-  fixedShapes[cache] = {attention.sharedHeads, capacity, attention.depth + attention.width};
+  fixedShapes[cache] = cacheShapeFor(attention, capacity);
   checkedElementCount(fixedShapes[cache], std::format("a cache of {} tokens", context));
   declare(*graph().add_input(), cache, TensorProto::FLOAT);
   graph().add_output()->set_name(caches[cache] = cache + " afterwards");
@@ -290,6 +301,7 @@ void Step::addAttention(CachedAttention attention, Nodes &nodes) {
   node.set_name(attention.name);
   node.add_output(caches[cache]);
   for (auto [name, value] : {std::pair("heads", attention.heads),
+                             {"shared_heads", attention.sharedHeads},
                              {"chunk", chunk},
                              {"window", attention.window < context ? attention.window : 0},
                              {"interleaved", attention.isInterleaved}})

@@ -82,7 +82,8 @@ static Value prepare(Lowering &n, Value x, AttendInput norm) {
 
 static Results lowerAttend(Lowering &n) {
   Value cache = n.input(kAttendCache), input = n.input(kAttendQueries);
-  int64_t heads = n.integer("heads", 0), shared = shapeOf(cache)[0];
+  int64_t heads = n.integer("heads", 0), shared = n.integer("shared_heads", 1);
+  int64_t parts = shapeOf(cache)[0] / shared;
   if (heads % shared != 0)
     n.invalid(std::format("{} heads cannot share {} heads of keys", heads, shared));
   // The host reads these two, so they must be among the step's values.
@@ -90,6 +91,8 @@ static Results lowerAttend(Lowering &n) {
   n.input(kAttendChunks);
   // `rows` are [T, heads, ...].
   auto append = [&](Value rows, int64_t offset) {
+    // The DMA moves pairs of bf16.
+    rows = n.pad(rows, {0, 0, 0}, {0, 0, shapeOf(rows)[2] % 2});
     cache = n.create<AppendOp>(cache.getType(), cache, n.transpose(rows, {1, 0, 2}),
                                n.source(kAttendRow).name, offset);
   };
@@ -101,31 +104,47 @@ static Results lowerAttend(Lowering &n) {
     return isPacked ? n.slice(all, 1, heads + (which - kAttendKeys) * shared, shared)
                     : byTokenAndHead(n, n.floatInput(which), shared);
   };
+  int64_t keyRoom = int64_t(llvm::alignTo(depth, kCacheGranule));
+  int64_t valueRoom = shapeOf(cache)[2] - keyRoom;
+  // Makes `parts` heads of each.
+  auto repeated = [&](Value x, int64_t axis) {
+    nn::Shape shape(shapeOf(x)), copies = shape;
+    copies.insert(copies.begin() + axis + 1, 1);
+    x = n.reshape(x, copies);
+    copies[axis + 1] = parts;
+    shape[axis] *= parts;
+    return n.reshape(n.broadcast(x, copies), shape);
+  };
   Value queries = prepare(n, n.slice(all, 1, 0, heads), kAttendQueryNorm);
-  if (isPacked && !n.has(kAttendKeyNorm)) {
+  int64_t width = isPacked ? depth : shapeOf(part(kAttendValues))[2];
+  if (width > parts * valueRoom || width % parts != 0)
+    n.invalid("its keys and values are longer than its cache has them");
+  if (isPacked && !n.has(kAttendKeyNorm) && parts == 1 && keyRoom == depth) {
     // Values take a turn that changes nothing, and so need no layer of their own.
     Value both = n.reshape(n.slice(all, 1, heads, 2 * shared), {tokens, 2, shared, depth});
     if (n.has(kAttendTurns))
       both = rotate(n, both, n.input(kAttendTurns));
     append(n.reshape(n.transpose(both, {0, 2, 1, 3}), {tokens, shared, 2 * depth}), 0);
   } else {
-    append(part(kAttendValues), depth);
-    append(prepare(n, part(kAttendKeys), kAttendKeyNorm), 0);
+    append(n.reshape(part(kAttendValues), {tokens, shared * parts, width / parts}), keyRoom);
+    append(repeated(prepare(n, part(kAttendKeys), kAttendKeyNorm), 1), 0);
   }
 
-  nn::Shape shape = {shared, heads / shared, tokens, depth};
-  queries = n.reshape(n.transpose(queries, {1, 0, 2}), shape);
+  nn::Shape shape = {shared, heads / shared, tokens, keyRoom};
+  queries = n.pad(queries, {0, 0, 0}, {0, 0, keyRoom - depth});
+  queries = repeated(n.reshape(n.transpose(queries, {1, 0, 2}), shape), 0);
+  shape[0] *= parts;
   shape[3] = shapeOf(cache)[1];
   Value bias = n.has(kAttendBias) ? n.reshape(n.input(kAttendBias), shape) : Value();
-  shape[3] = shapeOf(cache)[2] - depth;
-  if (shape[3] < 1)
-    n.invalid("its keys are longer than its cache has them");
+  shape[3] = valueRoom;
   Value result =
       n.create<AttendOp>(typeOf(cache).clone(shape), queries, cache, n.input(kAttendPosition), bias,
                          llvm::APFloat(float(n.real("scale", 1 / std::sqrt(double(depth))))),
                          llvm::APFloat(float(n.real("cap", 0))), n.integer("window", 0),
                          n.source(kAttendChunks).name, n.integer("chunk", 0));
-  result = n.transpose(n.reshape(result, {heads, tokens, shape[3]}), {1, 0, 2});
+  result = n.reshape(result, {shared, parts, heads / shared, tokens, valueRoom});
+  result = n.reshape(n.transpose(result, {3, 0, 2, 1, 4}), {tokens, heads, parts * valueRoom});
+  result = n.slice(result, 2, 0, width);
   return {asInput(n, result, input), cache};
 }
 

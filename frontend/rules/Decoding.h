@@ -11,12 +11,15 @@ namespace deploy::frontend {
 constexpr const char *kDecodingDomain = "deploy";
 
 /// Attend appends keys and values to a cache, and gives causal attention over it and the new cache.
-/// Its attributes are those of nn.attend, and `heads`, `interleaved` and `epsilon`.
+/// Its attributes are those of nn.attend, and `heads`, `shared_heads`, `interleaved` and `epsilon`.
 enum AttendInput : uint8_t {
   /// Each [1, heads, T, D], or [1, T, heads * D]. Without the other two, the first holds all three.
   kAttendQueries,
   kAttendKeys,
   kAttendValues,
+  /// As nn.attend has it, with zeros after a key and a value that are no whole granules. Where a
+  /// row would be too long for a core, each head becomes two: the same keys, and half of the
+  /// values.
   kAttendCache,
   /// The rows in use before this run, as an int32 and as a float, and the chunks in use after it.
   kAttendRow,

@@ -159,15 +159,16 @@ def Array_RecurOp : Array_Op<"recur", [IsolatedFromAbove]> {
 }
 
 def Array_AttendOp : Array_Op<"attend"> {
-  let summary = "An nn.attend without a bias, as one piece of work";
+  let summary = "An nn.attend as one piece of work";
   let description = [{
     The sizes are heads, groups, tokens, a key's depth and a value's width. The queries and the result
-    have a stride for each of the first three and for their lanes. The cache is row-major, and the position wide.
+    have a stride for each of the first three and for their lanes. The cache and the bias are row-major, and the position is wide.
     With `split`, queries and keys are multiplied as two parts, and if it is `precise`, weights and values too.
   }];
   let arguments = (ins Arg<Array_Memory, "", [MemRead]>:$queries,
                        Arg<Array_Memory, "", [MemRead]>:$cache,
                        Arg<Array_Memory, "", [MemRead]>:$position,
+                       Arg<Optional<Array_Memory>, "", [MemRead]>:$bias,
                        Arg<Array_Memory, "", [MemWrite]>:$tensor,
                        ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<5>]>:$sizes,
                        I64Attr:$query_offset,
@@ -178,7 +179,7 @@ def Array_AttendOp : Array_Op<"attend"> {
                        UnitAttr:$split, UnitAttr:$precise);
   let assemblyFormat = [{
     `sizes` $sizes $queries `offset` $query_offset `strides` $query_strides `,` $cache `at` $position
-    `into` $tensor `offset` $offset `strides` $strides attr-dict `:` type(operands)
+    (`bias` $bias^)? `into` $tensor `offset` $offset `strides` $strides attr-dict `:` type(operands)
   }];
 }
 

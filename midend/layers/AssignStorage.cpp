@@ -22,8 +22,31 @@ bool isRoundedInput(TensorOp tensor, LayerOp layer) {
                 IsaPred<math::RoundEvenOp, math::FloorOp, math::CeilOp, arith::FPToSIOp>);
 }
 
-bool needsWideElements(Operation *access, LayerOp layer, const Roles &roles) {
-  if (layer.getPrecise() && getElementTypeOrSelf(tensorOf(access)).isF32())
+/// States, by their numbers.
+using States = DenseSet<uint64_t>;
+
+bool isAmong(TensorOp tensor, const States &states) {
+  return tensor.getState() && states.contains(*tensor.getState());
+}
+
+/// The caches whose rows would not fit a core as f32. A bias makes a tile twice as long.
+States findLongCaches(ModuleOp module) {
+  constexpr int64_t kLongestWideRow = 256, kLongestBiasedRow = 64;
+  States caches;
+  module.walk([&](AttendOp attend) {
+    ArrayRef<int64_t> sizes = attend.getSizes();
+    auto cache = attend.getCache().getDefiningOp<TensorOp>();
+    if (cache && cache.getState() &&
+        sizes.end()[-2] + sizes.back() > (attend.getBias() ? kLongestBiasedRow : kLongestWideRow))
+      caches.insert(*cache.getState());
+  });
+  return caches;
+}
+
+bool needsWideElements(Operation *access, LayerOp layer, const Roles &roles,
+                       const States &longCaches) {
+  if (layer.getPrecise() && getElementTypeOrSelf(tensorOf(access)).isF32() &&
+      !isAmong(tensorOf(access), longCaches))
     return true;
   if (isRoundedInput(tensorOf(access), layer))
     return true;
@@ -35,11 +58,11 @@ bool needsWideElements(Operation *access, LayerOp layer, const Roles &roles) {
 }
 
 /// Whether anything changed.
-bool widenTensorsOf(LayerOp layer, const Roles &roles) {
+bool widenTensorsOf(LayerOp layer, const Roles &roles, const States &longCaches) {
   for (Operation *access : accessesOf(layer)) {
     TensorOp tensor = tensorOf(access);
     if (tensor && elementBytes(tensor.getStorage()) < xdna::kWordBytes &&
-        needsWideElements(access, layer, roles)) {
+        needsWideElements(access, layer, roles, longCaches)) {
       tensor.setWide(true);
       return true;
     }
@@ -49,14 +72,14 @@ bool widenTensorsOf(LayerOp layer, const Roles &roles) {
 
 /// All functions must agree on how their state is stored. Whether anything changed.
 bool widenState(ModuleOp module) {
-  DenseSet<uint64_t> wide;
+  States wide;
   module.walk([&](TensorOp tensor) {
     if (tensor.getState() && tensor.getWide())
       wide.insert(*tensor.getState());
   });
   bool changed = false;
   module.walk([&](TensorOp tensor) {
-    if (tensor.getState() && wide.contains(*tensor.getState()) && !tensor.getWide()) {
+    if (isAmong(tensor, wide) && !tensor.getWide()) {
       tensor.setWide(true);
       changed = true;
     }
@@ -86,6 +109,7 @@ struct AssignStoragePass : array::impl::AssignStorageBase<AssignStoragePass> {
   void runOnOperation() override {
     SmallVector<LayerOp> layers;
     getOperation().walk([&](LayerOp layer) { layers.push_back(layer); });
+    const States longCaches = findLongCaches(getOperation());
     // Widening a tensor can change the roles in each layer that touches it.
     for (bool changed = true; std::exchange(changed, false);) {
       for (LayerOp layer : layers) {
@@ -94,7 +118,7 @@ struct AssignStoragePass : array::impl::AssignStorageBase<AssignStoragePass> {
           layer.emitOpError("has reductions that no arrangement of kernels can run");
           return signalPassFailure();
         }
-        changed |= widenTensorsOf(layer, *roles);
+        changed |= widenTensorsOf(layer, *roles, longCaches);
       }
       changed |= widenState(getOperation());
     }

@@ -29,6 +29,9 @@ bool fitsKernels(LayerOp layer) {
   // A product's results would leave a word at a time.
   if (!roles->n.dims.empty() && layer.getStore().getStrides()[roles->n.dims.back()] != 1)
     return false;
+  // A cache would need a word for each element.
+  if (StoreOp store = layer.getStore(); store.getShift() && !movesWholeWords(store, *roles))
+    return false;
   SmallVector<Cut> cuts = cutBody(layer, *roles);
   if (any_of(cuts, [](const Cut &cut) {
         return cut.inputs.size() > kernel::kMaxMapInputs || cut.ops.size() > kMaxOpsInKernel;

@@ -221,7 +221,8 @@ void Lowering::lower(nn::AttendOp attend) {
   auto viewInWords = [&](Value value) {
     View view = layouts[value];
     if (!view.source.getDefiningOp<TensorOp>() ||
-        (value == attend.getPosition() && view.offset != 0))
+        (value == attend.getPosition() && view.offset != 0) ||
+        (value == attend.getBias() && (view.offset != 0 || !view.isRowMajor())))
       view = copyInOrder(attend, value, View::rowMajor(view.shape).order());
     Shape strides = steps(view);
     auto isOdd = [](int64_t elements) { return elements % 2 != 0; };
@@ -233,10 +234,13 @@ void Lowering::lower(nn::AttendOp attend) {
   layouts.place(attend);
   View queries = viewInWords(attend.getQuery()), result = viewInWords(attend);
   View position = viewInWords(attend.getPosition()), cache = layouts[attend.getCache()];
+  Value bias = attend.getBias() ? viewInWords(attend.getBias()).source : nullptr;
+  if (bias)
+    bias.getDefiningOp<TensorOp>().setWide(true);
   OpBuilder builder(attend);
   auto chunk = int64_t(attend.getChunk());
   AttendOp::create(
-      builder, attend.getLoc(), queries.source, cache.source, position.source, result.source,
+      builder, attend.getLoc(), queries.source, cache.source, position.source, bias, result.source,
       append(queries.shape, result.shape.back()), queries.offset, steps(queries), result.offset,
       steps(result), attend.getScale(), attend.getCap(), attend.getWindow(),
       builder.getAttr<RunTimeAttr>(attend.getChunksAttr(), cache.shape[1] / chunk, chunk),

@@ -4,6 +4,7 @@
 #include "midend/nn/Builder.h"
 #include "midend/nn/Constants.h"
 #include "midend/nn/Passes.h"
+#include "xdna/array/Limits.h"
 
 using namespace mlir;
 
@@ -51,11 +52,16 @@ static Value decompose(Builder &b, AttentionOp op) {
 
 /// Whether the cores can go through only the part of the cache that is in use.
 static bool staysWhole(AttendOp op) {
-  constexpr int64_t kBlock = 8, kLongestRow = 256, kKeysInTile = 32;
-  int64_t depth = shapeOf(op.getQuery()).back(), row = shapeOf(op.getCache()).back();
+  // A bias arrives between the rows. One task takes two tiles of both, for so many chunks.
+  constexpr int64_t kKeysInTile = 32, kLongestBiasedRow = 128, kLongestBiasedChunk = 128;
+  ArrayRef<int64_t> cache = shapeOf(op.getCache());
+  int64_t depth = shapeOf(op.getQuery()).back(), row = cache.back();
   auto chunk = int64_t(op.getChunk());
-  return !op.getBias() && depth % kBlock == 0 && row % kBlock == 0 && row <= kLongestRow &&
-         chunk % kKeysInTile == 0 && kFewestChunks * chunk < shapeOf(op.getCache())[1];
+  if (op.getBias() && (row > kLongestBiasedRow || chunk > kLongestBiasedChunk ||
+                       cache[1] > chunk * xdna::kMaxIterationSize))
+    return false;
+  return depth % kCacheGranule == 0 && row % kCacheGranule == 0 && row <= kLongestCacheRow &&
+         chunk % kKeysInTile == 0 && kFewestChunks * chunk < cache[1];
 }
 
 /// This goes through the whole cache, and masks what is not in use.

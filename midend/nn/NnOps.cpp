@@ -215,8 +215,8 @@ LogicalResult AttendOp::verify() {
            << "expects one position, and a cache of whole chunks that suits the query "
            << toString(shape);
   Shape scores = {shape[0], shape[1], shape[2], cache[1]};
-  if (getBias() && broadcastShapes(shapeOf(getBias()), scores) != scores)
-    return emitOpError() << "expects a bias that broadcasts to " << toString(scores);
+  if (getBias() && shapeOf(getBias()) != ArrayRef(scores))
+    return emitOpError() << "expects a bias of the shape " << toString(scores);
   shape[3] = cache[2] - shape[3];
   return verifyResult(*this, shape, elementTypeOf(getQuery()));
 }

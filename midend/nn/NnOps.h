@@ -24,6 +24,9 @@ inline mlir::Type elementTypeOf(mlir::Value tensor) { return typeOf(tensor).getE
 
 /// With two, the last chunk of an nn.attend is never its first, and so its loads can overlap.
 constexpr int64_t kFewestChunks = 2;
+/// A core takes a cache's keys and values in multiples of the first, and holds no longer row of
+/// both.
+constexpr int64_t kCacheGranule = 8, kLongestCacheRow = 384;
 
 /// The rows of an nn.recur are whole vectors.
 constexpr int64_t kRecurrenceLanes = 32;

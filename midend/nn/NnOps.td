@@ -222,7 +222,7 @@ def Nn_AttendOp : Nn_Op<"attend"> {
     sees the rows up to `position` + t, and with a `window` only so many of them.
 
     A score is `scale * query x key`, then with a `cap` `cap * tanh(score / cap)`, plus the `bias`,
-    which broadcasts to `[H, G, T, C]`. The run's value named `chunks` says how many times `chunk` rows
+    which is `[H, G, T, C]`. The run's value named `chunks` says how many times `chunk` rows
     hold all that any token sees, and is at least `kFewestChunks`.
   }];
   let arguments = (ins Nn_FloatTensor:$query, Nn_FloatTensor:$cache, Nn_FloatTensor:$position,

@@ -37,13 +37,14 @@ public:
 private:
   /// For strides along heads, groups, tokens and the dimension `lanes`.
   static Indexing indexingOf(int64_t offset, ArrayRef<int64_t> strides, Dim lanes);
-  static Indexing along(Dim dim);
   Value countingFromZero(Dim dim);
   Factor loadQueries();
+  Indexing rowMajor(std::initializer_list<Dim> innermostFirst) const;
   Value loadRows();
+  Value loadBias();
   Value loadPositions(Value tokenNumbers);
   Value panelOf(Value rows, bool areValues, Encoding part);
-  void mask(Value scores, Value keyNumbers, Value lastSeen);
+  void mask(Value scores, Value keyNumbers, Value lastSeen, Value bias);
   WorkAttr describe();
 
   AttendOp op;
@@ -66,9 +67,9 @@ CachedAttentionBuilder::CachedAttentionBuilder(OpBuilder &builder, AttendOp op,
   sizes[kChunk] = op.getChunks().getMost();
   sizes[kRow] = sizes[kDepth] + sizes[kWidth];
   int64_t chunk = op.getChunks().getScale(), twice = 2 * kDepthGranule;
-  sizes[kKey] = !op.getPrecise() && chunk % twice == 0 && twice * sizes[kRow] <= kMostElementsInTile
-                    ? twice
-                    : kDepthGranule;
+  bool takesTwice = (!op.getPrecise() || op.getBias()) && chunk % twice == 0 &&
+                    twice * sizes[kRow] <= kMostElementsInTile;
+  sizes[kKey] = takesTwice ? twice : kDepthGranule;
   sizes[kTile] = chunk / sizes[kKey];
 }
 
@@ -76,12 +77,6 @@ Indexing CachedAttentionBuilder::indexingOf(int64_t offset, ArrayRef<int64_t> st
   Indexing indexing{offset, Shape(strides.drop_back())};
   indexing.strides.resize(kRank);
   indexing.strides[lanes] = strides.back();
-  return indexing;
-}
-
-Indexing CachedAttentionBuilder::along(Dim dim) {
-  Indexing indexing{0, Shape(kRank, 0)};
-  indexing.strides[dim] = 1;
   return indexing;
 }
 
@@ -95,7 +90,8 @@ NestWriter::Factor CachedAttentionBuilder::loadQueries() {
       load(op.getQueries(), indexingOf(op.getQueryOffset(), op.getQueryStrides(), kDepth),
            {storageOf(op.getQueries()), Encoding::Blocks, {query, depth}});
   clear(buffer, depth);
-  Value scaled = softmax.blocks(Storage::F32, depth);
+  Value scaled =
+      layoutOf(buffer).storage == Storage::F32 ? buffer : softmax.blocks(Storage::F32, depth);
   float scale = op.getScale().convertToFloat() * (cap > 0 ? 1 / cap : kLog2E);
   map(buffer, scaled, [&](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
     return arith::MulFOp::create(body, operands[0], constantOf(body, scale),
@@ -104,14 +100,24 @@ NestWriter::Factor CachedAttentionBuilder::loadQueries() {
   return pack(scaled, /*isTransposed=*/false, op.getSplit());
 }
 
+Indexing CachedAttentionBuilder::rowMajor(std::initializer_list<Dim> innermostFirst) const {
+  Indexing indexing{0, Shape(kRank, 0)};
+  int64_t stride = 1;
+  for (Dim dim : innermostFirst)
+    indexing.strides[dim] = std::exchange(stride, stride * sizes[dim]);
+  return indexing;
+}
+
 /// Where a key's panel is deeper than the key, it takes in some of the value, which meets zeros.
 Value CachedAttentionBuilder::loadRows() {
-  Indexing indexing = along(kRow);
-  int64_t stride = sizes[kRow];
-  for (Dim dim : {kKey, kTile, kChunk, kHead})
-    indexing.strides[dim] = std::exchange(stride, stride * sizes[dim]);
   Axis row{{kRow}, std::max(depth.padded(sizes), sizes[kDepth] + width.padded(sizes))};
-  return load(op.getCache(), indexing, {storageOf(op.getCache()), Encoding::Blocks, {key, row}});
+  return load(op.getCache(), rowMajor({kRow, kKey, kTile, kChunk, kHead}),
+              {storageOf(op.getCache()), Encoding::Blocks, {key, row}});
+}
+
+Value CachedAttentionBuilder::loadBias() {
+  return load(op.getBias(), rowMajor({kKey, kTile, kChunk, kToken, kGroup, kHead}),
+              {storageOf(op.getBias()), Encoding::Blocks, {query, key}});
 }
 
 /// Gives each query its own position, which is that of the last key that it sees.
@@ -119,7 +125,7 @@ Value CachedAttentionBuilder::loadPositions(Value tokenNumbers) {
   // The constants come first, so that one transfer brings them all.
   Axis repeated{.granule = kBlockSide, .repeats = true};
   Value tokens =
-      load(tokenNumbers, along(kToken), {Storage::F32, Encoding::Blocks, {query, repeated}});
+      load(tokenNumbers, rowMajor({kToken}), {Storage::F32, Encoding::Blocks, {query, repeated}});
   Value first = load(op.getPosition(), {},
                      {Storage::F32, Encoding::Rows, {Axis{.granule = kernel::kMapLanes}}});
   auto sum = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
@@ -137,13 +143,16 @@ Value CachedAttentionBuilder::panelOf(Value rows, bool areValues, Encoding part)
   return panel;
 }
 
-/// `lastSeen` counts from the tile's first key.
-void CachedAttentionBuilder::mask(Value scores, Value keyNumbers, Value lastSeen) {
+/// `lastSeen` counts from the tile's first key. The bias may be null.
+void CachedAttentionBuilder::mask(Value scores, Value keyNumbers, Value lastSeen, Value bias) {
   auto masked = [&](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
     Value score = operands[0], distance = arith::SubFOp::create(body, operands[2], operands[1]);
     if (cap > 0)
       score = arith::MulFOp::create(body, math::TanhOp::create(body, score),
                                     constantOf(body, cap * kLog2E));
+    if (bias)
+      score = arith::AddFOp::create(
+          body, score, arith::MulFOp::create(body, operands[3], constantOf(body, kLog2E)));
     auto hideIfNegative = [&](Value number) {
       score = arith::SelectOp::create(
           body, arith::CmpFOp::create(body, arith::CmpFPredicate::OLT, number, constantOf(body, 0)),
@@ -158,7 +167,7 @@ void CachedAttentionBuilder::mask(Value scores, Value keyNumbers, Value lastSeen
   auto moved = [&](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
     return arith::SubFOp::create(body, operands[0], constantOf(body, float(sizes[kKey])));
   };
-  map({scores, keyNumbers, lastSeen}, scores, masked);
+  map(ValueRange({scores, keyNumbers, lastSeen, bias}).drop_back(bias ? 0 : 1), scores, masked);
   map(lastSeen, lastSeen, moved).setAccumulates(true);
 }
 
@@ -177,7 +186,7 @@ NestOp CachedAttentionBuilder::run() {
 
   softmax.loadOnes();
   keyNumbers =
-      load(keyNumbers, along(kKey),
+      load(keyNumbers, rowMajor({kKey}),
            {Storage::F32, Encoding::Blocks, {{.granule = kBlockSide, .repeats = true}, key}});
   Value lastSeen = loadPositions(tokenNumbers);
   Factor queries = loadQueries();
@@ -187,12 +196,15 @@ NestOp CachedAttentionBuilder::run() {
   multiply(queries, {panelOf(rows, /*areValues=*/false, Encoding::Panel)}, scores);
   if (op.getSplit())
     multiply({queries.front()}, {panelOf(rows, /*areValues=*/false, Encoding::LowPanel)}, scores);
-  // With that the rows are free, and the next can arrive during the softmax.
-  Factor values = {panelOf(rows, /*areValues=*/true, Encoding::Panel)};
+  // Unless the layer is precise, the rows are then free, and the next can arrive during the
+  // softmax.
+  Value values = panelOf(rows, /*areValues=*/true, Encoding::Panel);
+  mask(scores, keyNumbers, lastSeen, op.getBias() ? loadBias() : nullptr);
+  Factor weights = softmax.weigh(scores);
+  multiply(weights, {values}, softmax.sums);
   if (op.getPrecise())
-    values.push_back(panelOf(rows, /*areValues=*/true, Encoding::LowPanel));
-  mask(scores, keyNumbers, lastSeen);
-  multiply(softmax.weigh(scores), values, softmax.sums);
+    multiply({weights.front()}, {panelOf(rows, /*areValues=*/true, Encoding::LowPanel)},
+             softmax.sums);
 
   auto inverse = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
     return arith::DivFOp::create(body, constantOf(body, 1), operands[0]);
