@@ -89,6 +89,12 @@ RunningSoftmax::Factor RunningSoftmax::weigh(Value scores) {
   return weights;
 }
 
-Value RunningSoftmax::total() { return takeLargest(totals, statistic()).getResult(); }
+Value RunningSoftmax::inverseOfTotal(bool isHigh) {
+  auto inverse = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
+    return arith::DivFOp::create(body, NestWriter::constantOf(body, 1), operands[0]);
+  };
+  Value total = takeLargest(totals, statistic()).getResult();
+  return writer.map(total, total, inverse, isHigh).getResult();
+}
 
 } // namespace deploy::tile

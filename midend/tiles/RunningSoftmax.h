@@ -36,8 +36,8 @@ public:
   /// Takes in a tile of scores, and gives their weights, for the caller to multiply by the values
   /// into `sums`.
   Factor weigh(Value scores);
-  /// What each query's sums are to be divided by, as a statistic.
-  Value total();
+  /// What each query's sums are to be multiplied by, as a statistic.
+  Value inverseOfTotal(bool isHigh);
 
   Value sums;
 

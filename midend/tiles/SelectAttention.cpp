@@ -133,16 +133,17 @@ Value AttentionBuilder::score(const Factor &queries) {
 }
 
 Value AttentionBuilder::normalise() {
-  Value sums = softmax.sums, total = softmax.total();
+  Value sums = softmax.sums, share = softmax.inverseOfTotal(needsHighMaps());
   Storage storage = tensorOf(layer.getStore()).getStorage();
   Value result = storage == Storage::F32 ? sums : softmax.blocks(storage, parts.width);
   auto divide = [&](ImplicitLocOpBuilder &body, ValueRange operands) {
     IRMapping values;
     values.map(parts.weighting.getResult(),
-               arith::DivFOp::create(body, operands[0], operands[1]).getResult());
+               arith::MulFOp::create(body, operands[0], operands[1], arith::FastMathFlags::ninf)
+                   .getResult());
     return recompute(body, layer.getStore().getValue(), values);
   };
-  return map({sums, total}, result, divide, needsHighMaps()).getResult();
+  return map({sums, share}, result, divide, needsHighMaps()).getResult();
 }
 
 NestOp AttentionBuilder::run() {

@@ -206,15 +206,12 @@ NestOp CachedAttentionBuilder::run() {
     multiply({weights.front()}, {panelOf(rows, /*areValues=*/true, Encoding::LowPanel)},
              softmax.sums);
 
-  auto inverse = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
-    return arith::DivFOp::create(body, constantOf(body, 1), operands[0]);
-  };
   auto product = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
     return arith::MulFOp::create(body, operands[0], operands[1], arith::FastMathFlags::ninf);
   };
-  Value total = softmax.total(), result = softmax.blocks(storageOf(op.getTensor()), width);
-  map(total, total, inverse);
-  map({softmax.sums, total}, result, product);
+  Value share = softmax.inverseOfTotal(/*isHigh=*/false),
+        result = softmax.blocks(storageOf(op.getTensor()), width);
+  map({softmax.sums, share}, result, product);
   store(result, op.getTensor(), indexingOf(op.getOffset(), op.getStrides(), kWidth));
   return nest;
 }

@@ -96,7 +96,7 @@ void MapGenerator::buildInnerLoop(aie2p::Builder &b, VectorBuilder &vectors, Val
       carried.append({&cursor.pointer, &cursor.walk.dc});
   // Each store depends on the only loads that it could disturb.
   b.setAccess({.unordered = true});
-  vectors.setSpareRegisters(kRegistersForConstants);
+  const SpareRegisters outside = vectors.setSpareRegisters(kRegistersForConstants);
   b.loop(trips, carried, [&] {
     Selector selector(vectors, operands, cursors, parameters);
     if (reduction)
@@ -105,7 +105,7 @@ void MapGenerator::buildInnerLoop(aie2p::Builder &b, VectorBuilder &vectors, Val
       selector.store(map.getYielded(), map.getResultStorage(), cursors.back());
   });
   b.setAccess({});
-  vectors.setSpareRegisters({});
+  vectors.setSpareRegisters(outside);
   auto loop = carried.front()->getDefiningOp<aie2p::LoopOp>();
   bool isCompact = llvm::all_of(family->members, [](const MapFamily::Member &member) {
     return member.op->hasAttr(kCompactAttribute);
@@ -151,6 +151,9 @@ LogicalResult MapGenerator::build(OpBuilder &builder, Location location, StringR
       buildInnerLoop(b, vectors, innerTrips, cursors, nullptr);
     } else {
       Reduction reduction(vectors, map);
+      // The loop of a plain maximum needs few registers, and its fold is most of its time.
+      if (kind == MapKind::ReduceBlocks && map.getBody().without_terminator().empty())
+        vectors.setSpareRegisters(kRegistersForConstants);
       reduction.begin(cursors.back(), oldLanes);
       buildInnerLoop(b, vectors, innerTrips, cursors, &reduction);
       reduction.end(cursors.back(), lastLanes);

@@ -166,8 +166,8 @@ Value Reduction::foldLanes() {
   return v.shuffle(v.shortConstant(0), rest, Shuffle::InterleaveLow16);
 }
 
-/// Halves each eight lanes until one is left, and then doubles that one until there are eight.
-Reduction::Vector Reduction::foldBlockRows() {
+/// Halves each eight keys until one is left, and then doubles its float until there are eight.
+Halves Reduction::foldBlockRows() {
   auto halve = [&](Value low, Value high) {
     Value even = v.shuffle(low, high, Shuffle::Even32);
     return combineRegisters(even, v.shuffle(low, high, Shuffle::Odd32));
@@ -175,6 +175,8 @@ Reduction::Vector Reduction::foldBlockRows() {
   Value rows = halve(total[0], total[1]);
   for (int step = 0; step < 2; ++step)
     rows = halve(rows, rows);
+  if (domain == Domain::Keys)
+    rows = flipKey(rows);
   for (int step = 0; step < 2; ++step)
     rows = v.shuffle(rows, rows, Shuffle::InterleaveLow32);
   return {v.shuffle(rows, rows, Shuffle::InterleaveLow32),
@@ -183,15 +185,15 @@ Reduction::Vector Reduction::foldBlockRows() {
 
 void Reduction::end(Cursor result, Value lastLanes) {
   if (keepsBothOrders()) {
-    Halves largest = {total[0], total[1]};
+    Halves largest = {total[0], total[1]}, least = {total[2], total[3]};
     Halves isNegative = v.emitHalves("vlt.32 rh, x, x, vaddsign1", largest, v.halvesConstant(0));
-    largest = v.selectHalves(isNegative, {total[2], total[3]}, largest);
     if (!alongBlockRows)
-      return v.storeHalves(result, largest);
-    total = fromHalves(largest);
+      return v.storeHalves(result, v.selectHalves(isNegative, least, largest));
+    Halves flipped = v.emitHalves("vsub.32 x, x, x", v.halvesConstant(INT32_MIN), least);
+    total = Vector(ArrayRef<Value>(v.selectHalves(isNegative, flipped, largest)));
   }
   if (alongBlockRows)
-    total = foldBlockRows();
+    return v.storeHalves(result, foldBlockRows());
   if (alongLanes) {
     Vector last =
         isPendingShort

@@ -36,7 +36,7 @@ private:
   Vector fromHalves(Halves halves);
   Value flipKey(Value half);
   Value foldLanes();
-  Vector foldBlockRows();
+  Halves foldBlockRows();
 
   VectorBuilder &v;
   Value yielded;

@@ -56,7 +56,10 @@ public:
   Halves emitHalves(const llvm::Twine &form, Halves first, Halves second);
 
   /// The next vector constants may take these registers for good. Others are made at each use.
-  void setSpareRegisters(SpareRegisters registers) { spare = registers; }
+  /// Returns those that were left before.
+  SpareRegisters setSpareRegisters(SpareRegisters registers) {
+    return std::exchange(spare, registers);
+  }
   Value scalar(int32_t value, llvm::StringRef type = "r");
   Value shortConstant(int32_t value) { return uniformShort(scalar(static_cast<int16_t>(value))); }
   Value accumulatorConstant(int32_t value);

@@ -166,6 +166,11 @@ struct UnpackModel : KernelModel {
         kernel::estimateUnpackCycles(rows * site.result().matrices().extent(tile), depth));
   }
 
+  /// A block of nibbles takes an access too, though it is half a vector.
+  double accessRate(const CallSite &site, size_t, Sizes tile) const override {
+    return KernelModel::accessRate(site, 0, tile);
+  }
+
   int64_t overrunBytes(const CallSite &, size_t, Sizes) const override {
     return kernel::kUnpackOverrunBytes;
   }

@@ -165,7 +165,8 @@ public:
       placed.push_back(range);
     }
     best = std::exchange(placed, {});
-    search(Arena(memory, kAlignment), 0);
+    for (int detours = 0; detours <= std::ssize(buffers) && budget > 0; ++detours)
+      search(Arena(memory, kAlignment), 0, detours);
     return *known->add(key, best);
   }
 
@@ -189,7 +190,9 @@ private:
     return cost;
   }
 
-  void search(const Arena &arena, double cost) {
+  /// At most `detours` buffers take another place than their best. Plain backtracking would spend
+  /// the budget on the last few, which are the smallest.
+  void search(const Arena &arena, double cost, int detours) {
     if (placed.size() == buffers.size()) {
       best = placed;
       bestCost = cost;
@@ -210,12 +213,13 @@ private:
         consider(bank);
     }
     for (auto [total, address] : choices) {
-      if (total >= bestCost || --budget < 0)
+      const int left = detours - int(address != choices.begin()->second);
+      if (total >= bestCost || left < 0 || --budget < 0)
         return;
       Arena next = arena;
       next.claim(address, buffer.bytes, buffer.lifetime);
       placed.push_back({address, address + buffer.bytes});
-      search(next, total);
+      search(next, total, left);
       placed.pop_back();
     }
   }
