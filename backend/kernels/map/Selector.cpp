@@ -3,6 +3,9 @@
 
 #include "backend/kernels/map/Family.h"
 
+#include <bit>
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::arith;
 using deploy::kernel::Storage;
@@ -176,18 +179,12 @@ Value Selector::selectAccumulator(Value value) {
     return v.loadAccumulator(cursorOf(value), storage);
   }
   Operation *op = value.getDefiningOp();
-  auto add = [&](StringRef name) {
-    Value first = getAccumulator(op->getOperand(0));
-    Value second = getAccumulator(op->getOperand(1));
-    return value.getType().isF32() ? v.addFloats(name, first, second)
-                                   : v.addIntegers(name, first, second);
-  };
   auto widen = [&](Operation *extension, int shift) {
     return v.widenInteger(getShort(extension->getOperand(0)), isa<ExtSIOp>(extension), shift);
   };
   return TypeSwitch<Operation *, Value>(op)
-      .Case<AddFOp, AddIOp>([&](auto) { return add("add"); })
-      .Case<SubFOp, SubIOp>([&](auto) { return add("sub"); })
+      .Case<AddFOp, AddIOp>([&](auto) { return selectSum(op, /*subtracts=*/false); })
+      .Case<SubFOp, SubIOp>([&](auto) { return selectSum(op, /*subtracts=*/true); })
       .Case([&](MulFOp) { return selectProduct(op, {}); })
       .Case([&](math::FmaOp fma) { return selectProduct(op, fma.getC()); })
       .Case<ExtSIOp, ExtUIOp>([&](auto) { return widen(op, 0); })
@@ -195,14 +192,46 @@ Value Selector::selectAccumulator(Value value) {
         return widen(shift.getLhs().getDefiningOp(), constantBits(shift.getRhs()).value_or(0));
       })
       .Case([&](ExtFOp extension) {
-        // An input that is only ever added is widened by its load.
-        auto rounding = extension.getIn().getDefiningOp<TruncFOp>();
-        if (rounding && rounding->hasOneUse() &&
-            unloadedStorage(rounding.getIn()) == Storage::BF16 &&
-            llvm::all_of(value.getUsers(), llvm::IsaPred<AddFOp, SubFOp, kernel::YieldOp>))
-          return getAccumulator(rounding.getIn());
+        if (Value input = widenedByLoad(extension))
+          return getAccumulator(input);
         return v.widenBf16(getShort(extension.getIn()));
       });
+}
+
+/// The bf16 input that is extended, if it is only ever added.
+Value Selector::widenedByLoad(ExtFOp extension) {
+  auto rounding = extension.getIn().getDefiningOp<TruncFOp>();
+  return rounding && rounding->hasOneUse() && unloadedStorage(rounding.getIn()) == Storage::BF16 &&
+                 llvm::all_of(extension->getUsers(), llvm::IsaPred<AddFOp, SubFOp, kernel::YieldOp>)
+             ? rounding.getIn()
+             : nullptr;
+}
+
+/// Whether an f32 is a bf16 that no accumulator holds.
+bool Selector::isShortTerm(Value value) {
+  if (auto extension = value.getDefiningOp<ExtFOp>())
+    return !registers.contains(value) && !widenedByLoad(extension);
+  std::optional<int32_t> bits = constantBits(value);
+  return bits && !parameters.contains(value) && value.getType().isF32() &&
+         (*bits & UINT16_MAX) == 0 && std::isnormal(std::bit_cast<float>(*bits));
+}
+
+/// Accumulators are scarce, so a bf16 term takes none: it is multiplied by one.
+Value Selector::selectSum(Operation *op, bool subtracts) {
+  Value first = op->getOperand(0), second = op->getOperand(1);
+  if (!subtracts && isShortTerm(first) && !isShortTerm(second))
+    std::swap(first, second);
+  Value sum = getAccumulator(first);
+  if (isShortTerm(second)) {
+    auto constant = [&](int32_t bits) { return v.shortConstant(bits >> 16); };
+    Value one = constant(std::bit_cast<int32_t>(1.0F));
+    auto extension = second.getDefiningOp<ExtFOp>();
+    Value term = extension ? getShort(extension.getIn()) : constant(*constantBits(second));
+    return v.multiplyBf16(term, one, sum, subtracts);
+  }
+  StringRef name = subtracts ? "sub" : "add";
+  return first.getType().isF32() ? v.addFloats(name, sum, getAccumulator(second))
+                                 : v.addIntegers(name, sum, getAccumulator(second));
 }
 
 Value Selector::selectProduct(Operation *op, Value addend) {

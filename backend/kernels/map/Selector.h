@@ -42,6 +42,9 @@ private:
   Value selectShort(mlir::Operation *op);
   Value selectTruncation(Value wide);
   Value selectAccumulator(Value value);
+  Value widenedByLoad(mlir::arith::ExtFOp extension);
+  bool isShortTerm(Value value);
+  Value selectSum(mlir::Operation *op, bool subtracts);
   Value selectProduct(mlir::Operation *op, Value addend);
   Halves selectHalves(Value value);
   Halves selectIntegerProduct(mlir::Operation *op);
