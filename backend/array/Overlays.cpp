@@ -95,20 +95,50 @@ std::optional<OverlayPlan> planOverlays(ArrayRef<KernelUse> nests, ArrayRef<int6
   SmallVector<int> order = to_vector(seq<int>(kernelBytes.size()));
   stable_sort(order, [&](int lhs, int rhs) { return demand[lhs] > demand[rhs]; });
 
-  int64_t lowest = interpreterBytes + xdna::kSafeProgramDistanceBytes;
   std::optional<OverlayPlan> best;
-  for (int64_t limit = lowest; limit < memoryBytes; limit += kStepBytes) {
-    OverlayPlan plan{std::vector<bool>(kernelBytes.size())};
+  auto tryKeeping = [&](std::vector<bool> stays) {
+    int64_t used = interpreterBytes;
+    for (int kernel : order)
+      used += stays[kernel] ? kernelBytes[kernel] : 0;
+    OverlayPlan plan{std::move(stays)};
+    Slots slots(kernelBytes, std::max(used, interpreterBytes + xdna::kSafeProgramDistanceBytes),
+                memoryBytes);
+    bool isBetter =
+        used < memoryBytes && all_of(
+                                  seq(nests.size()),
+                                  [&](size_t nest) {
+                                    return slots.serve(nests.drop_front(nest), plan) &&
+                                           (!best || plan.writtenBytes < best->writtenBytes);
+                                  });
+    if (isBetter)
+      best = std::move(plan);
+    return isBetter;
+  };
+  for (int64_t limit = interpreterBytes + xdna::kSafeProgramDistanceBytes; limit < memoryBytes;
+       limit += kStepBytes) {
+    std::vector<bool> stays(kernelBytes.size());
     int64_t used = interpreterBytes;
     for (int kernel : order) {
-      plan.stays[kernel] = used + kernelBytes[kernel] <= limit;
-      used += plan.stays[kernel] ? kernelBytes[kernel] : 0;
+      stays[kernel] = used + kernelBytes[kernel] <= limit;
+      used += stays[kernel] ? kernelBytes[kernel] : 0;
     }
-    Slots slots(kernelBytes, std::max(used, lowest), memoryBytes);
-    bool fits = all_of(seq(nests.size()),
-                       [&](size_t nest) { return slots.serve(nests.drop_front(nest), plan); });
-    if (fits && (!best || plan.writtenBytes < best->writtenBytes))
-      best = std::move(plan);
+    tryKeeping(std::move(stays));
+  }
+  // A kernel that neighbouring nests use is written only once, however great the demand. So each
+  // in turn changes sides, alone or in exchange for another.
+  constexpr size_t kMostExchanged = 64;
+  const ArrayRef<int> movable = ArrayRef(order).take_front(kMostExchanged);
+  for (bool improves = best.has_value(); std::exchange(improves, false);) {
+    for (int first : movable) {
+      for (int second : movable) {
+        std::vector<bool> stays = best->stays;
+        if (first != second && (!stays[first] || stays[second]))
+          continue;
+        stays[first] = !best->stays[first];
+        stays[second] = !best->stays[second];
+        improves |= tryKeeping(std::move(stays));
+      }
+    }
   }
   return best;
 }

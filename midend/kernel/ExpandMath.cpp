@@ -155,6 +155,14 @@ Value Expansion::expandProduct(MulFOp op, ProductOptions options) {
   Precision precision = std::max(needs.lookup(op), Precision::Bf16);
   Factor a{in(op, 0), precision};
   Factor b{in(op, 1), precision};
+  // x / c * d takes one product, unless something will show its last bit.
+  auto quotient = op.getLhs().getDefiningOp<DivFOp>();
+  if (quotient && quotient->hasOneUse() && precision != Precision::Full) {
+    float ratio =
+        floatConstant(op.getRhs()).value_or(0) / floatConstant(quotient.getRhs()).value_or(0);
+    if (std::isnormal(ratio))
+      std::tie(a.value, b.value) = std::pair(in(quotient, 0), m.constant(ratio));
+  }
   // One factor may be rounded, but not one that many lanes share: that would bias them all.
   if (precision == Precision::Bf16 && a.value != b.value) {
     if (isUniform(op.getLhs()))

@@ -47,7 +47,10 @@ void MaskCopies::spread(LoadOp mask, const Attention &attention) {
   append_range(key, concat<int64_t>(sizes, strides));
   StoreOp &store = copies[key];
   if (!store) {
-    ImplicitLocOpBuilder b(mask.getLoc(), layerOf(mask));
+    // Between two layers, a short one would keep the first from hiding the second's set-up.
+    bool isGiven = tensor.getBuffer() == Buffer::Inputs;
+    ImplicitLocOpBuilder b(mask.getLoc(),
+                           isGiven ? *tensor->getBlock()->op_begin<LayerOp>() : layerOf(mask));
     auto copy = cast<TensorOp>(b.clone(*tensor));
     copy.setBuffer(Buffer::Scratch);
     copy.removeBorderAttr();

@@ -7,6 +7,6 @@ deploy_tablegen(deploy-nn-passes-generated Passes.td "Passes.h.inc -gen-pass-dec
 deploy_library(deploy-nn MLIR
   SOURCES Builder.cpp Codes.cpp Constants.cpp Decompose.cpp Evaluate.cpp FoldConstants.cpp Folding.cpp
           NanFlow.cpp NnOps.cpp Passes.cpp Recognize.cpp Recurrence.cpp Scalar.cpp ScalarProgram.cpp
-          SpaceToDepth.cpp
+          Scales.cpp SpaceToDepth.cpp
   LINK MLIRArithDialect MLIRDialectUtils MLIRFuncDialect MLIRIR MLIRMathDialect MLIRTransforms
   DEPENDS deploy-nn-generated deploy-nn-passes-generated)

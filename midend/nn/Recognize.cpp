@@ -6,6 +6,7 @@
 
 #include "midend/nn/Builder.h"
 #include "midend/nn/Passes.h"
+#include "midend/nn/Scales.h"
 #include "midend/nn/SpaceToDepth.h"
 
 #include "mlir/IR/Matchers.h"
@@ -294,6 +295,7 @@ struct RecognizePass : impl::RecognizeBase<RecognizePass> {
       patterns.add(pattern);
     patterns.add(recognizeAttention);
     patterns.add(foldSpaceToDepth);
+    patterns.add(foldScales);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
       signalPassFailure();
   }
