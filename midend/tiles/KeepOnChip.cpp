@@ -210,8 +210,8 @@ Choice chooseMeans(ArrayRef<Dataflow> flows, Searches &searches) {
   const bool follows = searches.tiler.lineage && !searches.tiler.lineage->empty();
   Choice best;
   std::optional<double> most;
-  for (bool Means::*one : {&Means::keepsColumns, &Means::worksInPlace}) {
-    if ((follows && one == &Means::keepsColumns) ||
+  for (bool Means::*one : {&Means::crowds, &Means::keepsColumns, &Means::worksInPlace}) {
+    if ((follows && one != &Means::worksInPlace) ||
         !(ShardPlan(flows, {}, best.means).telling.*one))
       continue;
     most = most ? most : gainOf(best);

@@ -23,6 +23,9 @@ constexpr double kLeastShare = 0.75;
 /// of the stripe.
 constexpr double kLeastUse = 0.5;
 
+/// What shards that crowd the streams may take besides kShardBytes.
+constexpr int64_t kCrowdingBytes = 2 * kRoomGranule;
+
 /// A smaller shard never takes the place of another.
 constexpr int64_t kLeastInheritedBytes = kShardBytes / 8;
 
@@ -66,7 +69,7 @@ private:
   };
 
   Value forebearOf(Value result) const;
-  Arrangement arrange(bool inherits) const;
+  Arrangement arrange(bool inherits, bool crowds) const;
   void findUses();
   bool canStay(TensorOp tensor, ShardPlan::Shard &shard) const;
   void addCandidates();
@@ -297,7 +300,7 @@ Value Planner::forebearOf(Value result) const {
 }
 
 /// The largest first, from the top of the memory down. Fetches take what room is left.
-Planner::Arrangement Planner::arrange(bool inherits) const {
+Planner::Arrangement Planner::arrange(bool inherits, bool crowds) const {
   struct Line {
     SmallVector<Value> keys;
     int64_t bytes;
@@ -319,7 +322,7 @@ Planner::Arrangement Planner::arrange(bool inherits) const {
       lines, [](const Line &line) { return isa<DramType>(line.keys.front().getType()); });
 
   Arrangement arrangement;
-  Arena arena({0, kShardBytes}, StagingNeeds::kAlignment);
+  Arena arena({0, kShardBytes + (crowds ? kCrowdingBytes : 0)}, StagingNeeds::kAlignment);
   for (const auto &[keys, bytes, moments] : lines) {
     std::optional<int64_t> depth = arena.allocate(bytes, moments);
     for (Value key : keys)
@@ -337,8 +340,10 @@ bool Planner::place() {
       givenUp.insert(key);
   if (!keptAll())
     return false;
-  Arrangement best = arrange(/*inherits=*/false);
-  if (Arrangement other = best.lostBytes > 0 ? arrange(/*inherits=*/true) : best;
+  Arrangement best = arrange(/*inherits=*/false, means.crowds);
+  plan.telling.crowds |=
+      best.lostBytes > 0 && arrange(/*inherits=*/false, /*crowds=*/true).lostBytes < best.lostBytes;
+  if (Arrangement other = best.lostBytes > 0 ? arrange(/*inherits=*/true, means.crowds) : best;
       other.lostBytes < best.lostBytes) {
     plan.telling.worksInPlace = true;
     best = means.worksInPlace ? other : best;

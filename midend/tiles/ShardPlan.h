@@ -25,6 +25,8 @@ struct ShardPlan {
     bool worksInPlace = false;
     /// No tensor stays if it would make a group's stripes longer, and so fewer.
     bool keepsColumns = false;
+    /// Shards may leave the streams less than usual.
+    bool crowds = false;
   };
 
   /// The `excluded` keys get no shards.

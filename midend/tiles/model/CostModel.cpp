@@ -33,16 +33,18 @@ constexpr double kShardOperations = 2;
 /// A descriptor is rewritten in part: mostly its length, its address and one step.
 constexpr size_t kWordsInOperation = 3;
 
-// The next four stand for what a nest cannot know of its neighbours and of the arbiters. They are
+// The next five stand for what a nest cannot know of its neighbours and of the arbiters. They are
 // tuned on the benchmarks' emulated times (docs/performance.md).
 
 /// The part of a nest's set-up that the nest before it does not hide.
 constexpr double kExposedSetUp = 0.6;
 /// A short nest has short neighbours, which hide at most this share of its own time.
 constexpr double kHidingShare = 0.25;
-/// The part of the shorter activities that shows although the longest runs beside them. It also
-/// breaks ties in favour of less work.
+/// The part of the shorter activities that shows although the longest runs beside them.
 constexpr double kInterference = 0.05;
+/// In a ranking they count for so much more. Weights gather while the nest before runs, so the
+/// longest activity is often not the one that it seems to be.
+constexpr double kDoubt = 0.13;
 /// A resident panel may take this much longer to fetch than one pass takes to compute, since the
 /// next one starts to arrive during the last pass.
 constexpr double kHiddenFetch = 1.5;
@@ -275,13 +277,21 @@ NestCost Estimator::run(double toBeat) {
 
 } // namespace
 
+static double longestOf(const NestCost &cost) {
+  return std::max({cost.cores, cost.streams, cost.dram, cost.commands});
+}
+
+static double shorterOf(const NestCost &cost) {
+  return cost.cores + cost.streams + cost.dram + cost.commands - longestOf(cost);
+}
+
 double NestCost::running() const {
-  double longest = std::max({cores, streams, dram, commands});
-  return ramp + longest + kInterference * (cores + streams + dram + commands - longest);
+  return ramp + longestOf(*this) + kInterference * shorterOf(*this);
 }
 
 double NestCost::total() const {
-  return running() + std::max(kExposedSetUp * setUp, setUp - kHidingShare * running());
+  return running() + kDoubt * shorterOf(*this) +
+         std::max(kExposedSetUp * setUp, setUp - kHidingShare * running());
 }
 
 double leastCycles(const Dataflow &flow, const Tiling &tiling) {
