@@ -25,6 +25,7 @@ public:
   LogicalResult place(NestOp nest, const StagingNeeds &needs);
 
 private:
+  std::optional<int64_t> allocate(int64_t size);
   StagingAttr tryPlace(MLIRContext *context, const StagingNeeds &needs);
 
   int64_t bytes;
@@ -57,6 +58,20 @@ LogicalResult Planner::placeShards(func::FuncOp function) {
   return success();
 }
 
+/// Neighbours begin at opposite ends, so that what one leaves to the other is in one piece.
+std::optional<int64_t> Planner::allocate(int64_t size) {
+  const Lifetime lifetime{now, now + 1};
+  if (now % 2 == 0)
+    return arena.allocate(size, lifetime);
+  size = alignUp(size, StagingNeeds::kAlignment);
+  SmallVector<Range> gaps = arena.gaps(lifetime);
+  erase_if(gaps, [&](Range gap) { return gap.size() < size; });
+  if (gaps.empty())
+    return std::nullopt;
+  arena.claim(gaps.back().end - size, size, lifetime);
+  return gaps.back().end - size;
+}
+
 StagingAttr Planner::tryPlace(MLIRContext *context, const StagingNeeds &needs) {
   Lifetime lifetime{now, now + 1};
   int64_t outputBytes = xdna::kCoreRows * needs.outputSlotBytes;
@@ -69,13 +84,17 @@ StagingAttr Planner::tryPlace(MLIRContext *context, const StagingNeeds &needs) {
     outputs = last.getOutputSlots();
     arena.claim(*outputs, outputBytes, lifetime);
   } else {
-    outputs = arena.allocate(outputBytes, lifetime);
+    outputs = allocate(outputBytes);
   }
-  std::optional<int64_t> row = arena.allocate(needs.rowBytes, lifetime);
-  std::optional<int64_t> column = arena.allocate(needs.columnBytes, lifetime);
+  std::optional<int64_t> column = allocate(needs.columnBytes);
+  // A shorter ring loses less than waiting for the nest before would.
+  int64_t rowBytes = needs.rowBytes;
+  std::optional<int64_t> row = allocate(rowBytes);
+  while (!row && rowBytes - StagingNeeds::kRingGranule >= needs.leastRowBytes)
+    row = allocate(rowBytes -= StagingNeeds::kRingGranule);
   if (!outputs || !row || !column)
     return nullptr;
-  return StagingAttr::get(context, *row, needs.rowBytes, *column, needs.columnBytes, *outputs,
+  return StagingAttr::get(context, *row, rowBytes, *column, needs.columnBytes, *outputs,
                           needs.outputSlotBytes, now % 2 != 0);
 }
 

@@ -98,12 +98,24 @@ void ChannelState::push(ImplicitLocOpBuilder &b, TaskOp task, int descriptor) {
   ++pushed;
 }
 
+/// A poll compares under a mask, so it can ask only for a power of two.
+int64_t ChannelState::leftAfterPoll(int64_t count) const {
+  return isConservative ? 0 : int64_t(std::bit_floor(uint64_t(pushed - count)));
+}
+
+bool ChannelState::tryAwaitMore(ImplicitLocOpBuilder &b, int64_t most) {
+  if (finished >= most || pushed - leftAfterPoll(finished + 1) > most)
+    return false;
+  await(b, finished + 1);
+  return true;
+}
+
 void ChannelState::await(ImplicitLocOpBuilder &b, int64_t count) {
   if (count <= finished)
     return;
   if (kind == TileKind::Shim && isConservative)
     return awaitToken(b, count);
-  auto left = isConservative ? 0 : int64_t(std::bit_floor(uint64_t(pushed - count)));
+  int64_t left = leftAfterPoll(count);
   AwaitQueueOp::create(b, channel, left);
   assumeFinished(pushed - left);
 }

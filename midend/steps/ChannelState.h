@@ -26,7 +26,9 @@ public:
   int64_t tasksPushed() const { return pushed; }
   /// Waits until this many tasks are over, or more.
   void await(mlir::ImplicitLocOpBuilder &b, int64_t count);
-  /// The same by a shim's token. That takes five times as long as a poll, but counts exactly.
+  /// Waits until more tasks are over, unless the poll would have to wait for more than `most`.
+  bool tryAwaitMore(mlir::ImplicitLocOpBuilder &b, int64_t most);
+  /// As await(), by a shim's token. That takes five times as long as a poll, but counts exactly.
   void awaitToken(mlir::ImplicitLocOpBuilder &b, int64_t count);
   /// Notes that they are, for a reason that the caller knows.
   void assumeFinished(int64_t count);
@@ -41,6 +43,7 @@ private:
   };
 
   uint64_t changedWords(const Descriptor &old, const Descriptor &wanted) const;
+  int64_t leftAfterPoll(int64_t count) const;
 
   ChannelAttr channel;
   /// Every task writes its descriptors whole, and a poll waits until the channel is idle.

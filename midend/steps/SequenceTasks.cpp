@@ -20,6 +20,9 @@ namespace {
 /// A phase seldom takes less than this share of its estimate.
 constexpr double kSureShare = 0.75;
 
+/// During a shorter phase, polls for room in the queues would cost more than they gain.
+constexpr double kLongPhaseMicroseconds = 15;
+
 /// About what the stream takes for some steps, without the time for which it waits.
 double microsecondsOf(iterator_range<Block::iterator> steps, const xdna::Costs &costs) {
   double sum = 0;
@@ -33,6 +36,13 @@ double microsecondsOf(iterator_range<Block::iterator> steps, const xdna::Costs &
 }
 
 bool isShim(ChannelAttr channel) { return channel.tile().kind() == TileKind::Shim; }
+
+bool fillsRing(ChannelAttr channel) {
+  return any_of(std::array{fabric::kRowPath, fabric::kColumnPath},
+                [&](const fabric::InputPath &path) {
+                  return channel.channel() == (isShim(channel) ? path.shim : path.fill);
+                });
+}
 
 /// A wait for the end of a phase's results in each column's shards, as the count of a lock.
 using Arrivals = std::array<int64_t, xdna::kColumns>;
@@ -99,6 +109,7 @@ private:
     return channels.try_emplace(channel, channel, isConservative).first->second;
   }
   Prepared startEarly(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks);
+  void fetchAhead(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks, Prepared &prepared);
   void writeAhead(ImplicitLocOpBuilder &b, PhaseOp next, ArrayRef<TaskOp> tasks,
                   const Prepared &prepared);
 
@@ -106,6 +117,7 @@ private:
   xdna::Costs costs;
   /// About how long the last phase runs on once the stream has issued all its tasks.
   double spareMicroseconds = 0;
+  bool wasLong = false;
   DenseMap<Attribute, ChannelState> channels;
   std::deque<Unfinished> unfinished;
   int64_t added = 0;
@@ -201,6 +213,39 @@ void Sequencer::writeAhead(ImplicitLocOpBuilder &b, PhaseOp next, ArrayRef<TaskO
   }
 }
 
+/// Starts the fetches that found their queues or descriptors taken by the last phase, as its tasks
+/// end. It never waits for a task of this phase, which may need others that have not been started.
+void Sequencer::fetchAhead(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks, Prepared &prepared) {
+  DenseMap<Attribute, int64_t> earlier;
+  for (const Mark &mark : unfinished.back().marks)
+    if (!mark.mustAwait)
+      earlier[mark.channel] = mark.count;
+  for (TaskOp task : tasks) {
+    auto early = prepared.find(task);
+    ChannelAttr channel = task.getChannel();
+    if ((early != prepared.end() && !early->second) || !earlier.contains(channel))
+      continue;
+    ChannelState &state = stateOf(channel);
+    const bool fetches =
+        fillsRing(channel) && !task.getUnobserved() && !task.getDependent() && !task.getPrepares();
+    std::optional<int> descriptor = prepared.lookup(task);
+    auto isReady = [&] {
+      if (!descriptor && (descriptor = state.tryPrepare(b, task)))
+        prepared[task] = descriptor;
+      return descriptor && state.hasRoom();
+    };
+    bool goesOn = fetches;
+    while (goesOn && !isReady())
+      goesOn = state.tryAwaitMore(b, earlier[channel]);
+    if (!goesOn) {
+      earlier.erase(channel);
+      continue;
+    }
+    state.push(b, task, *descriptor);
+    prepared[task] = std::nullopt;
+  }
+}
+
 /// The tasks that prepare come first.
 void Sequencer::issue(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks, const Prepared &prepared) {
   bool isPrepared = false;
@@ -256,6 +301,8 @@ void Sequencer::add(PhaseOp phase, PhaseOp next, bool loadsProgram) {
       arrivalsOf(next, number + 1);
       writeAhead(b, next, tasks, prepared);
     }
+    if (wasLong && !isConservative)
+      fetchAhead(b, tasks, prepared);
     awaitPreparations(b, tasks, &prepared);
     finishPhases(b);
   }
@@ -268,10 +315,10 @@ void Sequencer::add(PhaseOp phase, PhaseOp next, bool loadsProgram) {
     auto poll = dyn_cast<AwaitQueueOp>(op);
     return poll ? poll.getLeft() > 0 : isa<AwaitTokenOp>(op);
   };
-  spareMicroseconds = any_of(issuing, isPaced)
-                          ? 0
-                          : kSureShare * costs.toMicroseconds(double(phase.getCycles())) -
-                                microsecondsOf(issuing, costs);
+  const double planned = costs.toMicroseconds(double(phase.getCycles()));
+  wasLong = planned > kLongPhaseMicroseconds;
+  spareMicroseconds =
+      any_of(issuing, isPaced) ? 0 : kSureShare * planned - microsecondsOf(issuing, costs);
   for (TaskOp task : tasks)
     task.erase();
 }

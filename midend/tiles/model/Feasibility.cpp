@@ -154,11 +154,10 @@ StagingNeeds::StagingNeeds(const TiledNest &nest) : room(nest.flow.room) {
   if (nest.replayed != 0)
     columnBytes = panel / nest.stepsOf(~nest.flow.reducedDims());
   // Weights gather in their ring while the nest before runs, so a long stream of them gets more.
-  // That leaves half of the room to a neighbour, and grows in steps that keep the slots aligned.
+  // A neighbour whose ring is then cut down loses less.
   if (nest.replayed == 0) {
-    int64_t spare = room / 2 - columnBytes - xdna::kCoreRows * outputSlotBytes;
-    rowBytes = std::max(
-        rowBytes, alignDown(std::min(spare, weights / 2), fabric::kRingSlots * 4 * kAlignment));
+    int64_t spare = room * 3 / 5 - columnBytes - xdna::kCoreRows * outputSlotBytes;
+    rowBytes = std::max(rowBytes, alignDown(std::min(spare, weights / 2), kRingGranule));
   }
   // A counted loop has a third of each ring, and its tasks may not run more often than others.
   if (nest.flow.countedDim >= 0 && room == xdna::kMemoryTileLimits.memoryBytes)
@@ -168,6 +167,7 @@ StagingNeeds::StagingNeeds(const TiledNest &nest) : room(nest.flow.room) {
     outputSlotBytes = std::max(kAlignment, alignUp(result, kAlignment));
     rowBytes /= 2;
   }
+  leastRowBytes = nest.flow.countedDim >= 0 ? rowBytes : kRingGranule;
 }
 
 bool StagingNeeds::fits() const {

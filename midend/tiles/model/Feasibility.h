@@ -18,6 +18,8 @@ struct StagingNeeds {
   /// The rings of the two input streams. That of a replayed column stream holds one pass.
   int64_t rowBytes = fabric::kRingSlots * fabric::kRingSlotBytes;
   int64_t columnBytes = rowBytes;
+  /// Beside a neighbour's buffers, the first may be cut down to this.
+  int64_t leastRowBytes = 0;
   /// For the results of each of the column's cores. Few tiles are larger than a bank of a core.
   int64_t outputSlotBytes = xdna::kCoreBankBytes;
 
@@ -26,6 +28,8 @@ struct StagingNeeds {
 
   /// Of each buffer.
   static constexpr int64_t kAlignment = 256;
+  /// A ring's size changes by so much, which keeps its slots aligned.
+  static constexpr int64_t kRingGranule = fabric::kRingSlots * 4 * kAlignment;
   bool fits() const;
 };
 
