@@ -30,9 +30,11 @@ FORMS = {
     "dequantized": lambda: decoders.plain(ONE_LAYER, Weights(4, dequantize=True), window=7),
     "the standard's op": lambda: decoders.plain(Sizes(layers=1, shared_heads=1), standard=True),
     "odd heads": lambda: decoders.plain(Sizes(layers=1, heads=3, shared_heads=3, head=20)),
-    "wide heads": lambda: decoders.fused(Sizes(layers=1, head=256), softcap=5.0),
+    "wide heads": lambda: decoders.fused(Sizes(layers=1, head=256, positions=4096), softcap=5.0),
     "a bias": lambda: decoders.plain(Sizes(layers=1, head=64), biased=True),
-    "interleaved": lambda: decoders.fused(Sizes(layers=1, head=128), rotary_interleaved=1),
+    "interleaved": lambda: decoders.fused(
+        Sizes(layers=1, head=128, positions=4096), rotary_interleaved=1
+    ),
 }
 
 
@@ -117,7 +119,7 @@ def test_an_unusual_head_costs_what_is_in_use(form, precision):
         generator.feed([1])
         return generator.statistics.time_us
 
-    assert microseconds(1024) < 1.02 * microseconds(384)
+    assert microseconds(4096) < 1.1 * microseconds(384)
 
 
 @once

@@ -66,17 +66,27 @@ def works_in_place(model):
     return False
 
 
-@pytest.mark.parametrize(("rows", "hidden"), [(512, 1344), (504, 1368), (1000, 672)])
-def test_a_gate_takes_the_place_of_its_other_factor(check, rows, hidden):
+def gate(rows, width, hidden):
     net = Network()
-    x, z = (net.Relu(net.linear(net.input(name, rows, 32), 32, 256)) for name in "xz")
-    up = net.Relu(net.linear(x, 256, hidden))
-    model = net.model(y=net.linear(net.Mul(net.linear(z, 256, hidden), up), hidden, 32))
-    assert works_in_place(model)
+    x, z = (net.Relu(net.linear(net.input(name, rows, 32), 32, width)) for name in "xz")
+    up = net.Relu(net.linear(x, width, hidden))
+    return net.model(y=net.linear(net.Mul(net.linear(z, width, hidden), up), hidden, 32))
+
+
+@pytest.mark.parametrize("sizes", [(512, 640, 1408), (508, 640, 1376), (1000, 384, 672)], ids=str)
+def test_a_gate_takes_the_place_of_its_other_factor(check, sizes):
+    assert works_in_place(gate(*sizes))
+    check(gate(*sizes))
+
+
+def test_shards_may_crowd_the_streams(check):
+    model = gate(512, 256, 1344)
+    places = re.findall(r"tile.shards at (\d+)", dc.emit(model, "tiles"))
+    assert min(map(int, places)) < 160 * 1024
     check(model)
 
 
-@pytest.mark.parametrize("side", [56, 53])
+@pytest.mark.parametrize("side", [56, 59])
 def test_a_sum_takes_the_place_of_its_residual(check, side):
     net = Network()
     x = net.Relu(net.conv(net.input("x", 1, 16, side, side), 16, 256))

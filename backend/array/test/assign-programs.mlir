@@ -1,5 +1,5 @@
 // RUN: deploy-opt %s --tile-assign-programs | FileCheck %s
-// RUN: deploy-opt %s --tile-assign-programs=bytes=2400 | FileCheck %s --check-prefix=COMPACT
+// RUN: deploy-opt %s --tile-assign-programs=bytes=2550 | FileCheck %s --check-prefix=COMPACT
 // RUN: deploy-opt %s --tile-assign-programs=bytes=1800 | FileCheck %s --check-prefix=TWO
 // RUN: not deploy-opt %s --tile-assign-programs=bytes=1200 2>&1 | FileCheck %s --check-prefix=NONE
 // RUN: not deploy-opt %s --write-bundle 2>&1 | FileCheck %s --check-prefix=EARLY

@@ -1,11 +1,15 @@
 // RUN: deploy-opt %s --tile-build-loops --tile-allocate-memory-tiles=bytes=300000 --split-input-file --verify-diagnostics \
 // RUN:   | FileCheck %s
+// RUN: not deploy-opt %s --tile-build-loops --tile-allocate-memory-tiles=bytes=270000 --split-input-file \
+// RUN:   | FileCheck %s --check-prefix=TIGHT
 
-// Two rings and the four output slots take 64 KiB each. The second nest's rings do not fit beside the
-// first one's, so it must wait for that one to end. Shards lie at the top.
+// Two rings and the four output slots take 64 KiB each. The second nest begins at the other end, and
+// gets a shorter ring for its rows. With less memory it must wait for the first to end. Shards lie at the top.
 // CHECK: tile.shards at 299488
-// CHECK: attributes {cycles = 1 : i64, staging = #tile.staging<rowRing = 65536, rowBytes = 65536, columnRing = 131072, columnBytes = 65536, outputSlots = 0,
-// CHECK: attributes {cycles = 1 : i64, exclusive, staging = #tile.staging<rowRing = 65536, {{.+}} parity = true>
+// CHECK: attributes {cycles = 1 : i64, staging = #tile.staging<rowRing = 131072, rowBytes = 65536, columnRing = 65536, columnBytes = 65536, outputSlots = 0,
+// CHECK: attributes {cycles = 1 : i64, staging = #tile.staging<rowRing = 201184, rowBytes = 32768, columnRing = 233952, {{.+}} parity = true>
+// TIGHT: attributes {cycles = 1 : i64, staging
+// TIGHT: attributes {cycles = 1 : i64, exclusive, staging
 !dram = !tile.dram<256 x bf16>
 !rows = !tile.core<bf16, rows>
 !shards = !tile.shards<256 x bf16>

@@ -55,13 +55,23 @@ struct Path {
   Shape dims;
 };
 
-/// A uniform constant has the same tile in every step, but for one that a reduction cuts short. A
-/// small one is laid out as any other, which lets its stream stay one sweep.
+/// A uniform constant has the same tile in every step, but for one that a reduction cuts short, if
+/// that needs zeros. A small one is laid out as any other, which lets its stream stay one sweep.
 DimSet differingDims(const TiledNest &nest, const Action &load) {
   constexpr int64_t kLargeElements = 1 << 16;
   nn::ConstantData data = *nn::ConstantData::of(load.tensor);
   if (!data.isSplat() || data.type().getNumElements() <= kLargeElements)
     return load.dims;
+  // An operand that the cores pack has zeros past its end. The other then needs none, and a panel
+  // without any is the same at every depth.
+  auto packs = [](const Action &call) {
+    return call.isCall() && call.site.result().isPanel() && !call.site.operands.front().isPanel();
+  };
+  const Layout &layout = nest.flow.layoutOf(load);
+  if (layout.isPanel() &&
+      layout.lanes().extent(nest.tiling.tile) == layout.lanes().padded(nest.tiling.tile) &&
+      any_of(nest.flow.actions, packs))
+    return 0;
   DimSet uneven = 0;
   for (int64_t dim : toDims(load.dims & nest.flow.streamed))
     uneven |= nest.flow.sizes[dim] % nest.tiling.tile[dim] != 0 ? dimBit(dim) : 0;
