@@ -273,6 +273,8 @@ bundle::Bundle Compilation::compileShape(const frontend::Model &model, const std
     importModel(model, name, std::move(known), /*takesSamples=*/lineage.empty(),
                 lineage.empty() ? std::nullopt : std::optional(!lineage.contains(kUnrounded)));
     lineage.attachTo(*module);
+    if (!lineage.empty())
+      (*module)->setAttr(array::kFollowsAttribute, mlir::UnitAttr::get(&context));
     if (leads)
       (*module)->setAttr(array::kLeadsAttribute, mlir::UnitAttr::get(&context));
     lowerThrough(Stage::Stream);

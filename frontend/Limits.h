@@ -21,7 +21,7 @@ constexpr int64_t kMaxTensorElements = int64_t{1} << 30;
 constexpr double kMaxMultiplyAdds = 0x1p44;
 constexpr double kMaxElementSteps = 0x1p38;
 /// How many sets of input shapes one bundle can hold.
-constexpr uint64_t kMaxVariants = 96;
+constexpr uint64_t kMaxVariants = 128;
 /// In tokens. A position must be exact as a float.
 constexpr int64_t kLeastContext = 4, kMostContext = 1 << 20;
 

@@ -6,6 +6,7 @@
 #include "backend/array/Compaction.h"
 #include "backend/array/Overlays.h"
 #include "backend/array/Places.h"
+#include "midend/Passes.h"
 #include "midend/array/Fabric.h"
 #include "midend/array/Lineage.h"
 #include "midend/array/Target.h"
@@ -64,6 +65,18 @@ std::optional<int64_t> addressIn(const array::Lineage &lineage, int64_t fingerpr
   return std::nullopt;
 }
 
+/// What the kernels of a middling shape take. Those that only a few shapes need can be overlays,
+/// which cost the others nothing.
+int64_t usualBytes(ModuleOp module, const CoreProgram &all) {
+  std::map<int64_t, KernelSet> variants;
+  for (tile::NestOp nest : tile::nestsIn(module))
+    variants[array::variantOf(nest->getParentOfType<func::FuncOp>())].set_union(kernelsOf(nest));
+  auto sizes =
+      llvm::map_to_vector(variants, [&](const auto &entry) { return bytesFor(all, entry.second); });
+  llvm::sort(sizes);
+  return sizes.empty() ? 0 : sizes[sizes.size() / 2];
+}
+
 /// Makes some maps compact, if the kernels exceed so many bytes.
 FailureOr<KernelLibrary> compileLibraryFor(ModuleOp module, int64_t bytes) {
   auto setCompact = [&](bool isCompact) {
@@ -87,7 +100,7 @@ FailureOr<KernelLibrary> compileLibraryFor(ModuleOp module, int64_t bytes) {
                                                              : Precedent::None;
   };
   if (!compactMaps(module, fast->whole(), compact->whole(),
-                   std::ssize(fast->whole().code()) - bytes, precedentOf))
+                   usualBytes(module, fast->whole()) - bytes, precedentOf))
     return fast;
   return compileLibrary(module);
 }

@@ -50,11 +50,11 @@ struct Plan {
   static double elementsOf(const Point &point) {
     return std::accumulate(point.begin(), point.end(), 1.0, std::multiplies());
   }
-  /// Tiles make the time rise in steps, most often just above round numbers of elements.
+  /// Where the elements are a product's rows, the time rises in steps: each column takes sixteen.
   double timeOf(const Point &point, bool inSteps = false) const {
+    constexpr double kStep = 16 * xdna::kColumns;
     double elements = elementsOf(point);
-    const double unit = std::exp2(std::floor(std::log2(elements)) - 1);
-    return fixedUs + usPerElement * (inSteps ? std::ceil(elements / unit) * unit : elements);
+    return fixedUs + usPerElement * (inSteps ? std::ceil(elements / kStep) * kStep : elements);
   }
   /// How many times as long a variant takes for a shape as the shape's own would, at worst.
   double lossOn(const Point &variant, const Point &point) const {

@@ -24,6 +24,9 @@ constexpr llvm::StringLiteral kAlikeAttribute = "array.alike";
 /// On a module that other shapes may follow, of which nothing is known yet.
 constexpr llvm::StringLiteral kLeadsAttribute = "array.leads";
 
+/// On a module whose lineage comes from an earlier shape.
+constexpr llvm::StringLiteral kFollowsAttribute = "array.follows";
+
 /// With a lineage, array.buffers has this attribute: the offsets in the constants buffer at which
 /// its pieces begin. No transfer crosses from one into the next.
 constexpr llvm::StringLiteral kPiecesAttribute = "array.pieces";

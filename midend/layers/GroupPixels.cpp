@@ -2,6 +2,7 @@
 // both.
 
 #include "midend/Passes.h"
+#include "midend/array/Lineage.h"
 #include "midend/layers/CodedWeights.h"
 #include "midend/layers/PixelGroups.h"
 #include "midend/layers/Windows.h"
@@ -112,9 +113,28 @@ Form chooseForm(tile::Trials &trials, LayerOp layer, std::optional<SlidingWindow
   return other < cycles ? windowed : plain;
 }
 
+/// Takes the form that another shape of the model has chosen for these weights, if that had about
+/// as much work and its groups divide this one's rows.
+Form followOrChoose(Lineage &lineage, uint64_t weights, tile::Trials &trials, LayerOp layer,
+                    const std::optional<SlidingWindows> &windows) {
+  constexpr int64_t kMostRatio = 3;
+  const int64_t points = ShapedType::getNumElements(layer.getSizes());
+  const int64_t row = windows ? windows->pixelsInRow() : 1;
+  std::vector<int64_t> &known = lineage[std::format("forms {}", weights)];
+  for (size_t at = 0; at + 2 < known.size(); at += 3)
+    if (std::max(known[at], points) <= kMostRatio * std::min(known[at], points) &&
+        known[at + 1] > 0 && row % known[at + 1] == 0)
+      return {known[at + 1], known[at + 2] != 0};
+  Form form = chooseForm(trials, layer, windows);
+  if (row % form.pixels == 0)
+    append_range(known, std::array{points, form.pixels, int64_t{form.isWindowed}});
+  return form;
+}
+
 struct GroupPixelsPass : array::impl::GroupPixelsBase<GroupPixelsPass> {
   void runOnOperation() override {
     tile::Trials trials(getOperation());
+    std::optional<Lineage> lineage = Lineage::of(getOperation());
     std::map<Shape, Form> chosen;
     /// For the hash of large weights, the shape that first read them and its choice.
     std::map<uint64_t, std::pair<int64_t, Form>> shared;
@@ -126,13 +146,14 @@ struct GroupPixelsPass : array::impl::GroupPixelsBase<GroupPixelsPass> {
         std::optional<SlidingWindows> windows = SlidingWindows::of(layer);
         if (!roles || isCoded(roles->b) || (!windows && !productWindowOf(layer, *roles)))
           continue;
+        ArrayRef<char> weights = nn::ConstantData::of(roles->b.getSource())->bytes();
+        uint64_t hash = llvm::xxh3_64bits(StringRef(weights.data(), weights.size()));
         auto [entry, isNew] = chosen.try_emplace(signatureOf(layer));
         if (isNew)
-          entry->second = chooseForm(trials, layer, windows);
+          entry->second = lineage ? followOrChoose(*lineage, hash, trials, layer, windows)
+                                  : chooseForm(trials, layer, windows);
         Form form = entry->second;
-        ArrayRef<char> weights = nn::ConstantData::of(roles->b.getSource())->bytes();
         if (functions.size() > 1 && weights.size() > kSmallWeightsBytes) {
-          uint64_t hash = llvm::xxh3_64bits(StringRef(weights.data(), weights.size()));
           auto [variant, first] = shared.try_emplace(hash, variantOf(function), form).first->second;
           if (variant != variantOf(function) &&
               first.pixels <= (windows ? windows->pixelsInRow() : 1))
@@ -144,6 +165,8 @@ struct GroupPixelsPass : array::impl::GroupPixelsBase<GroupPixelsPass> {
           setWindowed(layer, form.isWindowed);
       }
     }
+    if (lineage)
+      lineage->attachTo(getOperation());
   }
 };
 

@@ -207,7 +207,7 @@ Choice chooseMeans(ArrayRef<Dataflow> flows, Searches &searches) {
     return trial ? trial->gain() : 0;
   };
   using Means = ShardPlan::Means;
-  const bool follows = searches.tiler.lineage && !searches.tiler.lineage->empty();
+  const bool follows = flows.front().op->getParentOfType<ModuleOp>()->hasAttr(kFollowsAttribute);
   Choice best;
   std::optional<double> most;
   for (bool Means::*one : {&Means::crowds, &Means::keepsColumns, &Means::worksInPlace}) {

@@ -229,7 +229,7 @@ private:
   SmallVector<Range> placed, best;
   double bestCost = 0;
   /// Placements to try. It keeps the search to a few milliseconds.
-  int64_t budget = 4000;
+  int64_t budget = 1500;
 };
 
 } // namespace
