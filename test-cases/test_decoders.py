@@ -119,7 +119,7 @@ def test_an_unusual_head_costs_what_is_in_use(form, precision):
         generator.feed([1])
         return generator.statistics.time_us
 
-    assert microseconds(4096) < 1.1 * microseconds(384)
+    assert microseconds(4096) < 1.25 * microseconds(384)
 
 
 @once

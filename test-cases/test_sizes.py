@@ -189,7 +189,7 @@ def test_a_range_is_refused_where_padding_would_change_results(node):
     constants = {"axis": np.int64([1]), "pads": np.int64([0, 0, 0, 0, 2, 0])}
     model = model_from(f"(float[1,n,8] x) => (y) {{ above = Exp(x)  y = {node} }}", **constants)
     with pytest.raises(dc.InputError, match='"n"'):
-        dc.compile(model, dims={"n": "1..100"})
+        dc.compile(model, dims={"n": "1..200"})
 
 
 @once

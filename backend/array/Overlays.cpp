@@ -8,6 +8,7 @@
 #include "llvm/ADT/Sequence.h"
 
 #include <map>
+#include <numeric>
 
 using namespace llvm;
 
@@ -114,15 +115,28 @@ std::optional<OverlayPlan> planOverlays(ArrayRef<KernelUse> nests, ArrayRef<int6
       best = std::move(plan);
     return isBetter;
   };
-  for (int64_t limit = interpreterBytes + xdna::kSafeProgramDistanceBytes; limit < memoryBytes;
-       limit += kStepBytes) {
-    std::vector<bool> stays(kernelBytes.size());
-    int64_t used = interpreterBytes;
-    for (int kernel : order) {
-      stays[kernel] = used + kernelBytes[kernel] <= limit;
-      used += stays[kernel] ? kernelBytes[kernel] : 0;
+  auto keepInOrder = [&] {
+    for (int64_t limit = interpreterBytes + xdna::kSafeProgramDistanceBytes; limit < memoryBytes;
+         limit += kStepBytes) {
+      std::vector<bool> stays(kernelBytes.size());
+      int64_t used = interpreterBytes;
+      for (int kernel : order) {
+        stays[kernel] = used + kernelBytes[kernel] <= limit;
+        used += stays[kernel] ? kernelBytes[kernel] : 0;
+      }
+      tryKeeping(std::move(stays));
     }
-    tryKeeping(std::move(stays));
+  };
+  keepInOrder();
+  // A nest with more code than overlays have room for needs some to stay, however few its cores.
+  if (!best && !nests.empty()) {
+    const KernelUse &longest = *std::ranges::max_element(nests, {}, [&](const KernelUse &nest) {
+      return std::accumulate(nest.kernels.begin(), nest.kernels.end(), int64_t{0},
+                             [&](int64_t sum, int kernel) { return sum + kernelBytes[kernel]; });
+    });
+    std::ranges::stable_partition(
+        order, [&](int kernel) { return is_contained(longest.kernels, kernel); });
+    keepInOrder();
   }
   // A kernel that neighbouring nests use is written only once, however great the demand. So each
   // in turn changes sides, alone or in exchange for another.

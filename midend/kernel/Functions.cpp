@@ -100,8 +100,7 @@ Value Functions::reciprocal(Value x) {
   // With e = 1 - xy, 1/x = y (1 + e + e^2 + ...). Each step cubes the error.
   for (int step = 0; step < (isWide ? 2 : 1); ++step) {
     y = m.round(y);
-    // A step before the last need only reach the bits of a bf16.
-    Value e = m.multiply({x, isWide && step == 0 ? kBf16 : kWide}, {y, kBf16},
+    Value e = m.multiply({x, isWide && step > 0 ? kFull : kWide}, {y, kBf16},
                          {.addend = m.constant(1), .subtract = true});
     Value correction = m.round(m.multiply(e, e, kBf16, {.addend = e}));
     correction = replace(huge, -1, replace(tiny, 1, correction));
