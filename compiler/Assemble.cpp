@@ -23,6 +23,23 @@ static void place(std::vector<bundle::Binding> &bindings, std::vector<bundle::Bi
   bindings = std::move(places);
 }
 
+/// Throws InputError if a CPU step would not load. ONNX Runtime copies a step's weights twice, so
+/// for large ones we rely on the frontend, which has opened the step with them as inputs.
+static void checkCpuSteps(const bundle::Manifest &manifest, const bundle::Files &files) {
+  constexpr size_t kMostCopiedBytes = 16 << 20;
+  for (const bundle::Variant &variant : manifest.variants)
+    for (const bundle::Step &step : variant.steps) {
+      const auto *cpu = std::get_if<bundle::CpuStep>(&step);
+      if (!cpu)
+        continue;
+      std::span<const uint8_t> data;
+      if (!cpu->dataFile.empty())
+        data = files.at(cpu->dataFile);
+      if (data.size() <= kMostCopiedBytes)
+        runtime::openCpuStep(*cpu, files.at(cpu->file), data);
+    }
+}
+
 bundle::Bundle assembleBundle(Draft draft, backend::Binaries binaries, Extras extras) {
   auto &[manifest, files, state] = draft;
   std::vector<bundle::NpuStep *> steps = draft.npuSteps();
@@ -47,12 +64,7 @@ bundle::Bundle assembleBundle(Draft draft, backend::Binaries binaries, Extras ex
     }
   }
   hideState(manifest.variants, state);
-  for (const bundle::Variant &variant : manifest.variants)
-    for (const bundle::Step &step : variant.steps)
-      if (const auto *cpu = std::get_if<bundle::CpuStep>(&step))
-        runtime::openCpuStep(*cpu, files.at(cpu->file),
-                             cpu->dataFile.empty() ? std::span<uint8_t>()
-                                                   : files.at(cpu->dataFile));
+  checkCpuSteps(manifest, files);
   if (extras == Extras::All) {
     backend::addHostCode(manifest, files);
     std::string report = writeReport(manifest, binaries);

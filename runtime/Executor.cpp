@@ -136,7 +136,7 @@ OnnxSession openCpuStep(const CpuStep &step, std::span<const uint8_t> model,
   // With no folder, ONNX Runtime would look for any further file in the current one.
   return {model,
           {.hasExactProducts = step.hasExactProducts,
-           .dataFile = step.dataFile,
+           .dataFile = folder.empty() ? step.dataFile : "",
            .data = data,
            .dataFolder = folder.empty() ? "/dev/null" : folder}};
 }
@@ -144,8 +144,11 @@ OnnxSession openCpuStep(const CpuStep &step, std::span<const uint8_t> model,
 void Executor::loadCpuSteps(const Bundle &bundle) {
   std::map<std::string, Bytes> dataFiles = {{"", {}}};
   for (const CpuStep *step : stepsOfKind<CpuStep>(bundle.manifest())) {
-    if (!dataFiles.contains(step->dataFile))
-      dataFiles[step->dataFile] = bundle.read(step->dataFile);
+    if (!dataFiles.contains(step->dataFile)) {
+      // A file on disk is read only to check its digest.
+      Bytes data = bundle.read(step->dataFile);
+      dataFiles[step->dataFile] = bundle.folder().empty() ? std::move(data) : Bytes();
+    }
     if (!cpuSessions.contains(step->file))
       cpuSessions.emplace(step->file, openCpuStep(*step, bundle.read(step->file),
                                                   dataFiles[step->dataFile], bundle.folder()));

@@ -14,8 +14,8 @@ void checkInputNames(const std::vector<TensorInfo> &wanted, const TensorMap &inp
 /// The variant whose inputs have these names and shapes. Throws InputError if there is none.
 const bundle::Variant &selectVariant(const bundle::Manifest &manifest, const TensorMap &inputs);
 
-/// Throws InputError if ONNX Runtime refuses the step's model. `folder` is the bundle's, if it has
-/// one.
+/// Throws InputError if ONNX Runtime refuses the step's model. It copies the weights from `data`,
+/// or maps them if given the bundle's `folder`, so that all steps share them.
 OnnxSession openCpuStep(const bundle::CpuStep &step, std::span<const uint8_t> model,
                         std::span<const uint8_t> data, const std::filesystem::path &folder = {});
 
