@@ -230,7 +230,9 @@ void Sequencer::fetchAhead(ImplicitLocOpBuilder &b, ArrayRef<TaskOp> tasks, Prep
         fillsRing(channel) && !task.getUnobserved() && !task.getDependent() && !task.getPrepares();
     std::optional<int> descriptor = prepared.lookup(task);
     auto isReady = [&] {
-      if (!descriptor && (descriptor = state.tryPrepare(b, task)))
+      if (!descriptor)
+        descriptor = state.tryPrepare(b, task);
+      if (descriptor)
         prepared[task] = descriptor;
       return descriptor && state.hasRoom();
     };

@@ -6,6 +6,7 @@ Nothing here is calibrated or computed by ONNX Runtime, so the models are the sa
 import networks
 import numpy as np
 from networks import Network
+from onnx import TensorProto
 
 CASES = {}
 
@@ -39,6 +40,15 @@ def product_int8():
     net = Network()
     x = requantised(net, net.input("x", 256, 1024), 2**-5)
     return net.model(y=requantised(net, net.MatMul(x, int8_weights(net, 1024, 512)), 2**-4))
+
+
+@case()
+def product_int8_large():
+    """Long enough for the tiling's steady state to count, and nothing else."""
+    net = Network()
+    x = net.DequantizeLinear(net.input("x", 4096, 4096, type=TensorProto.INT8), 2**-5, np.int8(0))
+    sums = net.MatMul(x, int8_weights(net, 4096, 4096))
+    return net.model(y=net.QuantizeLinear(sums, 0.3, np.int8(0)))
 
 
 @case()

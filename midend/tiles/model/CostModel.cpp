@@ -43,8 +43,8 @@ constexpr double kHidingShare = 0.25;
 /// The part of the shorter activities that shows although the longest runs beside them.
 constexpr double kInterference = 0.05;
 /// In a ranking they count for so much more. Weights gather while the nest before runs, so the
-/// longest activity is often not the one that it seems to be.
-constexpr double kDoubt = 0.13;
+/// longest activity is often not the one that it seems to be. That changes little in a long nest.
+constexpr double kDoubt = 0.13, kMostDoubtedCycles = 5e5;
 /// A resident panel may take this much longer to fetch than one pass takes to compute, since the
 /// next one starts to arrive during the last pass.
 constexpr double kHiddenFetch = 1.5;
@@ -290,7 +290,7 @@ double NestCost::running() const {
 }
 
 double NestCost::total() const {
-  return running() + kDoubt * shorterOf(*this) +
+  return running() + kDoubt * std::min(shorterOf(*this), kMostDoubtedCycles) +
          std::max(kExposedSetUp * setUp, setUp - kHidingShare * running());
 }
 
