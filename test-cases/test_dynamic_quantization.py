@@ -109,3 +109,19 @@ def test_the_optimisers_fused_products_do_without_it_too(device, bias):
     for rows in (40, 9):
         inputs = {"x0": normal(rows, 64)}
         assert relative_l2(session.run(None, inputs)[0], reference(model, inputs)[0]) < 0.045
+
+
+@once
+def test_a_fused_embedding_gets_a_sample_that_its_tables_hold():
+    steps = "".join(
+        f"p{n} = com.microsoft.DynamicQuantizeMatMul(x{n}, w, step, zero)  x{n + 1} = Tanh(p{n})\n"
+        for n in range(10)
+    )
+    text = f"""(int32[1,40] a, int32[1,40] b) => (float[1,40,64] x10) {{
+      x0, lengths = com.microsoft.EmbedLayerNormalization(a, b, words, places, kinds, gain, gain)
+      {steps} }}"""
+    w = np.random.default_rng(0).integers(0, 256, (64, 64), np.uint8)
+    tables = {"words": normal(9, 64), "places": normal(40, 64), "kinds": normal(1, 64)}
+    constants = {"w": w, "step": np.float32(0.002), "zero": np.uint8(127)}
+    model = model_from(text, **tables, **constants, gain=np.ones(64, np.float32))
+    assert is_unrounded(dc.compile(model))

@@ -77,6 +77,19 @@ def test_embedding_with_its_norm(check):
     )
 
 
+def test_quantised_embedding_with_its_norm(check):
+    text = """(int32[2,6] ids, int32[2,6] kinds) => (y) {
+      y, lengths = com.microsoft.QEmbedLayerNormalization<epsilon = 1e-12>(
+        ids, kinds, words, places, segments, gain, bias, "", s, t, u, t, s, z, z, far, z, far) }"""
+    shapes = {"words": (50, 32), "places": (16, 32), "segments": (2, 32), "gain": 32, "bias": 32}
+    random = np.random.default_rng(0)
+    tables = {name: random.integers(0, 256, shape, np.uint8) for name, shape in shapes.items()}
+    scales = dict(zip("stu", np.float32([0.01, 0.02, 0.005]), strict=True))
+    model = model_from(text, **tables, **scales, z=np.uint8(128), far=np.uint8(90))
+    inputs = {"ids": np.int32(codes(2, 6) % 50), "kinds": np.int32(codes(2, 6) % 2)}
+    check(model, inputs, npu_only=True)
+
+
 @pytest.mark.parametrize(
     "node",
     [

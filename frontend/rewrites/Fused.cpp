@@ -82,14 +82,26 @@ static void rewriteEmbedding(Writer &w) {
     kMask,
     kPositions
   };
+  // The quantised op has a scale and a zero point for each constant, in place of the positions.
+  const bool isQuantised = w.node.proto.op_type().starts_with('Q');
+  constexpr int kToScale = 6, kToZero = 11;
+  auto floatsOf = [&](Input constant, const Name &part) {
+    return isQuantised ? w.add("DequantizeLinear",
+                               {part, w.input(constant + kToScale), w.input(constant + kToZero)})
+                       : part;
+  };
+  auto lookUp = [&](Input table, Input indices) {
+    return floatsOf(table, w.add("Gather", {w.input(table), w.input(indices)}));
+  };
   Shape shape = w.shape(kIds, 2);
-  Name sum = w.add("Gather", {w.input(kWords), w.input(kIds)});
-  sum = w.add("Add",
-              {sum, w.has(kPositions) ? w.add("Gather", {w.input(kPlaces), w.input(kPositions)})
-                                      : w.slice(w.input(kPlaces), 0, 0, shape[1])});
+  Name sum = lookUp(kWords, kIds);
+  sum = w.add("Add", {sum, !isQuantised && w.has(kPositions)
+                               ? lookUp(kPlaces, kPositions)
+                               : floatsOf(kPlaces, w.slice(w.input(kPlaces), 0, 0, shape[1]))});
   if (w.has(kSegments))
-    sum = w.add("Add", {sum, w.add("Gather", {w.input(kKinds), w.input(kSegments)})});
-  Name result = w.add("LayerNormalization", {sum, w.input(kGamma), w.input(kBeta)});
+    sum = w.add("Add", {sum, lookUp(kKinds, kSegments)});
+  Name gamma = floatsOf(kGamma, w.input(kGamma)), beta = floatsOf(kBeta, w.input(kBeta));
+  Name result = w.add("LayerNormalization", {sum, gamma, beta});
   setReal(w.last(), "epsilon", w.real("epsilon", 1e-12F));
   w.setOutput(0, result);
   w.setOutput(2, sum);
@@ -111,7 +123,8 @@ RewriteTable fusedRewrites() {
           {"com.microsoft.FusedGemm", rewriteFusedGemm},
           {"com.microsoft.FusedMatMul", rewriteFusedMatMul},
           {"com.microsoft.TransposeMatMul", rewriteFusedMatMul},
-          {"com.microsoft.EmbedLayerNormalization", rewriteEmbedding}};
+          {"com.microsoft.EmbedLayerNormalization", rewriteEmbedding},
+          {"com.microsoft.QEmbedLayerNormalization", rewriteEmbedding}};
 }
 
 } // namespace deploy::frontend

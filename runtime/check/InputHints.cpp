@@ -20,6 +20,9 @@ constexpr std::array kMoves = {"Concat", "Expand",       "Flatten", "Pad",      
                                "Slice",  "SpaceToDepth", "Squeeze", "Transpose", "Unsqueeze"};
 constexpr std::array kArithmetic = {"Add", "Sub", "Mul", "Div"};
 constexpr std::array kComparisons = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"};
+constexpr std::array kEmbeddings = {"EmbedLayerNormalization", "QEmbedLayerNormalization"};
+/// Their operands for tokens, segments and positions, each with that of its table.
+constexpr std::array<std::pair<int, int>, 3> kEmbeddingTables = {{{0, 2}, {1, 4}, {8, 3}}};
 /// Weights that are so much smaller than the largest are dead, and say nothing of their feature.
 constexpr double kDeadWeights = 1e-8;
 
@@ -105,7 +108,7 @@ private:
   bool followArithmetic(const NodeProto &node, int operand, Derived &value) const;
   bool followWeights(const NodeProto &node, Derived &value) const;
   void followAngles(const NodeProto &node, int operand, Multiple value);
-  void noteIndex(const NodeProto &node, const std::string &input);
+  void noteIndex(const std::string &input, const Shape &shape, int64_t axis);
 
   std::map<std::string, Initializer> constants;
   std::map<std::string, Shape> shapes;
@@ -240,13 +243,15 @@ void Walk::followValues(const NodeProto &node, int operand, Derived value) {
       std::ranges::copy_if(other->numbers, std::back_inserter(hints[value.input].landmarks),
                            [](double number) { return std::isfinite(number); });
   } else if ((op == "Gather" || op == "GatherElements") && operand == 1 && value.isUnchanged) {
-    noteIndex(node, value.input);
+    noteIndex(value.input, shapes[node.input(0)], attributeOf(node, "axis").i());
+  } else if (isOneOf(op, kEmbeddings) && value.isUnchanged) {
+    for (auto [indices, table] : kEmbeddingTables)
+      if (operand == indices && table < node.input_size())
+        noteIndex(value.input, shapes[node.input(table)], 0);
   }
 }
 
-void Walk::noteIndex(const NodeProto &node, const std::string &input) {
-  const Shape &shape = shapes[node.input(0)];
-  int64_t axis = attributeOf(node, "axis").i();
+void Walk::noteIndex(const std::string &input, const Shape &shape, int64_t axis) {
   axis += axis < 0 ? std::ssize(shape) : 0;
   // A table of unknown size still has its element 0.
   int64_t size = std::max<int64_t>(axis >= 0 && axis < std::ssize(shape) ? shape[axis] : 1, 1);
