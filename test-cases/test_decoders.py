@@ -213,6 +213,8 @@ def test_an_encoder_and_its_decoder(name, tmp_path, device):
 
     onnx.save(encoder, tmp_path / "encoder_model.onnx")
     generator = dc.Generator(dc.compile(tmp_path / f"{name}.onnx", context=32), device)
+    layers = run("deploy-compile", tmp_path / f"{name}.onnx", "--context=32", "--emit=layers")
+    assert re.search(r"array\.attend .* precise", layers)
     with pytest.raises(dc.InputError, match="with encode"):
         generator.feed([1])
     for seed in range(2):

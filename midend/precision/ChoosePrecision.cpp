@@ -159,9 +159,13 @@ bool needsEveryBit(TensorOp tensor) {
 
 /// A decoder has no samples, so it gets what language models are known to need. The first variant
 /// takes one token, and so has multipliers to spare for a second part of each activation.
-void chooseForDecoder(func::FuncOp function) {
+void chooseForDecoder(func::FuncOp function, bool hasEncoder) {
+  // A transcript or a translation takes the likeliest token, so it shows each near tie that tips.
+  for (AttendOp attend : function.getOps<AttendOp>())
+    attend.setPrecise(attend.getPrecise() || hasEncoder);
   for (TensorOp tensor : function.getOps<TensorOp>())
-    if (!tensor.getState() && getElementTypeOrSelf(tensor).isF32() && needsEveryBit(tensor))
+    if (!tensor.getState() && getElementTypeOrSelf(tensor).isF32() &&
+        (hasEncoder || needsEveryBit(tensor)))
       std::ignore = Remedy{tensor}.apply();
   for (ContractOp contract : productsIn(function)) {
     for (Value factor : contract.getOperands()) {
@@ -178,15 +182,12 @@ struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPas
 
   void runOnOperation() override {
     std::map<int64_t, SmallVector<func::FuncOp>> variants;
-    bool decodes = false;
-    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
-      if (function->hasAttr(kDecoderAttribute)) {
-        chooseForDecoder(function);
-        decodes = true;
-      } else {
-        variants[variantOf(function)].push_back(function);
-      }
-    }
+    SmallVector<func::FuncOp> steps;
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
+      (function->hasAttr(kDecoderAttribute) ? steps : variants[variantOf(function)])
+          .push_back(function);
+    for (func::FuncOp step : steps)
+      chooseForDecoder(step, /*hasEncoder=*/!variants.empty());
     std::optional<Lineage> lineage = Lineage::of(getOperation());
     std::vector<Choices> fresh;
     bool hasChanged = false, areAlike = getOperation()->removeAttr(kAlikeAttribute) != nullptr;
@@ -207,7 +208,7 @@ struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPas
     }
     if (variants.size() > 1)
       agreeOnWeights(getOperation());
-    if (hasChanged && !decodes)
+    if (hasChanged && steps.empty())
       fitOneProgram(getOperation());
     if (!lineage)
       return;
