@@ -215,13 +215,18 @@ void Run::run(RecurOp op) {
       tape.writeAll(op.getTensor()));
 }
 
+bool isState(BindOp bind) {
+  return bind.getTensor().getDefiningOp<TensorOp>().getState().has_value();
+}
+
 /// Gives a result the slopes by which an error in it counts relative to its size.
 void Run::mark(Operation *result, double weight) {
   Access access = tape.readWithSlopes(result);
   double squares = sumOfSquares(access);
   if (squares == 0)
     return;
-  if (results.size() == 1 && result == results.front() && isOneRow(access.view))
+  SmallVector<BindOp> outputs = filter_to_vector(results, std::not_fn(isState));
+  if (outputs.size() == 1 && result == outputs.front() && isOneRow(access.view))
     squares = std::max(squares / kMostCommonShare, squaresAboutMean(access));
   // The errors of a few scores go together as the scores do, and random signs may cancel them.
   bool followsValues = isFirstRun && access.view.end() - access.view.offset <= kFewElements;
@@ -252,11 +257,9 @@ void Run::markScores(LayerOp softmax) {
 void Run::markResults(uint32_t seed) {
   random.seed(seed);
   isFirstRun = seed == 0;
-  auto tensorOf = [](BindOp bind) { return bind.getTensor().getDefiningOp<TensorOp>(); };
-  auto isState = [&](BindOp bind) { return tensorOf(bind).getState().has_value(); };
   double share = 1 / double(std::max<int64_t>(1, count_if(results, isState)));
   for (BindOp bind : results)
-    if (isFloat(tensorOf(bind)))
+    if (isFloat(bind.getTensor().getDefiningOp<TensorOp>()))
       mark(bind, isState(bind) ? share : 1);
   for (LayerOp layer : finalSoftmaxes(layers, results))
     markScores(layer);
