@@ -219,14 +219,20 @@ def by_token(g, x):
     return g.Reshape(g.Transpose(x, perm=[0, 2, 1, 3]), [0, 0, -1])
 
 
-def attend(g, sizes, queries, keys, values, mask=None):
+def attend(g, sizes, queries, keys, values, mask=None, widens=False):
     def repeat(x):
         x = g.Expand(g.Unsqueeze(x, [2]), [1, 1, sizes.heads // sizes.shared_heads, 1, 1])
         return g.Reshape(x, [0, sizes.heads, -1, sizes.head])
 
     scores = g.MatMul(queries, g.Transpose(repeat(keys), perm=[0, 1, 3, 2]))
     scores = g.Mul(scores, sizes.head**-0.5)
-    return g.MatMul(g.Softmax(g.Add(scores, mask) if mask else scores), repeat(values))
+    scores, values = g.Add(scores, mask) if mask else scores, repeat(values)
+    if not widens:
+        return g.MatMul(g.Softmax(scores), values)
+    scores, values = (g.Cast(x, to=TensorProto.FLOAT) for x in (scores, values))
+    # Max takes only operands of one type, so it shows that of the product.
+    result = g.MatMul(g.Softmax(scores), values)
+    return g.Cast(g.Max(result, g.Cast(-1e4, to=TensorProto.FLOAT)), to=g.type)
 
 
 def key_distances(g, tokens, total):
@@ -247,6 +253,7 @@ def plain(
     standard=False,
     window=None,
     biased=False,
+    widens=False,
 ):
     """As PyTorch exports it for Optimum: in basic ops, or with the standard's Attention."""
     g = Graph(dtype, opset=23 if standard else 21)
@@ -284,7 +291,7 @@ def plain(
             x, *cache = g.Attention(queries, *new, mask, *old, outputs=3)
         else:
             cache = [g.Concat(*pair, axis=-2) for pair in zip(old, new, strict=True)]
-            x = attend(g, sizes, queries, *cache, mask)
+            x = attend(g, sizes, queries, *cache, mask, widens)
         presents(g, sizes, layer, cache)
         x = weights.product(g, by_token(g, x), sizes.heads * sizes.head, sizes.width)
         stream = g.Add(stream, x)

@@ -49,6 +49,7 @@ public:
   /// For the node that gives attention's result. Nothing unless it reads a cache.
   std::optional<Match> match(const NodeProto &node) const;
   Shape shapeOf(const std::string &name) const { return probe.shape(name); }
+  DataType typeOf(const std::string &name) const { return probe.type(name); }
 
 private:
   [[noreturn]] static void refuse(const NodeProto &node, std::string_view what) {
@@ -281,8 +282,10 @@ std::optional<Match> Matcher::match(const NodeProto &node) const {
                                          : std::nullopt;
 }
 
-/// Products may have any leading axes, where the new op has a batch and heads.
-Nodes rewriteProducts(Step &step, const NodeProto &node, CachedAttention attention, Shape shape) {
+/// Products may have any leading axes, where the new op has a batch and heads. Its result has
+/// the queries' type, while an export in f16 may go on in f32 from the softmax.
+Nodes rewriteProducts(Step &step, const NodeProto &node, CachedAttention attention,
+                      const Matcher &matcher) {
   auto reshape = [&](const std::string &from, const Shape &sizes, const std::string &to) {
     return makeNode("Reshape",
                     {from, step.addConstant(Tensor::fromIntegers({std::ssize(sizes)}, sizes))}, to);
@@ -293,8 +296,11 @@ Nodes rewriteProducts(Step &step, const NodeProto &node, CachedAttention attenti
   queries = nodes.front().output(0);
   std::string result = attention.result += "#by head";
   step.addAttention(std::move(attention), nodes);
+  setInteger(nodes.emplace_back(makeNode("Cast", {result}, result + "#cast")), "to",
+             matcher.typeOf(node.output(0)));
+  Shape shape = matcher.shapeOf(node.output(0));
   shape.end()[-2] = -1;
-  nodes.push_back(reshape(result, shape, node.output(0)));
+  nodes.push_back(reshape(result + "#cast", shape, node.output(0)));
   return nodes;
 }
 
@@ -334,7 +340,7 @@ void rewriteMaskedAttention(Step &step) {
     if (entry == found.end())
       return std::nullopt;
     if (node.op_type() == "MatMul")
-      return rewriteProducts(step, node, entry->second, atEnd.shapeOf(node.output(0)));
+      return rewriteProducts(step, node, entry->second, atEnd);
     Nodes nodes;
     step.addAttention(entry->second, nodes);
     return nodes;

@@ -22,6 +22,8 @@ public:
   const Tensor *constant(const std::string &name) const;
   /// Empty if it is not known.
   Shape shape(const std::string &name) const;
+  /// The value's shape must be known.
+  DataType type(const std::string &name) const { return values.at(name)->elementType(); }
   const Graph &graph() const { return analysed; }
 
   const int64_t past, tokens;
