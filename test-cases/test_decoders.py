@@ -27,6 +27,7 @@ FORMS = {
     "some lanes turn": lambda: decoders.fused(Sizes(layers=1, head=48), turned_lanes=32),
     "basic ops": decoders.plain,
     "basic ops in f16": lambda: decoders.plain(ONE_LAYER, dtype=np.float16),
+    "f16 with a softmax in f32": lambda: decoders.plain(ONE_LAYER, dtype=np.float16, widens=True),
     "dequantized": lambda: decoders.plain(ONE_LAYER, Weights(4, dequantize=True), window=7),
     "the standard's op": lambda: decoders.plain(Sizes(layers=1, shared_heads=1), standard=True),
     "odd heads": lambda: decoders.plain(Sizes(layers=1, heads=3, shared_heads=3, head=20)),
@@ -119,7 +120,9 @@ def test_an_unusual_head_costs_what_is_in_use(form, precision):
         generator.feed([1])
         return generator.statistics.time_us
 
-    assert microseconds(4096) < 1.25 * microseconds(384)
+    # A capacity may get another tiling, but no more of it is read.
+    small, middle, large = map(microseconds, (384, 1024, 4096))
+    assert large < 1.02 * middle and large < 1.12 * small
 
 
 @once

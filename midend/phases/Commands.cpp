@@ -19,7 +19,8 @@ using script::kControlBytes;
 
 /// A routine of less gain would only lengthen the search.
 constexpr int64_t kLeastGainBytes = 160;
-/// Entering a routine takes so many cycles, and so does leaving it.
+/// What the search charges for entering a routine, and for leaving it. docs/scripts.md has the
+/// commands' times.
 constexpr int64_t kJumpCycles = 14;
 /// What a byte of a page is worth, in cycles.
 constexpr int64_t kLeastPrice = 1, kHighestPrice = 64;
