@@ -91,6 +91,16 @@ def FuseAttention : ArrayPass<"array-fuse-attention", "::mlir::ModuleOp"> {
   let dependentDialects = ["::deploy::tile::TileDialect"];
 }
 
+def SplitBatch : ArrayPass<"array-split-batch", "::mlir::ModuleOp"> {
+  let summary = "Runs stretches of a convolutional network image by image";
+  let description = [{
+    The rows of one image can be cut into stripes, which tile-keep-on-chip can then keep. Each image has
+    its own tensors between the layers, and reads the weights again. So layers with many weights and few
+    pixels keep the whole batch, which is the first dimension of the first input.
+  }];
+  let dependentDialects = ["::deploy::tile::TileDialect"];
+}
+
 def CutIntoBands : ArrayPass<"array-cut-into-bands", "::mlir::ModuleOp"> {
   let summary = "Runs a chain of layers band by band, if what passes between them is too large for the chip";
   let description = [{

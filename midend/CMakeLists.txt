@@ -20,9 +20,9 @@ deploy_library(deploy-midend MLIR
     layers/AssignStorage.cpp layers/Attention.cpp layers/CodedWeights.cpp layers/CutIntoBands.cpp
     layers/Cuts.cpp layers/Filters.cpp layers/Fit.cpp
     layers/FormLayers.cpp layers/FuseAttention.cpp layers/FuseLayers.cpp layers/GroupPixels.cpp
-    layers/HiddenKeys.cpp layers/Join.cpp layers/Layouts.cpp layers/MergeProducts.cpp
-    layers/Nest.cpp layers/Pieces.cpp layers/PixelGroups.cpp
-    layers/Roles.cpp layers/View.cpp layers/Windows.cpp
+    layers/HiddenKeys.cpp layers/Join.cpp layers/Layouts.cpp layers/Links.cpp
+    layers/MergeProducts.cpp layers/Nest.cpp layers/Pieces.cpp layers/PixelGroups.cpp
+    layers/Roles.cpp layers/SplitBatch.cpp layers/View.cpp layers/Windows.cpp
     precision/Choices.cpp precision/ChoosePrecision.cpp precision/Exact.cpp precision/KeepBits.cpp
     precision/ProgramFit.cpp precision/Remedies.cpp precision/SplitOperands.cpp ${host_runs}
     tiles/AllocateCores.cpp tiles/AllocateDram.cpp tiles/BuildLoops.cpp tiles/ChooseTilings.cpp

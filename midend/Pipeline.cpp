@@ -31,6 +31,7 @@ void addPassesToLayers(OpPassManager &passes, LayerOptions options) {
     passes.addPass(array::createChoosePrecision());
   passes.addPass(array::createAssignStorage({.keepsBits = options.keepsBits}));
   passes.addPass(array::createFuseAttention());
+  passes.addPass(array::createSplitBatch());
   passes.addPass(array::createCutIntoBands());
   passes.addPass(array::createGroupPixels());
 }

@@ -1,5 +1,6 @@
 """Ops that only move elements, which they must do exactly."""
 
+import deploy_compile as dc
 import numpy as np
 import pytest
 from harness import model_from, normal
@@ -87,3 +88,17 @@ def test_a_pad_reflects_as_often_as_it_needs(execute):
     x = np.arange(6, dtype=np.int32).reshape(2, 3)
     (y,) = execute(model_from(text, pads=np.array([2, 7, 3, 0])), {"x": x})
     np.testing.assert_array_equal(y, np.pad(x, [(2, 3), (7, 0)], "reflect"))
+
+
+@pytest.mark.parametrize(
+    ("parts", "copies"), [("a, b, c", 0), ("m, a, b, c, m", 1), ("a, c, b", 3), ("a, b", 2)]
+)
+def test_a_tensor_that_is_split_and_joined_again_is_not_copied(check, parts, copies):
+    model = model_from(
+        f"""(float[4,12,18] x) => (float[] y) {{
+            n = Neg(x)  a, b, c = Split<axis = 1, num_outputs = 3>(n)  m = Abs(b)
+            y = Concat<axis = 1>({parts}) }}"""
+    )
+    computing = 2 if "m" in parts else 1
+    assert dc.emit(model, "layers").count("array.layer") == computing + copies
+    check(model, {"x": np.round(normal(4, 12, 18, scale=40))}, 0)

@@ -5,6 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from harness import model_from, normal, reference, relative_l2
+from networks import Network
 
 
 @pytest.mark.parametrize("axis", [-1, 1, 0])
@@ -101,4 +102,21 @@ def test_16_bit_floats(execute, dtype, graph):
 def test_a_long_reduction_to_one_number_takes_two_layers(check, op):
     model = model_from(f"(float[100,30,40] x) => (float[1,1,1] y) {{ a = Abs(x)  y = {op}(a) }}")
     assert dc.emit(model, "layers").count("array.layer") == 2
+    check(model)
+
+
+@pytest.mark.parametrize(("bins", "side"), [(16, 40), (21, 35)])
+def test_a_softmax_over_a_few_channels_keeps_pixels_in_its_lanes(check, bins, side):
+    net = Network()
+    x = net.conv(net.Relu(net.conv(net.input("x", 1, 8, side, side), 8, 32, 3)), 32, 2 * bins)
+    model = net.model(y=net.Softmax(net.Reshape(x, np.array([1, 2, bins, -1])), axis=2))
+    assert "reduce_lanes" not in dc.emit(model, "tiles")
+    check(model)
+
+
+@pytest.mark.parametrize("op", ["GlobalAveragePool", "GlobalMaxPool"])
+def test_a_large_image_of_few_channels_is_pooled_in_two_steps(check, op):
+    net = Network()
+    model = net.model(y=getattr(net, op)(net.Relu(net.conv(net.input("x", 1, 8, 70, 90), 8, 24))))
+    assert dc.emit(model, "layers").count("array.reduce") == 2
     check(model)

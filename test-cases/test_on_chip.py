@@ -163,3 +163,27 @@ def test_no_shard_outlasts_a_dispatch(check):
     streams = bundle.manifest["variants"][0]["steps"][0]["streams"]
     assert len(streams) > 1 and shards_in(model, longest_dispatch_us=180) > 0
     check(model, longest_dispatch_us=180, dispatches=len(streams))
+
+
+def residual_stage(batch, channels, side):
+    """It gives a tensor from its middle too, and ends in a layer with many weights."""
+    net = Network()
+    x = net.Relu(net.conv(net.input("x", batch, 3, side, side), 3, channels, 3))
+    for _ in range(2):
+        middle = net.Relu(net.conv(x, channels, channels, 3))
+        x = net.Relu(net.Add(x, net.conv(middle, channels, channels, 3, group=channels)))
+    return net.model(y=net.classify(x, channels, 2000), z=middle)
+
+
+@pytest.mark.parametrize("sizes", [(2, 64, 56), (3, 50, 61), (5, 32, 64)], ids=str)
+def test_a_batch_passes_image_by_image(check, sizes):
+    model = residual_stage(*sizes)
+    assert dc.emit(model, "tiles").count("tile.surround") >= sizes[0]
+    check(model)
+
+
+def test_a_batch_that_fits_stays_whole():
+    def layers(batch):
+        return dc.emit(residual_stage(batch, 32, 20), "layers").count("array.layer")
+
+    assert layers(8) == layers(1)

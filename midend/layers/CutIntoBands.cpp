@@ -1,8 +1,8 @@
 // Runs chains of layers band by band, so that what passes between them fits the memory tiles.
 
 #include "midend/Passes.h"
-#include "midend/layers/CodedWeights.h"
 #include "midend/layers/Join.h"
+#include "midend/layers/Links.h"
 #include "midend/layers/Pieces.h"
 #include "midend/layers/Roles.h"
 #include "midend/tiles/ShardPlan.h"
@@ -24,30 +24,6 @@ namespace {
 /// What a band's tensors may take of the memory tiles. The rest is for those that pass the chain
 /// by.
 constexpr double kBandBytes = 0.8 * tile::kShardBytes * xdna::kColumns;
-/// What each layer of each band loses to its start and its end.
-constexpr double kRampMicroseconds = 10;
-
-/// A layer, and the dimension along which it is cut.
-struct Link {
-  LayerOp layer;
-  int64_t dim;
-
-  int64_t size() const { return LayerOp(layer).getSizes()[dim]; }
-};
-
-double bytesOf(Operation *access) {
-  TensorOp tensor = tensorOf(access);
-  return double(tensor.getType().getNumElements() * elementBytes(tensor.getStorage()));
-}
-
-/// That of the result, unless it is the lanes'.
-std::optional<Link> linkOf(LayerOp layer) {
-  ArrayRef<int64_t> strides = layer.getStore().getStrides();
-  const int64_t *outermost = llvm::max_element(strides);
-  if (strides.empty() || *outermost <= 1 || !assignRoles(layer))
-    return std::nullopt;
-  return Link{layer, outermost - strides.begin()};
-}
 
 /// Whether each step along `dim` has its own part of the tensor, and those parts are all of it.
 bool partitions(Operation *access, int64_t dim) {
@@ -74,17 +50,6 @@ double bytesToFetch(LayerOp layer) {
   auto elements = double(tensorOf(image).getType().getNumElements());
   return pointsOf(layer, accessDims(image)) >= tile::kFewestReads * elements ? 2 * bytesOf(image)
                                                                              : 0;
-}
-
-/// Each band reads them again.
-double bytesOfWeights(LayerOp layer) {
-  LoadOp weights = contractionOf(layer) ? assignRoles(layer)->b : nullptr;
-  if (!weights || tensorOf(weights))
-    return 0;
-  double each = isCoded(weights) ? double(formatOf(weights).unitBytes()) /
-                                       (kernel::kUnitDepth * kernel::kBlockSide)
-                                 : 1;
-  return each * pointsOf(layer, accessDims(weights));
 }
 
 class Chain {
@@ -180,8 +145,10 @@ struct CutIntoBandsPass : array::impl::CutIntoBandsBase<CutIntoBandsPass> {
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
       Chain chain;
       for (LayerOp layer : to_vector(function.getOps<LayerOp>())) {
-        std::optional<Link> link =
-            tensorOf(layer.getStore()).getState() ? std::nullopt : linkOf(layer);
+        std::optional<Link> link = Link::of(layer);
+        // The lanes are not cut.
+        if (link && layer.getStore().getStrides()[link->dim] <= 1)
+          link.reset();
         if (link && chain.tryToAppend(*link))
           continue;
         chain.cutIfWorthwhile(trials);

@@ -81,6 +81,32 @@ bool reachesWindows(Value value, DenseSet<Value> &seen) {
          });
 }
 
+/// Whether a value that lies as `view` says is reduced along many short runs, before any window
+/// reads it. Each such run would take a vector to itself, and a fold of its lanes.
+bool meetsShortReduction(Value value, const View &view, DenseSet<Value> &seen) {
+  constexpr int64_t kManyRuns = 1024;
+  return seen.insert(value).second && any_of(value.getUsers(), [&](Operation *user) {
+           if (auto reduce = dyn_cast<nn::ReduceOp>(user))
+             return reduce.getAxes().size() == 1 && reduce.getAxes().front() == view.innermost() &&
+                    view.shape[reduce.getAxes().front()] <= kernel::kMapLanes &&
+                    nn::typeOf(reduce).getNumElements() >= kManyRuns;
+           std::optional<View> next = viewThrough(user, view);
+           if (isa<nn::MapOp, nn::ConcatOp>(user))
+             next = View::dense(nn::shapeOf(user->getResult(0)), view.order());
+           return next && meetsShortReduction(user->getResult(0), *next, seen);
+         });
+}
+
+/// Whether a convolution should write each channel's pixels side by side. It can if it has no
+/// window.
+bool suitsPlanes(nn::ConvOp conv, ArrayRef<int64_t> imageOrder) {
+  ArrayRef<int64_t> shape = nn::shapeOf(conv), weights = nn::shapeOf(conv.getWeights());
+  DenseSet<Value> seen, asPixels, asPlanes;
+  return conv.getGroups() == 1 && weights[2] * weights[3] == 1 && !reachesWindows(conv, seen) &&
+         meetsShortReduction(conv, View::dense(shape, imageOrder), asPixels) &&
+         !meetsShortReduction(conv, View::rowMajor(shape), asPlanes);
+}
+
 /// The orders to try for a value: the preferred one, then those that undo a transposition of it.
 SmallVector<Shape> candidateOrders(Value value, ArrayRef<int64_t> preferred) {
   ArrayRef<int64_t> shape = nn::shapeOf(value);
@@ -140,10 +166,12 @@ Layouts::Layouts(func::FuncOp function)
 
 Shape Layouts::preferredOrder(Value value) const {
   Operation *op = value.getDefiningOp();
+  View best = View::rowMajor(nn::shapeOf(value));
+  if (auto conv = dyn_cast_if_present<nn::ConvOp>(op); conv && suitsPlanes(conv, imageOrder))
+    return best.order();
   DenseSet<Value> seen;
   if (op ? isa<nn::ConvOp, nn::PoolOp>(op) : reachesWindows(value, seen))
     return imageOrder;
-  View best = View::rowMajor(nn::shapeOf(value));
   if (!op || isa<nn::MatmulOp>(op) || op->getNumOperands() == 0)
     return best.order();
   // Follows the first operand that spans all of the result's dimensions.

@@ -40,6 +40,10 @@ SmallVector<Operation *> array::accessesOf(LayerOp layer) {
   return accesses;
 }
 
+SmallVector<Operation *> array::tensorAccesses(LayerOp layer) {
+  return llvm::filter_to_vector(accessesOf(layer), tensorOf);
+}
+
 TensorOp array::tensorOf(Operation *access) {
   return access->getOperands().back().getDefiningOp<TensorOp>();
 }

@@ -15,6 +15,8 @@ DimSet accessDims(mlir::Operation *access);
 DimSet reducedDims(mlir::Operation *op);
 /// A layer's loads and then its store.
 llvm::SmallVector<mlir::Operation *> accessesOf(LayerOp layer);
+/// The same without the loads of constants.
+llvm::SmallVector<mlir::Operation *> tensorAccesses(LayerOp layer);
 /// The tensor of an array.load or an array.store; null for a load of a constant.
 TensorOp tensorOf(mlir::Operation *access);
 

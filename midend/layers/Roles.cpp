@@ -13,10 +13,6 @@ namespace {
 
 constexpr int64_t kProductGranule = kernel::kMatmulRowGranule * kernel::kBlockSide;
 
-SmallVector<Operation *> tensorAccesses(LayerOp layer) {
-  return to_vector(make_filter_range(accessesOf(layer), tensorOf));
-}
-
 /// The dimensions of `set` that an access steps over, shortest step first.
 Shape byStride(Operation *access, DimSet set) {
   View view = viewOf(access);

@@ -92,15 +92,28 @@ static Value decompose(Builder &b, AttendOp op) {
 }
 
 /// Cores share the results of a reduction, and not its terms. So one with few results first leaves
-/// its outermost axis of some length, which gives every column a part.
-static void splitLongReduction(ReduceOp op) {
+/// its outermost axis of some length, which gives every column a part. An image's channels lie in
+/// vectors, so it takes more of them to keep the columns busy.
+static std::optional<int64_t> axisToLeave(ReduceOp op) {
   constexpr int64_t kFewResults = 4, kManyTerms = 1 << 14, kLeastParts = 8, kLeastPart = 128;
+  constexpr int64_t kFewChannels = 128, kManyPixels = 1024;
   ArrayRef<int64_t> shape = shapeOf(op.getInput());
+  const int64_t results = product(shapeOf(op)), terms = product(shape) / results;
   const int64_t *outer =
       llvm::find_if(op.getAxes(), [&](int64_t axis) { return shape[axis] >= kLeastParts; });
-  int64_t results = product(shapeOf(op)), terms = product(shape) / results;
-  if (results > kFewResults || terms < kManyTerms || outer == op.getAxes().end() ||
-      terms / shape[*outer] < kLeastPart)
+  if (outer == op.getAxes().end())
+    return std::nullopt;
+  const int64_t part = terms / shape[*outer];
+  const bool isOverPixels = shape.size() == 4 && op.getAxes() == ArrayRef<int64_t>{2, 3};
+  const bool isWorthwhile =
+      (results <= kFewResults && terms >= kManyTerms && part >= kLeastPart) ||
+      (isOverPixels && results <= kFewChannels && terms >= kManyPixels && part >= kLeastParts);
+  return isWorthwhile ? std::optional(*outer) : std::nullopt;
+}
+
+static void splitLongReduction(ReduceOp op) {
+  std::optional<int64_t> outer = axisToLeave(op);
+  if (!outer)
     return;
   Builder b(op.getLoc(), op);
   Shape inner(op.getAxes());

@@ -36,7 +36,35 @@ OpFoldResult PadOp::fold(FoldAdaptor) {
   return getResult();
 }
 
+/// How many of the first `parts` are the consecutive slices of one whole tensor along `axis`.
+static size_t countPartsOfWhole(ValueRange parts, size_t axis) {
+  auto first = parts.front().getDefiningOp<SliceOp>();
+  if (!first)
+    return 0;
+  ArrayRef<int64_t> whole = shapeOf(first.getInput());
+  Shape offsets(whole.size(), 0), sizes(whole);
+  for (auto [index, part] : llvm::enumerate(parts)) {
+    auto slice = part.getDefiningOp<SliceOp>();
+    sizes[axis] = shapeOf(part)[axis];
+    if (!slice || slice.getInput() != first.getInput() || slice.getOffsets() != ArrayRef(offsets) ||
+        shapeOf(part) != ArrayRef(sizes) ||
+        llvm::any_of(slice.getSteps(), [](int64_t step) { return step != 1; }))
+      return 0;
+    if ((offsets[axis] += sizes[axis]) == whole[axis])
+      return index + 1;
+  }
+  return 0;
+}
+
+/// A tensor that is split and put together again can be written into its place whole.
 OpFoldResult ConcatOp::fold(FoldAdaptor) {
+  for (unsigned first : llvm::seq(getNumOperands())) {
+    if (size_t count = countPartsOfWhole(getInputs().drop_front(first), getAxis())) {
+      Value whole = getInputs()[first].getDefiningOp<SliceOp>().getInput();
+      getInputsMutable().slice(first, count).assign(whole);
+      return getInputs().size() == 1 ? whole : getResult();
+    }
+  }
   return getInputs().size() == 1 ? getInputs().front() : OpFoldResult();
 }
 

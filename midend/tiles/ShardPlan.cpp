@@ -15,9 +15,8 @@ namespace {
 constexpr int64_t kMemoryBytes = xdna::kMemoryTileLimits.memoryBytes;
 /// Nests that differ only a little in their room then share a search.
 constexpr int64_t kRoomGranule = int64_t{32} * 1024;
-/// Stripes must keep this many columns busy, and may not make a group use less than this share.
+/// Stripes must keep this many columns busy.
 constexpr int64_t kFewestStripes = 4;
-constexpr double kLeastShare = 0.75;
 
 /// A load without windows is fetched only to join one from shards, and only if it uses this share
 /// of the stripe.

@@ -15,6 +15,8 @@ namespace deploy::tile {
 
 /// Of each memory tile. The rest holds two small rings, and a slot for each core's largest result.
 constexpr int64_t kShardBytes = xdna::kMemoryTileLimits.memoryBytes - int64_t{160} * 1024;
+/// Stripes may not make a group of nests use less than this share of the columns.
+constexpr double kLeastShare = 0.75;
 /// Fetching a stripe pays for a product whose windows read each element at least this often.
 constexpr double kFewestReads = 2;
 
