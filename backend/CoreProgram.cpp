@@ -18,7 +18,7 @@ static_assert(aie2p::kStackBytes == kSpillBytes);
 static std::unique_ptr<KernelGenerator> generatorFor(Operation *op) {
   using namespace kernel;
   return TypeSwitch<Operation *, std::unique_ptr<KernelGenerator>>(op)
-      .Case<ClearOp, CodedMatmulOp, DepthwiseOp, MatmulOp, PackOp, UnpackOp, TransposeOp>(
+      .Case<ClearOp, CodedMatmulOp, DepthwiseOp, MatmulOp, PackOp, RebaseOp, UnpackOp, TransposeOp>(
           [](auto kernel) { return makeGenerator(kernel); })
       .Default([](auto) { return nullptr; });
 }

@@ -58,7 +58,8 @@ void measurePack(std::string_view variant, bool withListing) {
   auto cyclesFor = [&](int64_t rows) {
     return runner.call("kernel", {.sizes = {rows, kSide},
                                   .operands = {{kBankBytes, {kBlockBytes, kSide * kBlockBytes}},
-                                               {2 * kBankBytes}}});
+                                               {2 * kBankBytes},
+                                               {3 * kBankBytes}}});
   };
   auto whole = double(cyclesFor(kSide)), half = double(cyclesFor(kSide / 2));
   std::cout << std::format("       64x64   {:8} cycles, {:.2f} for each further block\n", whole,
@@ -125,8 +126,9 @@ int main(int argc, char **argv) try {
   std::cout << "Estimates from the emulator, with each operand in its own bank (peak: 512)\n";
   for (std::string_view type : {"bfp16", "int8"})
     measureMatmul(type, withListing);
-  for (std::string_view variant : {"bf16", "bf16 transposed", "f32", "f32 transposed", "bf16 low",
-                                   "bf16 transposed low", "f32 low", "f32 transposed low"})
+  for (std::string_view variant :
+       {"bf16", "bf16 transposed", "f32", "f32 transposed", "bf16 low", "bf16 transposed low",
+        "f32 low", "f32 transposed low", "bf16 both", "f32 both"})
     measurePack(variant, withListing);
   measureUnpack(withListing);
   measureDepthwise(withListing);

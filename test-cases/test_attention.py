@@ -129,3 +129,19 @@ def test_the_guard_that_pytorch_puts_after_a_softmax(check_fused):
     text = """(float[4,150,32] q, float[4,32,150] k, float[4,150,32] v) => (float[4,150,32] y) {
         s = MatMul(q, k)  p = Softmax(s)  n = IsNaN(p)  w = Where(n, zero, p)  y = MatMul(w, v) }"""
     check_fused(model_from(text, zero=np.float32(0)))
+
+
+@pytest.mark.parametrize("offset", [-300, -45, 45, 300])
+def test_scores_that_are_all_far_from_zero(check_fused, offset):
+    offsets = np.float32(offset) * (np.arange(70, dtype=np.float32)[:, None] % 3 > 0)
+    check_fused(
+        attention(
+            70, 200, between="m = Add(s, offsets)", offsets=offsets + np.zeros(200, np.float32)
+        )
+    )
+
+
+def test_queries_may_share_their_memory_with_the_scores(check):
+    model = attention(700, 700, 64, 64, heads=6)
+    assert "buffering = lean" in dc.emit(model, "tiles", precision="high")
+    check(model, precision="high", tolerance=1e-3)

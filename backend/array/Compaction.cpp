@@ -4,7 +4,7 @@
 #include "backend/array/Compaction.h"
 
 #include "midend/array/Fabric.h"
-#include "midend/kernel/Body.h"
+#include "midend/kernel/MapCost.h"
 #include "midend/tiles/model/TiledNest.h"
 
 #include "llvm/ADT/MapVector.h"

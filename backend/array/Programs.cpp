@@ -10,7 +10,7 @@
 #include "midend/array/Fabric.h"
 #include "midend/array/Lineage.h"
 #include "midend/array/Target.h"
-#include "midend/kernel/Body.h"
+#include "midend/kernel/MapCost.h"
 #include "midend/tiles/ir/KernelModel.h"
 
 using namespace mlir;

@@ -1,7 +1,7 @@
 deploy_library(deploy-kernels MLIR
   SOURCES
-    Clear.cpp CodedMatmul.cpp Depthwise.cpp Grid.cpp Interpreter.cpp Matmul.cpp Pack.cpp Panel.cpp Transpose.cpp
-    Unpack.cpp
+    Clear.cpp CodedMatmul.cpp Depthwise.cpp Grid.cpp Interpreter.cpp Matmul.cpp Pack.cpp Panel.cpp
+    Rebase.cpp Transpose.cpp Unpack.cpp
     map/Family.cpp map/LoopNest.cpp map/Map.cpp map/Reduction.cpp map/Selector.cpp
     map/VectorBuilder.cpp
   LINK deploy-aie2p deploy-kernel deploy-xdna-array)
@@ -13,7 +13,8 @@ if(DEPLOY_BUILD_TESTS)
 endif()
 
 deploy_unit_test(interpreter-test MLIR
-  SOURCES test/DepthwiseTest.cpp test/GridKernelsTest.cpp test/InterpreterTest.cpp
+  SOURCES
+    test/DepthwiseTest.cpp test/GridKernelsTest.cpp test/InterpreterTest.cpp test/RebaseTest.cpp
   LINK deploy-script-runner)
 deploy_unit_test(matmul-test MLIR SOURCES test/MatmulTest.cpp LINK deploy-script-runner)
 deploy_unit_test(map-test MLIR

@@ -44,6 +44,7 @@ std::unique_ptr<KernelGenerator> makeGenerator(kernel::CodedMatmulOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::DepthwiseOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::PackOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::UnpackOp op);
+std::unique_ptr<KernelGenerator> makeGenerator(kernel::RebaseOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::TransposeOp op);
 std::unique_ptr<KernelGenerator> makeGenerator(kernel::ClearOp op);
 

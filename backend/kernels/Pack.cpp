@@ -23,14 +23,14 @@ constexpr int kBf16One = 0x3F80;
 struct Variant {
   kernel::Storage storage;
   bool transposed;
-  bool low;
+  kernel::PackedParts parts;
 };
 
 class PackEmitter {
 public:
   PackEmitter(aie2p::Builder &b, Variant variant)
       : b(b), isBf16(variant.storage == kernel::Storage::BF16), transposed(variant.transposed),
-        low(variant.low) {}
+        parts(variant.parts) {}
 
   void run();
 
@@ -45,13 +45,12 @@ private:
   SmallVector<Value> loadBlock(Row &row, StringRef operation, StringRef type);
   std::array<Value, 2> shuffle(Value first, Value second, int mode, StringRef type);
   Value widenBlock(Row &row);
-  Value lowPart(Value block);
   void makeConstants();
 
   aie2p::Builder &b;
   bool isBf16;
   bool transposed;
-  bool low;
+  kernel::PackedParts parts;
   Value ones, elementwise, identity, product;
   std::map<int, Value> modes;
 };
@@ -93,11 +92,6 @@ Value PackEmitter::widenBlock(Row &row) {
   return b.join("dm", quarters);
 }
 
-Value PackEmitter::lowPart(Value block) {
-  Value high = b.emit("vconv.bfp16ebs8.fp32 ex, dm", {block});
-  return b.emit("vmsc.f dm, dm, ex, ex, r", {block, high, identity, product});
-}
-
 /// Those that the variant does not use are removed later.
 void PackEmitter::makeConstants() {
   Value one = b.emit("vbcst.16 x, r", {b.constant(kBf16One)});
@@ -120,6 +114,8 @@ void PackEmitter::run() {
                    b.argument("dn"), b.argument("dj"), b.constant(0, "dc")};
   PanelWriter panel(b);
 
+  const bool hasBoth = parts == kernel::PackedParts::Both;
+  Value toHigh = hasBoth ? b.argument("m") : Value(), toLow = hasBoth ? b.argument("m") : Value();
   makeConstants();
 
   SmallVector<Value *> carried = panel.carried();
@@ -128,13 +124,25 @@ void PackEmitter::run() {
     carried.append({&row.pointer, &row.walk.dc, &row.walk.outerDc});
   }
   auto packGroup = [&] {
+    SmallVector<Value> highs;
     for (int step = 0; step < kernel::kMatmulKGranule; ++step) {
       for (Row &row : rows) {
         b.setAccess({.unordered = true, .bank = 0});
-        panel.push(low ? lowPart(widenBlock(row)) : widenBlock(row));
+        Value block = widenBlock(row);
+        if (parts != kernel::PackedParts::High) {
+          highs.push_back(b.emit("vconv.bfp16ebs8.fp32 ex, dm", {block}));
+          block = b.emit("vmsc.f dm, dm, ex, ex, r", {block, highs.back(), identity, product});
+        }
+        panel.push(block);
       }
     }
     panel.flush();
+    // There is one store FIFO, so the first parts wait in registers for their turn.
+    if (hasBoth) {
+      panel.skip(toHigh);
+      panel.copyGroup(highs);
+      panel.skip(toLow);
+    }
   };
   b.loop(groups, carried, packGroup, {.maxStages = 3});
   b.dispatch();
@@ -143,7 +151,7 @@ void PackEmitter::run() {
 class PackGenerator : public KernelGenerator {
 public:
   explicit PackGenerator(kernel::PackOp op)
-      : variant{op.getSource(), op.getTransposed(), op.getLow()} {}
+      : variant{op.getSource(), op.getTransposed(), op.getParts()} {}
 
   LogicalResult build(OpBuilder &builder, Location location, StringRef name) override {
     aie2p::Builder b(builder, location, name);
@@ -159,8 +167,13 @@ public:
     for (int64_t word : std::initializer_list<int64_t>{
              pairs * k / kernel::kMatmulKGranule, corePointer(source.address),
              corePointer(source.address + rowStride), -(pairs - 1) * pairStride - rowBytes, k - 1,
-             kStride, pairs - 1, pairStride - rowBytes, corePointer(call.operands[1].address)})
+             kStride, pairs - 1, pairStride - rowBytes, corePointer(call.operands.back().address)})
       words.push_back(uint32_t(word));
+    if (variant.parts == kernel::PackedParts::Both) {
+      const int64_t apart = call.operands[1].address - call.operands[2].address;
+      const int64_t group = kernel::panelBytes(kernel::kMatmulRowGranule, kernel::kMatmulKGranule);
+      words.insert(words.end(), {uint32_t(apart - group), uint32_t(-apart)});
+    }
   }
 
 private:

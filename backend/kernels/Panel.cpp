@@ -27,4 +27,13 @@ void PanelWriter::push(Value accumulator) {
 
 void PanelWriter::flush() { b.emit("vst.flush.512.conv [p2, sf, r26]", {&pointer, &fifo, &level}); }
 
+void PanelWriter::copyGroup(ArrayRef<Value> blocks) {
+  b.setAccess({.unordered = true});
+  for (Value block : blocks)
+    b.emit("vst.push.576 ex, [p2, sf, r26]", {block, &pointer, &fifo, &level});
+  b.emit("vst.flush.512 [p2, sf, r26]", {&pointer, &fifo, &level});
+}
+
+void PanelWriter::skip(Value bytes) { b.emit("paddb [p], m", {&pointer, bytes}); }
+
 } // namespace deploy::backend

@@ -21,6 +21,10 @@ struct PanelWriter {
   llvm::SmallVector<mlir::Value *> carried() { return {&pointer, &fifo, &level}; }
   void push(mlir::Value accumulator);
   void flush();
+  /// Pushes eight blocks that are bfp16 already, and flushes.
+  void copyGroup(llvm::ArrayRef<mlir::Value> blocks);
+  /// Begins anew after a flush, as many bytes further on as the m register says.
+  void skip(mlir::Value bytes);
 
 private:
   aie2p::Builder &b;

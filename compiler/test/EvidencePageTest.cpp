@@ -93,8 +93,8 @@ constexpr auto kModels = std::to_array<Model>({
         y = Softmax(h)
     })",
      Precision::High},
-    {R"(long_attention (float[4,300,32] q, float[4,32,300] k, float[4,300,32] v, float[300] mask)
-          => (float[4,300,32] y) {
+    {R"(long_attention (float[4,700,32] q, float[4,32,700] k, float[4,700,32] v, float[700] mask)
+          => (float[4,700,32] y) {
         s = MatMul(q, k)
         m = Add(s, mask)
         p = Softmax(m)
@@ -189,7 +189,7 @@ TEST(EvidencePage, TheModelsCallEveryKindOfKernel) {
   for (const char *kind :
        {"kernel.matmul", "bfp16", "int8", "kernel.pack", "kernel.transpose", "kernel.clear",
         "kernel.unpack", "kernel.depthwise", "kernel.coded_matmul", "kernel.map", "reduce_lanes",
-        "reduce_d1", "reduce_blocks"})
+        "reduce_d1", "kernel.rebase"})
     EXPECT_TRUE(survey().listings.find(kind) != std::string::npos) << kind;
 }
 

@@ -117,7 +117,8 @@ Every float matrix product reads its operands through them.
   on our emulator. Guppy16/strix-halo-maxx, `common/MACHINE.md` M2.4, measures the limit of eight
   pops to a fill.
 - Pushes and flushes follow Xilinx/llvm-aie, `clang/lib/Headers/aie2p/`. M2.1 and M3.4 of that
-  `MACHINE.md` use the converting push on silicon. No code that pushes has run on our emulator but
+  `MACHINE.md` use the converting push on silicon. The plain push, by which a split operand gets
+  both its parts in one pass, has only the headers. No code that pushes has run on our emulator but
   ours.
 )"},
     {"Vector arithmetic and conversions", R"(instruction: v(?!(ld[ab]|st)(\.[23]d)? ))", R"(

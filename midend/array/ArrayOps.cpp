@@ -130,7 +130,11 @@ static std::optional<size_t> operandCountOf(Operation *op) {
     return depthwise.getPixelParts() + depthwise.getWeightParts() + 1;
   if (auto coded = dyn_cast_if_present<kernel::CodedMatmulOp>(op))
     return coded.getSplitLhs() ? 4 : 3;
-  if (isa_and_present<kernel::PackOp, kernel::TransposeOp>(op))
+  if (isa_and_present<kernel::RebaseOp>(op))
+    return 4;
+  if (auto pack = dyn_cast_if_present<kernel::PackOp>(op))
+    return pack.getBoth() ? 3 : 2;
+  if (isa_and_present<kernel::TransposeOp>(op))
     return 2;
   if (isa_and_present<kernel::MatmulOp, kernel::UnpackOp, kernel::ClearOp>(op))
     return isa<kernel::ClearOp>(op) ? 1 : 3;

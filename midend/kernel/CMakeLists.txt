@@ -8,8 +8,8 @@ set_source_files_properties(Panels.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 deploy_library(deploy-kernel MLIR
   SOURCES
-    Arithmetic.cpp Body.cpp Codes.cpp ExpandMath.cpp Functions.cpp Kernel.cpp Panels.cpp Precision.cpp
-    Quantization.cpp Range.cpp Simplify.cpp
+    Arithmetic.cpp Body.cpp Codes.cpp ExpandMath.cpp Functions.cpp Kernel.cpp MapCost.cpp
+    Panels.cpp Precision.cpp Quantization.cpp Range.cpp Simplify.cpp
   LINK
     MLIRArithDialect MLIRDialectUtils MLIRMathDialect MLIRMathTransforms MLIRPass MLIRTransforms
   DEPENDS deploy-kernel-generated)

@@ -124,6 +124,7 @@ Value Expansion::expandFloat(Operation *op, Precision precision) {
       .Case([&](TanhOp) { return functions.tanh(x[0]); })
       .Case([&](ErfOp) { return functions.erf(x[0]); })
       .Case([&](SigmoidOp) { return functions.sigmoid(x[0]); })
+      .Case([&](SiluOp) { return functions.silu(x[0]); })
       .Case([&](GeluOp) { return functions.gelu(x[0]); })
       .Case([&](SinOp) { return functions.sin(x[0]); })
       .Case([&](CosOp) { return functions.cos(x[0]); });

@@ -81,7 +81,8 @@ Value Functions::oddPolynomial(Value x, Coefficients coefficients, size_t wideSt
 // Quotients and roots
 //===------------------------------------------------------------------------------------------===//
 
-Value Functions::reciprocal(Value x) {
+/// A numerator must be exact, and is not guarded against infinities.
+Value Functions::reciprocal(Value x, Value numerator) {
   // Subtracting the bits from a constant negates the exponent: 1/x within 5%.
   constexpr int kGuess = 0x7EF3;
   // The same from infinity's bits exchanges zero and infinity.
@@ -104,6 +105,8 @@ Value Functions::reciprocal(Value x) {
                          {.addend = m.constant(1), .subtract = true});
     Value correction = m.round(m.multiply(e, e, kBf16, {.addend = e}));
     correction = replace(huge, -1, replace(tiny, 1, correction));
+    if (numerator)
+      y = m.multiply(y, numerator, kBf16);
     y = m.multiply(y, correction, kBf16, {.addend = y});
   }
   return y;
@@ -193,6 +196,12 @@ Value Functions::sqrt(Value x) {
 constexpr float kExp[] = {0.5F, 0.169921875F, 0.0415039062F};
 constexpr float kExpWide[] = {0.499983013F, 0.166653395F, 0.0419921875F, 0.00848388672F};
 
+/// Adding n to the exponent field multiplies by 2^n. `shifted` is n plus the magic number.
+Value Functions::scaleUp(Value x, Value shifted) {
+  Value exponent = m.widen(m.lowHalf(m.bits(shifted)), true, 23);
+  return m.fromBits(m.create<AddIOp>(m.bits(x), exponent));
+}
+
 Value Functions::exp(Value x) {
   // e^x = 2^n e^r. A coarse n only widens the range of r.
   Value magic = m.constant(kRoundingMagic);
@@ -210,10 +219,8 @@ Value Functions::exp(Value x) {
 
   Value power = addCurve(m.add(r, m.constant(1)), r, choose(kExp, kExpWide), 1);
 
-  // Adding n to the exponent field multiplies by 2^n.
   if (isWide) {
-    Value exponent = m.widen(m.lowHalf(m.bits(shifted)), true, 23);
-    power = m.fromBits(m.create<AddIOp>(m.bits(power), exponent));
+    power = scaleUp(power, shifted);
   } else {
     Value exponent = m.lowHalf(m.bits(m.multiply(n, m.constant(128), kBf16, {.addend = magic})));
     power = m.fromBits(m.create<AddIOp>(m.bf16Bits(power), exponent));
@@ -230,22 +237,32 @@ Value Functions::exp(Value x) {
 Value Functions::fromExponent(Value x, float lowering) {
   constexpr float kBias = 127, kFractionMagic = kRoundingMagic / 128;
   Value bits = m.lowHalf(m.bits(m.add(x, m.constant(kFractionMagic + kBias - lowering))));
-  Value isTooLow = isBelow(x, std::ceil(lowering) + 1 - kBias);
-  return isTooLow ? m.select(isTooLow, m.integer(0, 16), bits) : bits;
+  Value isTooLow = isBelow(x, std::ceil(lowering) + 1 - kBias), zero = m.integer(0, 16);
+  if (!isTooLow)
+    return bits;
+  bool wraps = 128 * (m.rangeOf(x).low + kBias - lowering) < INT16_MIN;
+  return wraps ? m.select(isTooLow, zero, bits) : m.create<MaxSIOp>(bits, zero);
 }
 
+/// For s from 1 to 2, s^3 + kBendLinear s + kBendConstant is 2^(s - 1 + kBendScale), within 0.07%.
+constexpr float kBendLinear = 6.09375F, kBendConstant = 6, kBendScale = 475.0F / 128;
+
 Value Functions::exp2(Value x, bool isRough) {
-  if (isRough && m.rangeOf(x).isInteger)
-    return m.fromBits(fromExponent(x, 0));
-  if (!isRough)
-    return exp(m.multiply(x, m.constant(kLn2), kWide, {.guardInfinities = true}));
-  // For s from 1 to 2, s^3 + kLinear s + kConstant is 2^(s - 1 + kScale), within 0.07%.
-  constexpr float kLinear = 6.09375F, kConstant = 6, kScale = 475.0F / 128;
-  Value line = fromExponent(x, kScale);
+  if (isRough)
+    return bend(fromExponent(x, kBendScale));
+  // The whole part comes off exactly, so a large x loses no bits.
+  Value magic = m.constant(kRoundingMagic), shifted = m.add(x, magic);
+  Value r = m.multiply(m.subtract(x, m.subtract(shifted, magic)), m.constant(kLn2), kWide);
+  Value power = scaleUp(wide().addCurve(m.add(r, m.constant(1)), r, kExpWide, 1), shifted);
+  return replace(isBelow(x, -125), 0, power);
+}
+
+/// Bends the straight line for x - kBendScale into 2^x.
+Value Functions::bend(Value line, Value addend) {
   Value power = m.create<AndIOp>(line, m.bf16Bits(m.constant(INFINITY)));
   Value s = m.fromBits(m.create<AddIOp>(m.create<SubIOp>(line, power), m.bf16Bits(m.constant(1))));
-  Value sum = m.multiply(m.fromBits(power), m.constant(kConstant), kBf16);
-  sum = m.multiply(m.fromBits(line), m.constant(kLinear), kBf16, {.addend = sum});
+  Value sum = m.multiply(m.fromBits(power), m.constant(kBendConstant), kBf16, {.addend = addend});
+  sum = m.multiply(m.fromBits(line), m.constant(kBendLinear), kBf16, {.addend = sum});
   return m.multiply(m.fromBits(line), m.multiply(s, s, kBf16), kBf16, {.addend = sum});
 }
 
@@ -345,35 +362,65 @@ Value Functions::tanh(Value x) {
   return m.select(isLarge, large, small);
 }
 
-Value Functions::sigmoid(Value x) {
+/// 1 + exp(-x).
+Value Functions::logisticDivisor(Value x, bool keepsNan) {
   // Between these the exponential stays among the normal numbers. At the lower one it is within a
   // factor of two of the reciprocal's constant, whose guess is then subnormal, and counts as 0.
-  constexpr float kLowest = -87.5F, kHighest = 86;
-  Value leading = m.round(x);
+  constexpr float kLowest = -87.5F, kHighest = 80;
+  Value leading = m.round(x), one = m.constant(1);
   Value bounded = m.min(m.max(leading, m.constant(kLowest)), m.constant(kHighest));
-  Value exponent = m.negate(bounded);
-  if (!m.isExact(x)) {
-    Value rest = m.round(m.subtract(x, leading));
-    exponent = m.subtract(exponent, replace(isAbove(m.abs(leading), kHighest), 0, rest));
+  Value rest = m.isExact(x)
+                   ? Value()
+                   : replace(isAbove(m.abs(leading), kHighest), 0, m.round(m.subtract(x, leading)));
+  // These ranges leave out only that, so that no function guards against it.
+  Value sum;
+  if (isWide) {
+    Value exponent = rest ? m.subtract(m.negate(bounded), rest) : m.negate(bounded);
+    sum = m.add(exp(m.assume(exponent, {-kHighest - 1, 87})), one);
+  } else {
+    Value slope = m.constant(-std::numbers::log2e_v<float>);
+    Value exponent = m.multiply(bounded, slope, kWide);
+    if (rest)
+      exponent = m.multiply(rest, slope, kBf16, {.addend = exponent});
+    // The bits of a NaN make a number, but its product with zero is NaN.
+    if (keepsNan)
+      one = m.add(m.multiply(bounded, m.constant(0), kBf16), one);
+    sum = bend(fromExponent(m.assume(exponent, {-120, 127}), kBendScale), one);
   }
-  // These two ranges leave out only that, so that neither function guards against it.
-  Value power = exp(m.assume(exponent, {-kHighest - 1, kHighest + 1}));
-  return reciprocal(m.assume(m.add(power, m.constant(1)), {1, 0x1.Ep125}));
+  return m.assume(sum, {1, 0x1.Ep125});
+}
+
+Value Functions::sigmoid(Value x) { return reciprocal(logisticDivisor(x, /*keepsNan=*/true)); }
+
+Value Functions::silu(Value x) {
+  if (isWide)
+    return m.multiply(x, m.assume(sigmoid(x), {0, 1}), kWide, {.guardInfinities = true});
+  x = m.round(x);
+  return reciprocal(logisticDivisor(x, /*keepsNan=*/false), x);
 }
 
 /// log P(N > a) for a standard normal N. The fit is close where P matters, and beyond that keeps
 /// falling until the exponential underflows, before kTailEnd.
-constexpr float kTail[] = {-kLn2, -0.79296875F, -0.333984375F, -0.0224609375F, 0.000888824463F};
 constexpr float kTailWide[] = {-kLn2,          -0.797773004F,    -0.318739027F,  -0.0359664448F,
                                0.00496683642F, -0.000375490374F, 1.10268593e-05F};
+/// The same for (log2 P(N > a) + 1) / a.
+constexpr float kTail[] = {-1.140625F, -0.48828125F, -0.0277099609F};
 constexpr float kTailEnd = 14;
 
 /// P(N > a), for a from 0 to kTailEnd.
 Value Functions::normalTail(Value a) {
-  Coefficients fit = choose(kTail, kTailWide);
-  Value line = m.multiply(a, m.constant(fit[1]), precision, {.addend = m.constant(fit[0])});
-  Value logarithm = addCurve(line, a, fit.drop_front(2), 3);
-  return exp(m.assume(logarithm, {-kInfinity, 0}));
+  if (isWide) {
+    Value line =
+        m.multiply(a, m.constant(kTailWide[1]), kWide, {.addend = m.constant(kTailWide[0])});
+    Value logarithm = addCurve(line, a, Coefficients(kTailWide).drop_front(2), 3);
+    return exp(m.assume(logarithm, {-kInfinity, 0}));
+  }
+  Value sum, power;
+  for (float coefficient : kTail) {
+    power = power ? m.multiply(power, a, kBf16) : a;
+    sum = m.multiply(power, m.constant(coefficient), kBf16, {.addend = sum});
+  }
+  return bend(fromExponent(m.assume(sum, {-190, 0}), kBendScale + 1));
 }
 
 /// (erf(x) - x) / x in x^2, for |x| < 1.

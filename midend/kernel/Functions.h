@@ -21,7 +21,7 @@ public:
   Value sqrt(Value x);
   Value rsqrt(Value x);
   Value exp(Value x);
-  /// A `rough` one is within 0.35% before it is rounded, and takes no x above 120.
+  /// It takes no x above 120. A `rough` one is within 0.35% before it is rounded.
   Value exp2(Value x, bool isRough);
   Value expm1(Value x);
   Value log(Value x);
@@ -30,16 +30,20 @@ public:
   Value tanh(Value x);
   Value erf(Value x);
   Value sigmoid(Value x);
+  Value silu(Value x);
   Value gelu(Value x);
   Value sin(Value x) { return sine(x, false); }
   Value cos(Value x) { return sine(x, true); }
 
 private:
-  Value reciprocal(Value x);
+  Value reciprocal(Value x, Value numerator = {});
   Value refineQuotient(Value quotient, Value a, Value b, Value inverse);
   Value longDivision(Value a, Value b, Value inverse);
   Value inverseRoot(Value x, float atZero, float atInfinity);
+  Value scaleUp(Value x, Value shifted);
   Value fromExponent(Value x, float lowering);
+  Value bend(Value line, Value addend = {});
+  Value logisticDivisor(Value x, bool keepsNan);
   Value normalTail(Value a);
   Value sine(Value x, bool isCosine);
 

@@ -39,7 +39,13 @@ LogicalResult CodedMatmulOp::verify() {
 LogicalResult PackOp::verify() {
   if (!isFloat(getSource()))
     return emitOpError("expects a source of bf16 or f32, found ") << stringifyEnum(getSource());
+  if (getBoth() && (getLow() || getTransposed()))
+    return emitOpError("expects neither `low` nor `transposed` beside `both`");
   return success();
+}
+
+PackedParts PackOp::getParts() {
+  return getBoth() ? PackedParts::Both : getLow() ? PackedParts::Low : PackedParts::High;
 }
 
 LogicalResult TransposeOp::verify() {
@@ -176,8 +182,6 @@ LogicalResult MapOp::verifyRegions() {
   if (reduces && elementBytes(getResultStorage()) != 4)
     return emitOpError("expects a reduction's result to be f32 or i32, found ")
            << stringifyEnum(getResultStorage());
-  if (getKind() == MapKind::ReduceBlocks && getCombiner() == Combiner::Add)
-    return emitOpError("expects a maximum or a minimum over blocks");
   if (!isa<YieldOp>(getBody().getTerminator()))
     return emitOpError("expects its body to end with kernel.yield");
   Type expected = widenedType(getContext(), getResultStorage());

@@ -27,6 +27,9 @@ struct MapInput {
   bool operator==(const MapInput &) const = default;
 };
 
+/// What a kernel.pack writes of each value.
+enum class PackedParts : uint8_t { High, Low, Both };
+
 constexpr bool isFloat(Storage storage) {
   return storage == Storage::BF16 || storage == Storage::F32;
 }

@@ -36,8 +36,7 @@ def Kernel_MatmulType : Kernel_Enum<"MatmulType", "the type of a matrix product'
 def Kernel_MapKind : Kernel_Enum<"MapKind", "what a map does with its body's values", [
   I32EnumAttrCase<"Elementwise", 0, "elementwise">,
   I32EnumAttrCase<"ReduceLanes", 1, "reduce_lanes">,
-  I32EnumAttrCase<"ReduceD1", 2, "reduce_d1">,
-  I32EnumAttrCase<"ReduceBlocks", 3, "reduce_blocks">]>;
+  I32EnumAttrCase<"ReduceD1", 2, "reduce_d1">]>;
 
 def Kernel_Combiner : Kernel_Enum<"Combiner", "how a reduction joins two values", [
   I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Max", 1, "max">,
@@ -107,11 +106,17 @@ def Kernel_PackOp : Kernel_Op<"pack", [Symbol]> {
   let description = [{
     Sizes: (rows, k) in blocks, with rows even. Operands: the source at (rowStride, kStride), and
     the panel. With `transposed`, each block is transposed on the way. With `low`, the panel holds
-    what rounding to bfp16 leaves over of each finite value.
+    what rounding to bfp16 leaves over of each finite value. A kernel for `both` writes the usual
+    panel and then, as a third operand, the low one. It does not transpose.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Kernel_Storage:$source, UnitAttr:$transposed,
-                       UnitAttr:$low);
-  let assemblyFormat = "$sym_name $source (`transposed` $transposed^)? (`low` $low^)? attr-dict";
+                       UnitAttr:$low, UnitAttr:$both);
+  let extraClassDeclaration = [{
+    PackedParts getParts();
+  }];
+  let assemblyFormat = [{
+    $sym_name $source (`transposed` $transposed^)? (`low` $low^)? (`both` $both^)? attr-dict
+  }];
   let hasVerifier = 1;
 }
 
@@ -120,6 +125,22 @@ def Kernel_UnpackOp : Kernel_Op<"unpack", [Symbol]> {
   let description = [{
     Sizes: (rows, k) in blocks, with rows even. Operands: the panel, the nibbles (Panels.h), and the
     low panel. All are dense, and their strides are ignored.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let assemblyFormat = "$sym_name attr-dict";
+}
+
+def Kernel_RebaseOp : Kernel_Op<"rebase", [Symbol]> {
+  let summary = "Keeps each row's base near the largest of its scores";
+  let description = [{
+    Sizes: (rows, keys, width) in blocks. Operands: the scores [rows, keys], the sums [rows, width],
+    the totals [rows, 2], and the bases [rows, 1], each of which fills its row of a block. All are f32
+    blocks that follow each other along the rows, and have the same second stride.
+
+    Afterwards the largest score so far is within kMostFromBase + 2 of its base (Panels.h). A base starts
+    as kNoBase, and becomes zero if that will do. One that moves becomes the whole number next to the
+    largest score, and its sums and totals are halved for each step. Most calls move none, and only
+    read the scores.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name);
   let assemblyFormat = "$sym_name attr-dict";
@@ -160,8 +181,6 @@ def Kernel_MapOp : Kernel_Op<"map", [Symbol, IsolatedFromAbove]> {
     - `reduce_lanes`: the result is one f32 or i32 scalar for each (d0, d1).
     - `reduce_d1`: the result is f32 or i32 along lanes, for each d0. Its d1 stride is ignored.
       A call may add a second level to d0 and to d1, and so walk an image and a window.
-    - `reduce_blocks`: a maximum or a minimum along d1, and then within each 8 lanes, which all get
-      it. So each row of a row of blocks is reduced, and the result can be broadcast along it.
 
     A reduction starts from its identity, or from the result's old value if the call accumulates.
 
@@ -225,6 +244,17 @@ def Kernel_SigmoidOp : Kernel_Op<"sigmoid", [Pure]> {
   let summary = "1 / (1 + exp(-x))";
   let description = [{
     Shorter than its parts, since neither of them needs its special cases. A body that spells it out
+    gets it too.
+  }];
+  let arguments = (ins F32:$operand);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$operand attr-dict";
+}
+
+def Kernel_SiluOp : Kernel_Op<"silu", [Pure]> {
+  let summary = "x / (1 + exp(-x))";
+  let description = [{
+    Unlike the sigmoid in it, it may round its operand for a bf16 result. A body that spells it out
     gets it too.
   }];
   let arguments = (ins F32:$operand);

@@ -156,22 +156,27 @@ int64_t estimateMatmulCycles(int64_t m, int64_t n, int64_t k, bool accumulate) {
   return (accumulate ? 50 : 46) + m * n * std::max(k, kLeastCyclesPerBlock);
 }
 
+int64_t estimateRebaseCycles(int64_t rows, int64_t keys) {
+  constexpr int64_t kCallCycles = 40, kRowCycles = 62, kBlockCycles = 5;
+  return kCallCycles + rows * (kRowCycles + keys * kBlockCycles);
+}
+
 int64_t estimateUnpackCycles(int64_t rows, int64_t k) {
   constexpr int64_t kCallCycles = 37, kGroupCycles = 9;
   return kCallCycles + rows * k / (kMatmulRowGranule * kMatmulKGranule) * kGroupCycles;
 }
 
 int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k,
-                           PanelPart part) {
+                           PackedParts parts) {
   constexpr int64_t kGroupBlocks = kMatmulRowGranule * kMatmulKGranule;
   // By source, orientation and part, as kernel-rates measures them. The loads bound the rate, or
   // else the port that shuffles share with the stores.
   struct Cycles {
     int64_t call, group;
   };
-  constexpr Cycles kCycles[2][2][2] = {{{{30, 16}, {38, 20}}, {{30, 25}, {54, 29}}},
-                                       {{{30, 32}, {40, 32}}, {{27, 77}, {24, 89}}}};
-  Cycles cycles = kCycles[source == Storage::F32][transposed][part == PanelPart::Low];
+  constexpr Cycles kCycles[2][2][3] = {{{{30, 16}, {38, 20}, {42, 35}}, {{30, 25}, {54, 29}}},
+                                       {{{30, 32}, {40, 32}, {51, 38}}, {{27, 77}, {24, 89}}}};
+  Cycles cycles = kCycles[source == Storage::F32][transposed][size_t(parts)];
   return cycles.call + rows * k / kGroupBlocks * cycles.group;
 }
 

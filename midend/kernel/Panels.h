@@ -34,6 +34,12 @@ constexpr int64_t nibbleBytes(int64_t rows, int64_t k) {
 /// The pipelined loop of kernel.unpack reads this far past the end of its inputs.
 constexpr int64_t kUnpackOverrunBytes = 2 * panelBytes(kMatmulRowGranule, kMatmulKGranule);
 
+/// What a row's base is before kernel.rebase has seen any of its scores.
+constexpr float kNoBase = std::numeric_limits<float>::infinity();
+/// kernel.rebase lets a row's largest score differ from its base by this. A weight of two to that
+/// power is far from overflow and underflow, and has as many good bits as any.
+constexpr float kMostFromBase = 32;
+
 /// Which part of each value a panel holds. Low is what rounding to bfp16 leaves over, and Nibbles
 /// is the same in four bits and without exponents.
 enum class PanelPart { High, Low, Nibbles };
@@ -53,7 +59,9 @@ std::vector<uint8_t> packPanel(std::span<const float> values, int64_t rows, int6
 /// The cycles of one call, with sizes in blocks, if no two operands share a bank.
 int64_t estimateMatmulCycles(int64_t m, int64_t n, int64_t k, bool accumulate);
 int64_t estimateUnpackCycles(int64_t rows, int64_t k);
+/// Where no base moves.
+int64_t estimateRebaseCycles(int64_t rows, int64_t keys);
 int64_t estimatePackCycles(Storage source, bool transposed, int64_t rows, int64_t k,
-                           PanelPart part = PanelPart::High);
+                           PackedParts parts = PackedParts::High);
 
 } // namespace deploy::kernel

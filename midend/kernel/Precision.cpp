@@ -34,7 +34,7 @@ static bool addsResidual(Operation *sum, MapOp map) {
                         return input && input.hasOneUse() &&
                                map.getInputs()[input.getArgNumber()].storage == Storage::BF16;
                       }) &&
-         !map.getBody().getOps<SigmoidOp>().empty();
+         llvm::any_of(map.getBody(), llvm::IsaPred<SigmoidOp, SiluOp>);
 }
 
 static Precision precisionOfOperands(Operation *op, Precision result, RangeAnalysis &ranges) {

@@ -96,6 +96,18 @@ LogicalResult recogniseSigmoid(arith::DivFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+LogicalResult recogniseSilu(arith::MulFOp op, PatternRewriter &rewriter) {
+  for (int side : {0, 1}) {
+    Value x = op->getOperand(side);
+    auto sigmoid = op->getOperand(1 - side).getDefiningOp<SigmoidOp>();
+    if (sigmoid && sigmoid.getOperand() == x && sigmoid->hasOneUse()) {
+      rewriter.replaceOpWithNewOp<SiluOp>(op, x);
+      return success();
+    }
+  }
+  return failure();
+}
+
 /// Upstream stops at cubes. A few more products are still far shorter than a general power.
 LogicalResult expandIntegerPower(math::PowFOp op, PatternRewriter &rewriter) {
   constexpr float kMaxExponent = 16;
@@ -129,6 +141,7 @@ void simplifyBody(MapOp map) {
   patterns.add(recogniseGelu);
   patterns.add(recogniseShiftedTanh);
   patterns.add(recogniseSigmoid);
+  patterns.add(recogniseSilu);
   patterns.add(expandIntegerPower);
   patterns.add(splitFma);
   // The body is correct whether or not the patterns converge.

@@ -1,9 +1,9 @@
 // Finds attention: a product, a softmax of its rows, and a product with those.
 //
-// As one layer it takes the keys and values a few at a time, and keeps for each query a base near
-// the largest score so far, the sum of the exponentials, and their weighted sum of values. Both
-// sums are scaled down whenever the base grows (Milakov and Gimelshein, arXiv 1805.02867). So any
-// length fits a core.
+// As one layer it takes the keys and values a few at a time, and keeps for each query a base that
+// no score so far is much above, the sum of the exponentials, and their weighted sum of values.
+// Both sums are scaled down whenever the base grows (Milakov and Gimelshein, arXiv 1805.02867). So
+// any length fits a core.
 #pragma once
 
 #include "midend/layers/Roles.h"

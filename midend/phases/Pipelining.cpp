@@ -2,6 +2,10 @@
 
 #include "midend/phases/Pipelining.h"
 
+#include "midend/tiles/model/Arena.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
 #include <deque>
 
 using namespace llvm;
@@ -158,6 +162,7 @@ private:
   void start(Port port, int action, int64_t copy);
   void awaitOldest(Port port);
   void await(int action, int64_t copy);
+  void awaitLateStoresFrom(int buffer);
   void startLoads();
 
   void runItems(int begin, int end);
@@ -178,6 +183,8 @@ private:
   Shape steps, step;
   /// No load past this item starts.
   int limit = 0;
+  /// The load at which the program stands, or negative.
+  int dueLoad = -1;
   Commands commands;
 };
 
@@ -228,13 +235,26 @@ void Pipeliner::await(int action, int64_t copy) {
     awaitOldest(port);
 }
 
+/// Those whose buffers share memory with this one.
+void Pipeliner::awaitLateStoresFrom(int buffer) {
+  auto rangeOf = [&](int index) {
+    int64_t address = AllocOp(flow.buffers[index].op).getAddresses()->front();
+    return Range{address, address + flow.buffers[index].layout.bytes(nest.tiling.tile)};
+  };
+  for (auto [index, store] : enumerate(flow.actions))
+    if (store.isStore() && nest.isLate(int(index)) &&
+        rangeOf(store.buffers[0]).overlap(rangeOf(buffer)) > 0)
+      await(int(index), 0);
+}
+
 void Pipeliner::startLoads() {
   for (Port port : {Port::Row, Port::Column}) {
     for (PortState &channel = channelOf(port); channel.cursor.item < limit; seekLoad(port)) {
       int action = nest.program[channel.cursor.item].subject;
       int index = flow.actions[action].buffers[0];
       BufferState &buffer = buffers[index];
-      if (buffer.isTaken[buffer.next] || !hasRoom(port, action))
+      if (buffer.isTaken[buffer.next] || !hasRoom(port, action) ||
+          (nest.isLate(action) && action != dueLoad))
         break;
       buffer.isTaken[buffer.next] = true;
       start(port, action, std::exchange(buffer.next, (buffer.next + 1) % nest.copiesOf(index)));
@@ -290,8 +310,12 @@ void Pipeliner::runAction(int index) {
     return start(Port::Output, index, copyOf(action.buffers[0]));
   }
   startLoads();
+  for (int buffer : action.results())
+    awaitLateStoresFrom(buffer);
   if (action.isCall())
     return runCall(index);
+  SaveAndRestore reached(dueLoad, index);
+  startLoads();
   // The buffer is free by now, so only the queue can hold a load back.
   Port port = nest.portOf(action);
   for (; channelOf(port).ahead == 0; startLoads())

@@ -43,7 +43,7 @@ private:
   void work();
   void drop(Port port);
   void dropWords(Port port, int64_t words);
-  void clearSpareRoom();
+  void clearSpareRoom(const CoreBuffer &buffer);
   void defineDescriptors();
   void emit(ArrayRef<CoreCommand> commands, ScalarOp count = nullptr);
   void emitWait(Port port, int64_t runs);
@@ -61,20 +61,17 @@ private:
   Shape firstDescriptor;
 };
 
-void ScriptBuilder::clearSpareRoom() {
+void ScriptBuilder::clearSpareRoom(const CoreBuffer &buffer) {
   constexpr int64_t kVector = kernel::kBlockAlignmentBytes;
-  for (const CoreBuffer &buffer : flow.buffers) {
-    AllocOp alloc = buffer.op;
-    if (!alloc.getZeroed())
-      continue;
-    ArrayRef<int64_t> addresses = *alloc.getAddresses();
-    kernel::Call call{
-        .sizes = {std::ssize(addresses), divideUp(buffer.layout.bytes(nest.tiling.tile), kVector),
-                  1},
-        .operands = {{addresses.front(), {addresses.back() - addresses.front(), kVector}}},
-        .clearMask = ~uint64_t{0}};
-    RunOp::create(b, alloc.getZeroedAttr().getAttr(), call);
-  }
+  AllocOp alloc = buffer.op;
+  if (!alloc.getZeroed())
+    return;
+  ArrayRef<int64_t> addresses = *alloc.getAddresses();
+  kernel::Call call{
+      .sizes = {std::ssize(addresses), divideUp(buffer.layout.bytes(nest.tiling.tile), kVector), 1},
+      .operands = {{addresses.front(), {addresses.back() - addresses.front(), kVector}}},
+      .clearMask = ~uint64_t{0}};
+  RunOp::create(b, alloc.getZeroedAttr().getAttr(), call);
 }
 
 void ScriptBuilder::defineDescriptors() {
@@ -137,6 +134,8 @@ void ScriptBuilder::emit(ArrayRef<CoreCommand> commands, ScalarOp count) {
     } else if (command.kind == CoreCommand::Kind::Wait) {
       emitWait(nest.portOf(action), slicesOf(action));
     } else {
+      if (action.isLoad() && nest.isLate(command.action))
+        clearSpareRoom(flow.buffers[action.buffers[0]]);
       // The slices of the rows below land in the buffer too, and this row's overwrites them.
       int64_t kept = std::min(slicesOf(action), row + 1), first = firstDescriptor[command.action];
       StartOp::create(b, nest.portOf(action), first + command.number, kept);
@@ -148,7 +147,9 @@ void ScriptBuilder::emit(ArrayRef<CoreCommand> commands, ScalarOp count) {
 }
 
 void ScriptBuilder::work() {
-  clearSpareRoom();
+  for (const CoreBuffer &buffer : flow.buffers)
+    if (buffer.copy < 0 || !nest.isLate(buffer.copy))
+      clearSpareRoom(buffer);
   defineDescriptors();
   for (auto [stretch, commands] : zip_equal(nest.stretches(), schedule.commands))
     emit(commands, stretch.count);

@@ -4,7 +4,7 @@
 
 #include "midend/array/Fabric.h"
 #include "midend/array/Target.h"
-#include "midend/kernel/Body.h"
+#include "midend/kernel/MapCost.h"
 #include "midend/layers/Attention.h"
 #include "midend/precision/Remedies.h"
 #include "midend/tiles/Selection.h"

@@ -13,7 +13,8 @@ namespace deploy::tile {
 
 bool allocateCore(NestOp nest, KernelModels &kernels, bool avoidStalls) {
   Dataflow flow(nest, kernels);
-  std::optional<CoreMemory> memory = planCoreMemory(TiledNest(flow), avoidStalls);
+  std::optional<CoreMemory> memory =
+      planCoreMemory(TiledNest(flow), avoidStalls ? Care::Full : Care::None);
   if (!memory)
     return false;
   for (auto [buffer, addresses] : zip_equal(flow.buffers, memory->addresses))

@@ -62,12 +62,22 @@ Value NestWriter::packPart(Value blocks, bool isTransposed, Encoding part) {
   Value panel = AllocOp::create(
       b, Layout{kernel::Storage::F32, part, (isTransposed ? transposed(raw) : raw).axes});
   call(kernel::PackOp::create(detached, kUnnamed, raw.storage, isTransposed,
-                              part == Encoding::LowPanel),
+                              part == Encoding::LowPanel, /*both=*/false),
        blocks, panel);
   return panel;
 }
 
 NestWriter::Factor NestWriter::pack(Value blocks, bool isTransposed, bool isSplit) {
+  if (Layout raw = layoutOf(blocks); isSplit && !isTransposed) {
+    Value high = alloc({kernel::Storage::F32, Encoding::Panel, raw.axes});
+    Value low = alloc({kernel::Storage::F32, Encoding::LowPanel, raw.axes});
+    call(kernel::PackOp::create(detached, kUnnamed, raw.storage, /*transposed=*/false,
+                                /*low=*/false, /*both=*/true),
+         blocks, low)
+        .getUpdatesMutable()
+        .assign(high);
+    return {high, low};
+  }
   Factor panels = {packPart(blocks, isTransposed, Encoding::Panel)};
   if (isSplit)
     panels.push_back(packPart(blocks, isTransposed, Encoding::LowPanel));
@@ -84,16 +94,19 @@ void NestWriter::multiply(const Factor &lhs, const Factor &rhs, Value sums) {
           .setAccumulates(true);
 }
 
-CallOp NestWriter::map(ValueRange inputs, Value result, Body body, bool isHigh,
-                       kernel::MapKind kind) {
+void NestWriter::rebase(Value scores, ValueRange sums, Value base) {
+  CallOp op = call(kernel::RebaseOp::create(detached, kUnnamed), scores, base);
+  op.getUpdatesMutable().assign(sums);
+  op.setAccumulates(true);
+}
+
+CallOp NestWriter::map(ValueRange inputs, Value result, Body body, bool isHigh) {
   auto operands = map_to_vector(inputs, [&](Value input) {
     Layout layout = layoutOf(input);
     return kernel::MapInput{layout.storage, layout.encoding != layoutOf(result).encoding};
   });
-  auto kernel = kernel::MapOp::create(
-      detached, kUnnamed, operands, layoutOf(result).storage, kind,
-      kind == kernel::MapKind::Elementwise ? std::nullopt : std::optional(kernel::Combiner::Max),
-      isHigh);
+  auto kernel = kernel::MapOp::create(detached, kUnnamed, operands, layoutOf(result).storage,
+                                      kernel::MapKind::Elementwise, std::nullopt, isHigh);
   auto inside = ImplicitLocOpBuilder::atBlockEnd(b.getLoc(), &kernel.getBody());
   kernel::YieldOp::create(inside, body(inside, kernel.getBody().getArguments()));
   return call(kernel, inputs, result);

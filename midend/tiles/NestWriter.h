@@ -44,14 +44,14 @@ public:
   Value packPart(Value blocks, bool isTransposed, Encoding part);
   Factor pack(Value blocks, bool isTransposed, bool isSplit);
   void multiply(const Factor &lhs, const Factor &rhs, Value sums);
+  void rebase(Value scores, mlir::ValueRange sums, Value base);
   CallOp call(mlir::Operation *kernel, mlir::ValueRange inputs, Value result) {
     return CallOp::create(b, kernels.declare(kernel), inputs, result);
   }
 
   using Body = llvm::function_ref<Value(mlir::ImplicitLocOpBuilder &, mlir::ValueRange)>;
   /// Calls a map that no layer's body spells out. Beside blocks, rows hold a single number.
-  CallOp map(mlir::ValueRange inputs, Value result, Body body, bool isHigh = false,
-             kernel::MapKind kind = kernel::MapKind::Elementwise);
+  CallOp map(mlir::ValueRange inputs, Value result, Body body, bool isHigh = false);
   static Value constantOf(mlir::ImplicitLocOpBuilder &body, float number) {
     return mlir::arith::ConstantOp::create(body, body.getF32FloatAttr(number));
   }

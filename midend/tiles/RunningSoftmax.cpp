@@ -2,6 +2,8 @@
 
 #include "midend/tiles/RunningSoftmax.h"
 
+#include "midend/kernel/Panels.h"
+
 using namespace mlir;
 
 namespace deploy::tile {
@@ -17,8 +19,8 @@ Value RunningSoftmax::blocks(Storage storage, const Axis &lanes) {
   return writer.alloc({storage, Encoding::Blocks, {axes.query, lanes}});
 }
 
-Value RunningSoftmax::statistic(Storage storage) {
-  return blocks(storage, {.granule = kernel::kBlockSide, .repeats = true});
+Value RunningSoftmax::statistic() {
+  return blocks(Storage::F32, {.granule = kernel::kBlockSide, .repeats = true});
 }
 
 Value RunningSoftmax::fill(Value buffer, float number) {
@@ -26,30 +28,6 @@ Value RunningSoftmax::fill(Value buffer, float number) {
     return NestWriter::constantOf(body, number);
   });
   return buffer;
-}
-
-CallOp RunningSoftmax::takeLargest(Value input, Value result) {
-  auto same = [](ImplicitLocOpBuilder &, ValueRange operands) { return operands[0]; };
-  return writer.map(input, result, same, /*isHigh=*/false, kernel::MapKind::ReduceBlocks);
-}
-
-/// Moves the base up to the largest score, and returns the factor by which all earlier weights
-/// shrink. The base is whole, so that factor is exact. Any error in it would be one that no sum
-/// averages out.
-Value RunningSoftmax::raise() {
-  auto shrinking = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
-    Value change =
-        arith::SubFOp::create(body, operands[0], math::RoundEvenOp::create(body, operands[1]));
-    return math::Exp2Op::create(body, math::RoundEvenOp::create(body, change),
-                                arith::FastMathFlags::afn);
-  };
-  auto whole = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
-    return math::RoundEvenOp::create(body, operands[0]);
-  };
-  Value factor = statistic(Storage::BF16);
-  writer.map({base, largest}, factor, shrinking).setAccumulates(true);
-  writer.map(largest, base, whole).setAccumulates(true);
-  return factor;
 }
 
 Value RunningSoftmax::exponentiate(Value scores) {
@@ -61,29 +39,19 @@ Value RunningSoftmax::exponentiate(Value scores) {
       .getResult();
 }
 
-void RunningSoftmax::rescale(Value buffer, Value factor) {
-  auto product = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
-    return arith::MulFOp::create(body, operands[0], operands[1], arith::FastMathFlags::ninf);
-  };
-  writer.map({buffer, factor}, buffer, product).setAccumulates(true);
-}
-
 void RunningSoftmax::loadOnes() {
-  ones = writer.load(one, {}, {Storage::F32, Encoding::Panel, {column, axes.key}});
+  const Axis everywhere{.granule = column.granule, .repeats = true};
+  ones = writer.load(one, {}, {Storage::F32, Encoding::Panel, {everywhere, axes.key}});
 }
 
 void RunningSoftmax::begin() {
-  base = fill(statistic(), kLowestScore);
-  largest = fill(statistic(), kLowestScore);
+  base = fill(statistic(), kernel::kNoBase);
   sums = fill(blocks(Storage::F32, axes.width), 0);
   totals = fill(blocks(Storage::F32, column), 0);
 }
 
 RunningSoftmax::Factor RunningSoftmax::weigh(Value scores) {
-  takeLargest(scores, largest).setAccumulates(true);
-  Value factor = raise();
-  rescale(sums, factor);
-  rescale(totals, factor);
+  writer.rebase(scores, {sums, totals}, base);
   Factor weights = writer.pack(exponentiate(scores), /*isTransposed=*/false, splitsWeights);
   writer.multiply(weights, {ones}, totals);
   return weights;
@@ -93,8 +61,7 @@ Value RunningSoftmax::inverseOfTotal(bool isHigh) {
   auto inverse = [](ImplicitLocOpBuilder &body, ValueRange operands) -> Value {
     return arith::DivFOp::create(body, NestWriter::constantOf(body, 1), operands[0]);
   };
-  Value total = takeLargest(totals, statistic()).getResult();
-  return writer.map(total, total, inverse, isHigh).getResult();
+  return writer.map(totals, statistic(), inverse, isHigh).getResult();
 }
 
 } // namespace deploy::tile

@@ -28,7 +28,7 @@ public:
   RunningSoftmax(NestWriter &writer, Axes axes, bool isWide, bool splitsWeights);
 
   Value blocks(kernel::Storage storage, const Axis &lanes);
-  Value statistic(kernel::Storage storage = kernel::Storage::F32);
+  Value statistic();
 
   void loadOnes();
   /// Starts the sums of a tile of queries.
@@ -43,17 +43,14 @@ public:
 
 private:
   Value fill(Value buffer, float number);
-  CallOp takeLargest(Value input, Value result);
-  Value raise();
   Value exponentiate(Value scores);
-  void rescale(Value buffer, Value factor);
 
   NestWriter &writer;
   Axes axes;
   bool isWide, splitsWeights;
-  /// The sum of the weights is their product with a column of ones, and so is rounded as they are.
+  /// The sum of the weights is their product with columns of ones, and so is rounded as they are.
   Axis column;
-  Value one, ones, base, largest, totals;
+  Value one, ones, base, totals;
 };
 
 } // namespace deploy::tile

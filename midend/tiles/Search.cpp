@@ -16,6 +16,8 @@ namespace {
 
 /// Above the cost of any tiling that fits. Those that do not are ranked by how far off they are.
 constexpr double kUnfit = 1e18;
+/// Stalls may turn a lead of this much round.
+constexpr double kFinalistMargin = 1.06;
 /// The largest dimensions are the ones worth spreading.
 constexpr size_t kSpreadCandidates = 3;
 
@@ -181,6 +183,7 @@ public:
 private:
   double costOf(Tiling &tiling, double toBeat) const;
   void descend(Tiling tiling);
+  Tiling leastStalled() const;
 
   const Dataflow &flow;
   Axes axes;
@@ -191,6 +194,8 @@ private:
   DimSet evenDims = 0;
   std::optional<Tiling> best;
   double bestCost = kUnfit;
+  /// By their cost without stalls.
+  std::map<double, Tiling> finalists;
 };
 
 /// Also chooses the buffering and the residency.
@@ -201,7 +206,8 @@ double TilingSearch::costOf(Tiling &tiling, double toBeat) const {
   tiling.resident = false;
   TiledNest nest(flow, tiling);
   int64_t excess = 0;
-  for (Buffering buffering : {Buffering::Paired, Buffering::Partial, Buffering::Single}) {
+  for (Buffering buffering :
+       {Buffering::Paired, Buffering::Partial, Buffering::Lean, Buffering::Single}) {
     nest.setBuffering(tiling.buffering = buffering);
     if (excess = excessCoreBytes(nest); excess > 0)
       continue;
@@ -273,9 +279,12 @@ void TilingSearch::descend(Tiling tiling) {
     }
     if (!seen.insert(point).second)
       return;
-    if (double found = costOf(tiling, cost); found < cost) {
+    const double found = costOf(tiling, std::max(cost, best ? kFinalistMargin * bestCost : 0));
+    if (found < std::min(kUnfit, kFinalistMargin * bestCost))
+      finalists.emplace(found, tiling);
+    if (found < cost) {
       // Buffers that fit by their sum may not fit side by side.
-      if (found < bestCost && !planCoreMemory(TiledNest(flow, tiling), /*avoidStalls=*/false))
+      if (found < bestCost && !planCoreMemory(TiledNest(flow, tiling), Care::None))
         return;
       cost = found;
       next = point;
@@ -365,7 +374,28 @@ std::optional<Tiling> TilingSearch::run(int64_t scriptBytes, bool isRough) {
       }
     }
   }
-  return best;
+  return best && !isRough && !accepts ? leastStalled() : best;
+}
+
+/// Large tiles leave no room to keep their buffers in different banks. That is too slow to find out
+/// for any but the best few.
+Tiling TilingSearch::leastStalled() const {
+  constexpr int kMostFinalists = 8;
+  std::pair winner(kUnfit, *best);
+  int count = 0;
+  for (const auto &[stallFree, tiling] : finalists) {
+    if (stallFree >= winner.first || count == kMostFinalists)
+      break;
+    TiledNest nest(flow, tiling);
+    if (std::optional<CoreMemory> memory = planCoreMemory(nest, Care::Some)) {
+      ++count;
+      NestCost cost = estimateCost(nest, flow.costs);
+      cost.cores += memory->stallCycles;
+      if (cost.total() < winner.first)
+        winner = {cost.total(), tiling};
+    }
+  }
+  return winner.second;
 }
 
 } // namespace

@@ -94,11 +94,13 @@ NestWriter::Factor AttentionBuilder::loadQueries() {
   return pack(buffer, isTransposed, parts.queries.getSplit());
 }
 
-/// Packs each part just before its products, so that the two can share their memory.
+/// Parts that take a call each are packed just before their products, and so share their memory.
 void AttentionBuilder::multiplyBy(const Factor &lhs, array::LoadOp source, const Axis &rows,
                                   const Axis &k, Value sums) {
   bool isTransposed = is_contained(rows.dims, parts.innerDim(source));
   Value raw = loadRawFactor(source, rows, k, isTransposed);
+  if (!isTransposed)
+    return multiply(lhs, pack(raw, isTransposed, source.getSplit()), sums);
   multiply(lhs, {packPart(raw, isTransposed, Encoding::Panel)}, sums);
   if (source.getSplit())
     multiply({lhs.front()}, {packPart(raw, isTransposed, Encoding::LowPanel)}, sums);

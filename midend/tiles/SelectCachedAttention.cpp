@@ -137,7 +137,7 @@ Value CachedAttentionBuilder::loadPositions(Value tokenNumbers) {
 Value CachedAttentionBuilder::panelOf(Value rows, bool areValues, Encoding part) {
   Value panel = alloc({Storage::F32, part, {areValues ? width : key, areValues ? key : depth}});
   call(kernel::PackOp::create(detached, kUnnamed, layoutOf(rows).storage, areValues,
-                              part == Encoding::LowPanel),
+                              part == Encoding::LowPanel, /*both=*/false),
        rows, panel)
       .setAlong(ArrayRef<int64_t>(areValues ? kDepth : -1));
   return panel;

@@ -296,7 +296,7 @@ LogicalResult selectRecurrence(OpBuilder &builder, RecurOp op, const IRMapping &
     if (tiling.scriptBytes < xdna::kCoreTileLimits.memoryBytes) {
       nest.setTilingAttr(tiling.toAttribute(op.getContext()));
       Dataflow flow(nest, tiler.kernels);
-      if (planCoreMemory(TiledNest(flow), /*avoidStalls=*/false))
+      if (planCoreMemory(TiledNest(flow), Care::None))
         return success();
     }
     nest.erase();

@@ -159,7 +159,7 @@ std::optional<Tiling> Tiler::leaveRoom(const Dataflow &flow,
                                        function_ref<std::optional<Tiling>(int64_t room)> find) {
   auto fitsWith = [&](Tiling tiling, int64_t scriptBytes) {
     tiling.scriptBytes = scriptBytes;
-    return planCoreMemory(TiledNest(flow, tiling), /*avoidStalls=*/false).has_value();
+    return planCoreMemory(TiledNest(flow, tiling), Care::None).has_value();
   };
   for (int64_t room = kUsualScriptBytes; room <= kLongestScriptBytes;) {
     std::optional<Tiling> tiling = find(room);

@@ -161,16 +161,30 @@ Trial pops(char slot, int fifo) {
   return runOnCore(fifoMemory(), body);
 }
 
-Trial pushes() {
+/// With `inTurns`, each eight are also converted in registers, and pushed to another place.
+Trial pushes(bool inTurns) {
   std::string body =
       settled(std::format("movxm p0, #{}\nmovxm p2, #{}\nmovx r26, #0\nmovx crrnd, #12",
                           kCoreMemory, kCoreMemory + kFifoDataBytes));
+  constexpr int kGroupBytes = (kBlocksPerFill + 1) * kLineBytes, kApart = kFifoDataBytes / 2;
   for (int block = 0; block < 2 * kBlocksPerFill; ++block) {
     body += settled("vlda bmll0, [p0], #64\nvlda bmlh0, [p0], #64\nvlda bmhl0, [p0], #64\nvlda "
                     "bmhh0, [p0], #64") +
             settled("vst.push.576.conv.bfp16ebs8.fp32 dm0, [p2, sf, r26]");
-    if ((block + 1) % kBlocksPerFill == 0)
-      body += settled("vst.flush.512.conv [p2, sf, r26]");
+    if (inTurns)
+      body += settled(std::format("vconv.bfp16ebs8.fp32 ex{}, dm0", block % kBlocksPerFill));
+    if ((block + 1) % kBlocksPerFill != 0)
+      continue;
+    body += settled("vst.flush.512.conv [p2, sf, r26]");
+    if (!inTurns)
+      continue;
+    auto skip = [](int bytes) {
+      return settled(std::format("movxm m0, #{}", bytes)) + settled("paddb [p2], m0");
+    };
+    body += skip(kApart - kGroupBytes);
+    for (int held = 0; held < kBlocksPerFill; ++held)
+      body += settled(std::format("vst.push.576 ex{}, [p2, sf, r26]", held));
+    body += settled("vst.flush.512 [p2, sf, r26]") + skip(-kApart);
   }
   return runOnCore(fifoMemory(), body);
 }
@@ -204,7 +218,8 @@ Probes coreProbes() {
       {Walks, "the first load FIFO, from slot b", [] { return pops('b', 0); }},
       {Walks, "the second load FIFO, from slot a", [] { return pops('a', 1); }},
       {Walks, "the second load FIFO, from slot b", [] { return pops('b', 1); }},
-      {Walks, "the store FIFO", pushes},
+      {Walks, "the store FIFO", [] { return pushes(false); }},
+      {Walks, "the store FIFO writes two panels in turns", [] { return pushes(true); }},
   };
 }
 

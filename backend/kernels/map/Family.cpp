@@ -1,7 +1,7 @@
 // Finds the maps that can share their code, since they differ only in constants.
 #include "backend/kernels/map/Family.h"
 
-#include "midend/kernel/Body.h"
+#include "midend/kernel/MapCost.h"
 #include "midend/kernel/Passes.h"
 
 using namespace mlir;
@@ -55,6 +55,9 @@ std::string shapeOf(MapOp map, ArrayRef<arith::ConstantOp> constants) {
   OwningOpRef<MapOp> copy(cast<MapOp>(map->clone(copies)));
   copy->setSymName("map");
   (*copy)->removeAttr(kernel::kCompactAttribute);
+  // The expansion has done what these ask for.
+  copy->setHigh(false);
+  copy->setExact(false);
   for (arith::ConstantOp constant : constants)
     copies.lookup(constant.getResult())
         .getDefiningOp<arith::ConstantOp>()

@@ -7,7 +7,7 @@
 #include "backend/kernels/map/Family.h"
 #include "backend/kernels/map/LoopNest.h"
 #include "backend/kernels/map/Reduction.h"
-#include "midend/kernel/Body.h"
+#include "midend/kernel/MapCost.h"
 
 using namespace mlir;
 using namespace deploy::kernel;
@@ -59,7 +59,7 @@ private:
 /// Each stage of the pipeline adds half the body to the code, so a long body gets few. It has
 /// enough instructions in each to hide much of their latency.
 int stagesFor(aie2p::LoopOp loop) {
-  constexpr int kMinStages = 4;
+  constexpr int kMinStages = 5;
   constexpr int kMaxStages = kMapOverrun + 1;
   constexpr int kInstructionBudget = 160;
   auto instructions = loop.getRegion().getOps<aie2p::InstOp>();
@@ -151,9 +151,6 @@ LogicalResult MapGenerator::build(OpBuilder &builder, Location location, StringR
       buildInnerLoop(b, vectors, innerTrips, cursors, nullptr);
     } else {
       Reduction reduction(vectors, map);
-      // The loop of a plain maximum needs few registers, and its fold is most of its time.
-      if (kind == MapKind::ReduceBlocks && map.getBody().without_terminator().empty())
-        vectors.setSpareRegisters(kRegistersForConstants);
       reduction.begin(cursors.back(), oldLanes);
       buildInnerLoop(b, vectors, innerTrips, cursors, &reduction);
       reduction.end(cursors.back(), lastLanes);
@@ -170,7 +167,7 @@ void MapGenerator::encodeArguments(const Call &call, std::vector<uint32_t> &word
   };
   LoopNest nest = planLoops(kind, operands, call, stages - 1);
   append({nest.innerTrips(), nest.outerTrips(), nest.levels[0].size - 1, nest.levels[2].size});
-  if (kind == MapKind::ReduceD1 || kind == MapKind::ReduceBlocks)
+  if (kind == MapKind::ReduceD1)
     append({call.accumulate ? -1 : 0});
   if (kind == MapKind::ReduceLanes)
     append({call.accumulate ? 1 : 0, (int64_t{2} << (call.sizes[2] - 1) % kMapLanes) - 1});

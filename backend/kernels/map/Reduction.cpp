@@ -15,15 +15,13 @@ static SmallVector<Value, 2> twice(Halves halves) {
 
 Reduction::Reduction(VectorBuilder &vectors, kernel::MapOp map)
     : v(vectors), yielded(map.getYielded()), combiner(map.getCombiner().value_or(Combiner::Add)),
-      alongLanes(map.getKind() == kernel::MapKind::ReduceLanes),
-      alongBlockRows(map.getKind() == kernel::MapKind::ReduceBlocks) {
+      alongLanes(map.getKind() == kernel::MapKind::ReduceLanes) {
   if (map.getResultStorage() == Storage::I32)
     domain = Domain::Integer;
   else if (combiner == Combiner::Add)
     domain = Domain::FloatSum;
   else
-    domain =
-        yielded.getDefiningOp<arith::ExtFOp>() && !alongBlockRows ? Domain::Bf16 : Domain::Keys;
+    domain = yielded.getDefiningOp<arith::ExtFOp>() ? Domain::Bf16 : Domain::Keys;
   isPendingShort =
       alongLanes && domain == Domain::FloatSum && yielded.getDefiningOp<arith::ExtFOp>();
 }
@@ -166,34 +164,12 @@ Value Reduction::foldLanes() {
   return v.shuffle(v.shortConstant(0), rest, Shuffle::InterleaveLow16);
 }
 
-/// Halves each eight keys until one is left, and then doubles its float until there are eight.
-Halves Reduction::foldBlockRows() {
-  auto halve = [&](Value low, Value high) {
-    Value even = v.shuffle(low, high, Shuffle::Even32);
-    return combineRegisters(even, v.shuffle(low, high, Shuffle::Odd32));
-  };
-  Value rows = halve(total[0], total[1]);
-  for (int step = 0; step < 2; ++step)
-    rows = halve(rows, rows);
-  if (domain == Domain::Keys)
-    rows = flipKey(rows);
-  for (int step = 0; step < 2; ++step)
-    rows = v.shuffle(rows, rows, Shuffle::InterleaveLow32);
-  return {v.shuffle(rows, rows, Shuffle::InterleaveLow32),
-          v.shuffle(rows, rows, Shuffle::InterleaveHigh32)};
-}
-
 void Reduction::end(Cursor result, Value lastLanes) {
   if (keepsBothOrders()) {
     Halves largest = {total[0], total[1]}, least = {total[2], total[3]};
     Halves isNegative = v.emitHalves("vlt.32 rh, x, x, vaddsign1", largest, v.halvesConstant(0));
-    if (!alongBlockRows)
-      return v.storeHalves(result, v.selectHalves(isNegative, least, largest));
-    Halves flipped = v.emitHalves("vsub.32 x, x, x", v.halvesConstant(INT32_MIN), least);
-    total = Vector(ArrayRef<Value>(v.selectHalves(isNegative, flipped, largest)));
+    return v.storeHalves(result, v.selectHalves(isNegative, least, largest));
   }
-  if (alongBlockRows)
-    return v.storeHalves(result, foldBlockRows());
   if (alongLanes) {
     Vector last =
         isPendingShort

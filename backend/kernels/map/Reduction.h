@@ -36,12 +36,11 @@ private:
   Vector fromHalves(Halves halves);
   Value flipKey(Value half);
   Value foldLanes();
-  Halves foldBlockRows();
 
   VectorBuilder &v;
   Value yielded;
   kernel::Combiner combiner;
-  bool alongLanes, alongBlockRows;
+  bool alongLanes;
   Domain domain;
   Vector total;
   /// Along lanes, each vector joins the total one step late. The last then needs no test in the

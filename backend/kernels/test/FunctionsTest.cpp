@@ -47,6 +47,8 @@ const Function kFunctions[] = {
      "%n = arith.negf %x : f32\n %e = math.exp %n : f32\n %s = arith.addf %e, %one : f32\n"
      "%y = arith.divf %one, %s : f32",
      [](double x) { return 1 / (1 + std::exp(-x)); }, 1.6, 15},
+    {"silu", "%y = kernel.silu %x", [](double x) { return x / (1 + std::exp(-x)); }, 1.2, 15,
+     0x1p-100},
     {"erf", "%y = math.erf %x : f32", [](double x) { return std::erf(x); }, 1.2, 14},
     {"gelu", "%y = kernel.gelu %x",
      [](double x) { return x == -kInfinity ? 0 : x * std::erfc(-x / std::numbers::sqrt2) / 2; },

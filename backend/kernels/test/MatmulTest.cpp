@@ -155,14 +155,16 @@ TEST(Matmul, Bfp16IsExactOnSmallIntegers) {
   }
 }
 
+using kernel::PackedParts;
+
 /// T holds the upper bits of a float.
 template <typename T>
-void checkPack(bool transposed, kernel::PanelPart part = kernel::PanelPart::High) {
+void checkPack(bool transposed, PackedParts parts = PackedParts::High) {
   constexpr bool kIsBf16 = sizeof(T) == 2;
   constexpr int kDroppedBits = 32 - 8 * sizeof(T);
   ScriptRunner runner(std::format("kernel.pack @pack {} {} {}", kIsBf16 ? "bf16" : "f32",
                                   transposed ? "transposed" : "",
-                                  part == kernel::PanelPart::Low ? "low" : ""));
+                                  std::array{"", "low", "both"}[size_t(parts)]));
   for (int round = 0; round < 12; ++round) {
     int64_t rows = 2 * draw(1, 2), k = kernel::kMatmulKGranule * draw(1, 4);
     Matrix<T> source(rows, k, 3);
@@ -176,16 +178,26 @@ void checkPack(bool transposed, kernel::PanelPart part = kernel::PanelPart::High
         expected.at(row, column) = std::bit_cast<float>(uint32_t(bits) << kDroppedBits);
       }
     }
-    // The line after the panel must stay as it is.
-    std::vector<uint8_t> panel = kernel::packPanel(expected.values, rows, k, part);
-    panel.resize(panel.size() + 64, 0xA5);
-    runner.core().write(kBankBytes, std::vector<uint8_t>(panel.size(), 0xA5));
+    kernel::Call call{.sizes = {rows, k}, .operands = {source.operand}};
+    std::map<int64_t, std::vector<uint8_t>> panels;
+    auto expectPanel = [&](int64_t address, kernel::PanelPart part) {
+      // The line after the panel must stay as it is.
+      std::vector<uint8_t> &panel = panels[address] =
+          kernel::packPanel(expected.values, rows, k, part);
+      panel.resize(panel.size() + 64, 0xA5);
+      runner.core().write(address, std::vector<uint8_t>(panel.size(), 0xA5));
+      call.operands.push_back({address});
+    };
+    if (parts != PackedParts::Low)
+      expectPanel(kBankBytes + round % 2 * kBankBytes / 2, kernel::PanelPart::High);
+    if (parts != PackedParts::High)
+      expectPanel(kBankBytes + (1 - round % 2) * kBankBytes / 2, kernel::PanelPart::Low);
     runner.core().write(source.operand.address, source.inMemoryOrder());
-    auto cycles = int64_t(
-        runner.call("pack", {.sizes = {rows, k}, .operands = {source.operand, {kBankBytes}}}));
-    ASSERT_EQ(runner.core().read<uint8_t>(kBankBytes, panel.size()), panel) << rows << "x" << k;
+    auto cycles = int64_t(runner.call("pack", call));
+    for (const auto &[address, panel] : panels)
+      ASSERT_EQ(runner.core().read<uint8_t>(address, panel.size()), panel) << rows << "x" << k;
     kernel::Storage storage = kIsBf16 ? kernel::Storage::BF16 : kernel::Storage::F32;
-    EXPECT_NEAR(cycles, kernel::estimatePackCycles(storage, transposed, rows, k, part),
+    EXPECT_NEAR(cycles, kernel::estimatePackCycles(storage, transposed, rows, k, parts),
                 10 + 0.1 * double(cycles));
   }
 }
@@ -194,10 +206,14 @@ TEST(Pack, Bf16MatchesTheHost) { checkPack<uint16_t>(false); }
 TEST(Pack, TransposedBf16MatchesTheHost) { checkPack<uint16_t>(true); }
 TEST(Pack, F32MatchesTheHost) { checkPack<uint32_t>(false); }
 TEST(Pack, TransposedF32MatchesTheHost) { checkPack<uint32_t>(true); }
+TEST(Pack, BothPartsMatchTheHost) {
+  checkPack<uint16_t>(false, PackedParts::Both);
+  checkPack<uint32_t>(false, PackedParts::Both);
+}
 TEST(Pack, LowPartsMatchTheHost) {
   for (bool transposed : {false, true}) {
-    checkPack<uint16_t>(transposed, kernel::PanelPart::Low);
-    checkPack<uint32_t>(transposed, kernel::PanelPart::Low);
+    checkPack<uint16_t>(transposed, PackedParts::Low);
+    checkPack<uint32_t>(transposed, PackedParts::Low);
   }
 }
 

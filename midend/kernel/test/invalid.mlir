@@ -42,10 +42,3 @@ kernel.map @map reduce_lanes add (%x: bf16) -> bf16 {
 kernel.map @map elementwise (%x: bf16) -> i8 {
   kernel.yield %x : f32
 }
-
-// -----
-
-// expected-error @+1 {{expects a maximum or a minimum over blocks}}
-kernel.map @map reduce_blocks add (%x: f32) -> f32 {
-  kernel.yield %x : f32
-}

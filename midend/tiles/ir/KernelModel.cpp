@@ -104,16 +104,20 @@ struct TransposeModel : KernelModel {
 
 struct PackModel : KernelModel {
   explicit PackModel(kernel::PackOp op)
-      : source(op.getSource()), isTransposed(op.getTransposed()), isLow(op.getLow()) {}
+      : source(op.getSource()), isTransposed(op.getTransposed()), parts(op.getParts()) {}
 
   Wanted whatItTakes(const CallSite &site) const override {
-    return unless(site.operands.size() == 2 && isBlocks(site.operands[0]) &&
-                      site.operands[0].storage == source &&
-                      site.result().encoding == (isLow ? Encoding::LowPanel : Encoding::Panel) &&
-                      (site.along.empty()
-                           ? hasAxesOf(site.result(), site.operands[0], isTransposed)
-                           : site.result().axes[isTransposed] == site.operands[0].axes[0]),
-                  "blocks of its source's type, and gives a panel of its part with their axes");
+    const bool hasBoth = parts == kernel::PackedParts::Both;
+    return unless(
+        site.operands.size() == (hasBoth ? 3 : 2) && isBlocks(site.operands[0]) &&
+            site.operands[0].storage == source &&
+            site.result().encoding ==
+                (parts == kernel::PackedParts::High ? Encoding::Panel : Encoding::LowPanel) &&
+            (!hasBoth || (site.operands[1].encoding == Encoding::Panel &&
+                          site.operands[1].axes == site.result().axes)) &&
+            (site.along.empty() ? hasAxesOf(site.result(), site.operands[0], isTransposed)
+                                : site.result().axes[isTransposed] == site.operands[0].axes[0]),
+        "blocks of its source's type, and gives a panel of its part with their axes");
   }
 
   Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
@@ -121,18 +125,20 @@ struct PackModel : KernelModel {
     std::array<int64_t, 2> strides = site.operands[0].blockStrides(tile);
     int64_t skipped =
         site.along.empty() || site.along[0] < 0 ? 0 : tile[site.along[0]] / kBlockSide;
-    return {{.sizes = {rows, depth, 1},
-             .operands = {{skipped * strides[1], isTransposed ? swapped(strides) : strides}, {}}}};
+    Call call{.sizes = {rows, depth, 1},
+              .operands = {{skipped * strides[1], isTransposed ? swapped(strides) : strides}}};
+    call.operands.resize(site.operands.size());
+    return {call};
   }
 
   double cycles(const CallSite &site, Sizes tile) const override {
     auto [rows, depth] = site.result().grid(tile);
-    return double(estimatePackCycles(source, isTransposed, rows, depth,
-                                     isLow ? kernel::PanelPart::Low : kernel::PanelPart::High));
+    return double(estimatePackCycles(source, isTransposed, rows, depth, parts));
   }
 
   Storage source;
-  bool isTransposed, isLow;
+  bool isTransposed;
+  kernel::PackedParts parts;
 };
 
 struct UnpackModel : KernelModel {
@@ -176,6 +182,41 @@ struct UnpackModel : KernelModel {
   }
 };
 
+struct RebaseModel : KernelModel {
+  Wanted whatItTakes(const CallSite &site) const override {
+    ArrayRef<Layout> operands = site.operands;
+    auto isAlike = [&](const Layout &layout) {
+      return isBlocks(layout) && layout.storage == Storage::F32 && layout.axes.size() == 2 &&
+             layout.axes[0] == operands[0].axes[0] &&
+             layout.axes[1].repeats == (&layout == &operands.back());
+    };
+    return unless(
+        operands.size() == 4 && all_of(operands, isAlike) &&
+            operands[2].axes[1] == Axis{.granule = kernel::kMatmulRowGranule * kBlockSide},
+        "scores, sums, totals by 16 and bases that repeat, in f32 blocks of the same rows");
+  }
+
+  /// A row of blocks that only fills a pair was never written.
+  static std::array<int64_t, 3> sizesOf(const CallSite &site, Sizes extent) {
+    return {divideUp(site.result().axes[0].extent(extent), kBlockSide),
+            site.operands[0].grid(extent)[1], site.operands[1].grid(extent)[1]};
+  }
+
+  Calls calls(const CallSite &site, Sizes tile, Sizes extent) const override {
+    Call call{.sizes = sizesOf(site, extent)};
+    for (const Layout &operand : site.operands)
+      call.operands.push_back({0, operand.blockStrides(tile)});
+    return {call};
+  }
+
+  double cycles(const CallSite &site, Sizes tile) const override {
+    auto [rows, keys, width] = sizesOf(site, tile);
+    return double(kernel::estimateRebaseCycles(rows, keys));
+  }
+
+  double accessRate(const CallSite &, size_t, Sizes) const override { return 0; }
+};
+
 struct MatmulModel : KernelModel {
   static constexpr int64_t kRows = kernel::kMatmulRowGranule * kBlockSide;
 
@@ -203,9 +244,12 @@ struct MatmulModel : KernelModel {
     if (window ? m.dims.size() != 2 || site.operands[1].matrices() != Axis{{window.tap}}
                : site.operands[1].matrices() != Axis())
       return "a window only over the rows of an image, and a matrix for each of its taps";
-    return unless(withoutWindow(site.operands[0].axes[0]) == m &&
-                      site.operands[1].axes[isInt8] == n && site.operands[1].axes[!isInt8] == k &&
-                      m.granule % kRows == 0 && n.granule % kRows == 0 &&
+    // A panel is dense even where it repeats.
+    Axis columns = site.operands[1].axes[isInt8];
+    columns.repeats &= isInt8;
+    return unless(withoutWindow(site.operands[0].axes[0]) == m && columns == n &&
+                      site.operands[1].axes[!isInt8] == k && m.granule % kRows == 0 &&
+                      n.granule % kRows == 0 &&
                       k.granule % (kernel::kMatmulKGranule * kBlockSide) == 0,
                   "axes m and n by 16, and k by 32, that its operands agree on");
   }
@@ -321,9 +365,8 @@ struct CodedMatmulModel : KernelModel {
 
 CallSite CallSite::of(CallOp call) {
   CallSite site{.along = Shape(call.getAlong().value_or(ArrayRef<int64_t>()))};
-  for (Value input : call.getInputs())
-    site.operands.push_back(allocOf(input).getLayout());
-  site.operands.push_back(allocOf(call.getResult()).getLayout());
+  for (Value buffer : call.getBuffers())
+    site.operands.push_back(allocOf(buffer).getLayout());
   return site;
 }
 
@@ -340,6 +383,7 @@ std::unique_ptr<KernelModel> KernelModel::of(Operation *kernel) {
       .Case([](kernel::TransposeOp op) { return std::make_unique<TransposeModel>(op); })
       .Case([](kernel::PackOp op) { return std::make_unique<PackModel>(op); })
       .Case([](kernel::UnpackOp) { return std::make_unique<UnpackModel>(); })
+      .Case([](kernel::RebaseOp) { return std::make_unique<RebaseModel>(); })
       .Case([](kernel::MatmulOp op) { return std::make_unique<MatmulModel>(op); })
       .Case([](kernel::CodedMatmulOp op) { return std::make_unique<CodedMatmulModel>(op); })
       .Case<kernel::MapOp, kernel::DepthwiseOp>([](auto op) { return modelOf(op); })

@@ -33,7 +33,8 @@ struct Tiling {
   /// The dimensions are negative if the nest has none to spread.
   int64_t rowDim = -1, rows = 1;
   int64_t columnDim = -1, columns = 1;
-  /// `Partial` pairs only the buffers that a core holds for most of the time.
+  /// `Partial` pairs only the buffers that a core holds for most of the time. `Lean` does too, and
+  /// has late copies (TiledNest::isLate).
   Buffering buffering = Buffering::Paired;
   /// What the column streams carry stays in the memory tiles while it is needed again.
   bool resident = false;

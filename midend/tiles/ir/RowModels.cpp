@@ -2,7 +2,7 @@
 
 #include "midend/tiles/ir/RowModels.h"
 
-#include "midend/kernel/Body.h"
+#include "midend/kernel/MapCost.h"
 
 using namespace mlir;
 
@@ -98,15 +98,15 @@ public:
                 [](auto pair) { return std::get<0>(pair).storage == std::get<1>(pair).storage; }))
       return "a buffer of the declared type for each input and for its result";
     if (isBlocks(site.result()))
-      return unless(suitsBlocks(site), "blocks only if it is elementwise, and with the axes of its "
-                                       "result, or if it reduces them to one that repeats");
+      return unless(suitsBlocks(site),
+                    "blocks only if it is elementwise, and with the axes of its result");
     if (site.along.empty() && op.getKind() == kernel::MapKind::Elementwise)
       return unless(all_of(site.operands,
                            [&](const Layout &layout) {
                              return isVectors(layout) && layout.axes == site.result().axes;
                            }),
                     "three dimensions to go along, unless all its rows are alike");
-    return unless(site.along.size() == (isOverWindows(site) ? 5 : 3) && !reducesBlocks() &&
+    return unless(site.along.size() == (isOverWindows(site) ? 5 : 3) &&
                       all_of(site.operands, isVectors),
                   "only blocks, or only rows whose last axis is by 32, along three dimensions");
   }
@@ -160,36 +160,30 @@ private:
     double call, plane, row, vector, both;
   };
 
-  bool reducesBlocks() const { return op.getKind() == kernel::MapKind::ReduceBlocks; }
   bool isOverWindows(const CallSite &site) const {
     return site.along.size() > 3 && op.getKind() == kernel::MapKind::ReduceD1;
   }
 
+  /// An axis without dimensions holds the same everywhere.
   bool suitsBlocks(const CallSite &site) const {
-    if (reducesBlocks() ? site.operands.size() < 2 || !site.result().axes[1].repeats
-                        : op.getKind() != kernel::MapKind::Elementwise)
-      return false;
     SmallVector<kernel::MapInput> inputs = op.getInputs();
-    return isBlocks(walked(site)) && all_of(enumerate(site.operands), [&](auto operand) {
+    return op.getKind() == kernel::MapKind::Elementwise &&
+           all_of(enumerate(site.operands), [&](auto operand) {
              const Layout &layout = operand.value();
              if (operand.index() < inputs.size() && inputs[operand.index()].isScalar)
                return layout.encoding == Encoding::Rows && layout.dims() == 0 && site.along.empty();
              return isBlocks(layout) && layout.axes.size() == 2 && all_of(seq(2), [&](int axis) {
-                      return layout.axes[axis].repeats ||
-                             layout.axes[axis] == walked(site).axes[axis];
+                      const Axis &own = layout.axes[axis], &walked = site.result().axes[axis];
+                      return own.repeats || own == walked ||
+                             (own.dims.empty() && walked.repeats && walked.granule <= own.granule);
                     });
            });
   }
 
-  /// The operand whose blocks a call goes through.
-  const Layout &walked(const CallSite &site) const {
-    return reducesBlocks() ? site.operands.front() : site.result();
-  }
-
   /// A product takes rows of blocks in pairs. One that only fills a pair affects no other row.
   std::array<int64_t, 2> gridOf(const CallSite &site, Sizes extent) const {
-    const Axis &rows = walked(site).axes[0];
-    std::array<int64_t, 2> grid = walked(site).grid(extent);
+    const Axis &rows = site.result().axes[0];
+    std::array<int64_t, 2> grid = site.result().grid(extent);
     if (rows.granule == kernel::kMatmulRowGranule * kBlockSide)
       grid[0] = divideUp(rows.extent(extent), kBlockSide);
     return grid;
@@ -199,7 +193,7 @@ private:
   std::array<int64_t, 3> sizesOf(const CallSite &site, Sizes extent) const {
     if (isBlocks(site.result())) {
       auto [outer, inner] = gridOf(site, extent);
-      if (outer > inner && !reducesBlocks())
+      if (outer > inner)
         std::swap(outer, inner);
       return {outer, inner, kBlockSide * kBlockSide};
     }

@@ -18,6 +18,6 @@ def Tile_Encoding : Tile_Enum<"Encoding", "the way in which a core's buffer hold
 
 def Tile_Buffering : Tile_Enum<"Buffering", "the buffers that come in pairs", [
   I32EnumAttrCase<"Single", 0, "single">, I32EnumAttrCase<"Partial", 1, "partial">,
-  I32EnumAttrCase<"Paired", 2, "paired">]>;
+  I32EnumAttrCase<"Paired", 2, "paired">, I32EnumAttrCase<"Lean", 3, "lean">]>;
 
 #endif

@@ -305,14 +305,13 @@ LogicalResult SurroundOp::verify() {
 }
 
 LogicalResult CallOp::verify() {
-  if (!all_of(getInputs(), allocOf) || !allocOf(getResult()))
+  if (!all_of(getBuffers(), allocOf))
     return emitOpError("expected each buffer to come from a tile.alloc");
   if (std::optional<AffineMap> starts = getStarts();
-      starts &&
-      (starts->getNumDims() != sizesAround(*this).size() || starts->getNumSymbols() != 0 ||
-       starts->getNumResults() != getInputs().size() + 1 ||
-       !all_of(seq(starts->getNumResults()),
-               [&](unsigned buffer) { return Indexing::of(starts->getSubMap(buffer)); })))
+      starts && (starts->getNumDims() != sizesAround(*this).size() ||
+                 starts->getNumSymbols() != 0 || starts->getNumResults() != getBuffers().size() ||
+                 !all_of(seq(starts->getNumResults()),
+                         [&](unsigned buffer) { return Indexing::of(starts->getSubMap(buffer)); })))
     return emitOpError("expected a start for each buffer, as a sum of multiples");
   return success(succeeded(verifySteps(*this)) &&
                  succeeded(verifyDims(*this, getAlong().value_or(ArrayRef<int64_t>()), -1)));

@@ -252,21 +252,27 @@ def Tile_CallOp : Tile_BodyOp<"call", [AttrSizedOperandSegments,
     tile.alloc. It runs in each step of the reduced dimensions. `steps` are their counters, since the
     last tile may be short. What `along` says depends on the kernel (KernelModel.h). `starts` takes a
     tile's first point to the element of each buffer at which the kernel begins. A script spells out a loop
-    along which that moves.
+    along which that moves. A kernel with several results also writes those that the call `updates`.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel,
                        Arg<Variadic<Tile_Core>, "", [MemRead]>:$inputs,
+                       Arg<Variadic<Tile_Core>, "", [MemRead, MemWrite]>:$updates,
                        Arg<Tile_Core, "", [MemRead, MemWrite]>:$result,
                        DenseI64ArrayAttr:$step_dims, Variadic<Index>:$steps,
                        OptionalAttr<DenseI64ArrayAttr>:$along, UnitAttr:$accumulates,
                        OptionalAttr<AffineMapAttr>:$starts);
   let builders = [OpBuilder<(ins "::mlir::FlatSymbolRefAttr":$kernel, "::mlir::ValueRange":$inputs,
                                  "::mlir::Value":$result), [{
-    build($_builder, $_state, kernel.getValue(), inputs, result, ::llvm::ArrayRef<int64_t>(), {},
-          {}, false, {});
+    build($_builder, $_state, kernel.getValue(), inputs, {}, result, ::llvm::ArrayRef<int64_t>(),
+          {}, {}, false, {});
   }]>];
+  let extraClassDeclaration = [{
+    /// The inputs, those that it updates, and the result: the operands of its kernel.
+    ::mlir::OperandRange getBuffers() { return getOperands().drop_back(getSteps().size()); }
+  }];
   let assemblyFormat = [{
-    $kernel `(` $inputs `)` `` custom<Steps>($step_dims, $steps) `into` $result (`along` $along^)?
+    $kernel `(` $inputs `)` `` custom<Steps>($step_dims, $steps) `into` $result
+    (`updates` `(` $updates^ `:` type($updates) `)`)? (`along` $along^)?
     (`starts` $starts^)? (`accumulates` $accumulates^)? attr-dict `:` functional-type($inputs, $result)
   }];
   let hasVerifier = 1;

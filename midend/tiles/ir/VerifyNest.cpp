@@ -170,7 +170,8 @@ static LogicalResult verifyUses(AllocOp alloc, ArrayRef<Operation *> users) {
   bool isLoaded = false, isStored = false, isFreed = false;
   for (Operation *user : users) {
     auto call = dyn_cast<CallOp>(user);
-    bool writes = call && allocOf(call.getResult()) == alloc;
+    bool writes = call && (allocOf(call.getResult()) == alloc ||
+                           is_contained(llvm::map_range(call.getUpdates(), allocOf), alloc));
     if (isFreed || (isStored && (writes || isa<StoreOp>(user))))
       return user->emitOpError("uses a buffer that has been stored or freed");
     if (isa<LoadOp>(user) &&

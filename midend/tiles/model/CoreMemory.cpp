@@ -6,6 +6,8 @@
 #include "midend/tiles/model/Arena.h"
 #include "support/Memo.h"
 
+#include <random>
+
 using namespace llvm;
 
 namespace deploy::tile {
@@ -101,8 +103,11 @@ private:
     if (lhs.buffer < 0 || rhs.buffer < 0 || (inStep(lhs, rhs) && lhs.copy != rhs.copy))
       return 0;
     double stalls = 0;
-    for (size_t action : seq(cycles.size()))
-      stalls += cycles[action] * rate(action, lhs.buffer) * rate(action, rhs.buffer);
+    // A core stores once in a cycle at most.
+    for (auto [index, action] : enumerate(flow.actions))
+      if (!is_contained(action.results(), lhs.buffer) ||
+          !is_contained(action.results(), rhs.buffer))
+        stalls += cycles[index] * rate(index, lhs.buffer) * rate(index, rhs.buffer);
     return stalls * share(lhs) * (inStep(lhs, rhs) ? 1 : share(rhs));
   }
 
@@ -135,45 +140,68 @@ private:
   double totalCycles = 0;
 };
 
-/// The chance that a byte of one range and a byte of another lie in the same bank.
-double bankSharing(Range lhs, Range rhs) {
-  double sum = 0;
-  for (int64_t bank = 0; bank < kMemory; bank += kBank)
-    sum += double(lhs.overlap({bank, bank + kBank}) * rhs.overlap({bank, bank + kBank}));
-  return sum / double(lhs.size() * rhs.size());
+/// The share of a range that lies in each bank.
+using BankShares = std::array<double, kMemory / kBank>;
+
+BankShares sharesOf(Range range) {
+  BankShares shares;
+  for (auto [bank, share] : enumerate(shares))
+    share = double(range.overlap({int64_t(bank) * kBank, int64_t(bank + 1) * kBank})) /
+            double(range.size());
+  return shares;
 }
 
-/// Places buffers one by one, each where it stalls least with those before it, and backtracks for
-/// better placements while its budget lasts.
+/// Improves a placement by taking a few buffers out, and putting each back where it stalls least.
 class Placer {
 public:
-  Placer(const TiledNest &nest, ArrayRef<Tenant> buffers) : buffers(buffers) {
+  Placer(const TiledNest &nest, ArrayRef<Tenant> buffers)
+      : buffers(buffers), memory(usableMemory(nest)) {
     StallModel model(nest);
     for (const Tenant &lhs : buffers)
       stalls.push_back(
           map_to_vector(buffers, [&](const Tenant &rhs) { return model.between(lhs, rhs); }));
   }
 
-  SmallVector<Range> improve(ArrayRef<Range> packed, Range memory) {
+  /// A buffer that is out has an empty range.
+  struct Placement {
+    SmallVector<Range, 16> ranges;
+    double stallCycles = 0;
+  };
+
+  Placement improve(ArrayRef<Range> packed, int rounds) const {
     // Layers repeat, within a model and between its shapes.
-    static auto *known = new Memo<SmallVector<Range>>(4096);
-    std::string key = describe(memory);
-    if (auto ranges = known->find(key))
-      return *ranges;
-    for (Range range : packed) {
-      bestCost += costOf(range);
-      placed.push_back(range);
+    static auto *known = new Memo<Placement>(4096);
+    std::string key = describe(rounds);
+    if (auto placement = known->find(key))
+      return *placement;
+    Placement best{SmallVector<Range, 16>(packed.size())};
+    for (auto [index, range] : enumerate(packed))
+      put(best, index, range, crowdingFor(best, index));
+
+    // It may go a little uphill at first, to get out of a corner.
+    constexpr double kFirstSlack = 0.3;
+    constexpr size_t kMostMoved = 6;
+    std::minstd_rand random;
+    Placement current = best;
+    auto order = to_vector(seq(buffers.size()));
+    for (int round = 0; round < rounds && best.stallCycles >= 1; ++round) {
+      const size_t count = std::min(order.size(), 2 + random() % (kMostMoved - 1));
+      for (size_t index : seq(count))
+        std::swap(order[index], order[index + random() % (order.size() - index)]);
+      const double slack = kFirstSlack * (1 - double(round) / rounds);
+      if (Placement next = current; moveAround(next, ArrayRef(order).take_front(count), random) &&
+                                    next.stallCycles <= (1 + slack) * best.stallCycles)
+        current = next;
+      if (current.stallCycles < best.stallCycles)
+        best = current;
     }
-    best = std::exchange(placed, {});
-    for (int detours = 0; detours <= std::ssize(buffers) && budget > 0; ++detours)
-      search(Arena(memory, kAlignment), 0, detours);
     return *known->add(key, best);
   }
 
 private:
   /// All that the result depends on, since the packing follows from it too.
-  std::string describe(Range memory) const {
-    std::vector<double> numbers = {double(memory.begin), double(memory.end)};
+  std::string describe(int rounds) const {
+    std::vector<double> numbers = {double(memory.begin), double(rounds)};
     for (auto [buffer, row] : zip_equal(buffers, stalls)) {
       for (int64_t number :
            {buffer.bytes, buffer.lifetime.first, buffer.lifetime.last, buffer.ceiling})
@@ -183,53 +211,64 @@ private:
     return {reinterpret_cast<const char *>(numbers.data()), numbers.size() * sizeof(double)};
   }
 
-  double costOf(Range range) const {
-    double cost = 0;
-    for (auto [other, stall] : zip(placed, stalls[placed.size()]))
-      cost += stall * bankSharing(range, other);
-    return cost;
+  /// The stalls that a buffer would have with the others, if it lay wholly in each bank.
+  BankShares crowdingFor(const Placement &placement, size_t buffer) const {
+    BankShares crowding = {};
+    for (auto [range, stall] : zip_equal(placement.ranges, stalls[buffer]))
+      if (range.size() > 0 && stall > 0)
+        for (auto [sum, share] : zip_equal(crowding, sharesOf(range)))
+          sum += stall * share;
+    return crowding;
   }
 
-  /// At most `detours` buffers take another place than their best. Plain backtracking would spend
-  /// the budget on the last few, which are the smallest.
-  void search(const Arena &arena, double cost, int detours) {
-    if (placed.size() == buffers.size()) {
-      best = placed;
-      bestCost = cost;
-      return;
+  static double stallsAt(Range range, const BankShares &crowding) {
+    const BankShares shares = sharesOf(range);
+    return std::inner_product(shares.begin(), shares.end(), crowding.begin(), 0.0);
+  }
+
+  static void put(Placement &placement, size_t buffer, Range range, const BankShares &crowding) {
+    placement.ranges[buffer] = range;
+    placement.stallCycles += stallsAt(range, crowding);
+  }
+
+  /// A buffer starts or ends where a gap or a bank does. Returns whether all have found room.
+  bool moveAround(Placement &placement, ArrayRef<size_t> moved, std::minstd_rand &random) const {
+    for (size_t index : moved) {
+      const Range old = std::exchange(placement.ranges[index], {});
+      placement.stallCycles -= stallsAt(old, crowdingFor(placement, index));
     }
-    // A buffer starts or ends where a gap or a bank does.
-    const Tenant &buffer = buffers[placed.size()];
-    std::set<std::pair<double, int64_t>> choices;
-    for (Range gap : arena.gaps(buffer.lifetime)) {
-      gap.end = std::min(gap.end, buffer.ceiling);
-      auto consider = [&](int64_t address) {
-        if (address >= gap.begin && address + buffer.bytes <= gap.end)
-          choices.emplace(cost + costOf({address, address + buffer.bytes}), address);
-      };
-      consider(gap.begin);
-      consider(gap.end - buffer.bytes);
-      for (int64_t bank = kBank; bank < kMemory; bank += kBank)
-        consider(bank);
+    for (size_t index : moved) {
+      const Tenant &buffer = buffers[index];
+      Arena arena(memory, kAlignment);
+      for (auto [other, range] : zip_equal(buffers, placement.ranges))
+        if (range.size() > 0 && other.lifetime.overlaps(buffer.lifetime))
+          arena.claim(range.begin, range.size(), {});
+      const BankShares crowding = crowdingFor(placement, index);
+      std::optional<std::tuple<double, uint32_t, int64_t>> best;
+      for (Range gap : arena.gaps({})) {
+        gap.end = std::min(gap.end, buffer.ceiling);
+        auto consider = [&](int64_t address) {
+          if (address < gap.begin || address + buffer.bytes > gap.end)
+            return;
+          std::tuple choice(stallsAt({address, address + buffer.bytes}, crowding),
+                            uint32_t(random()), address);
+          best = std::min(best.value_or(choice), choice);
+        };
+        consider(gap.begin);
+        consider(gap.end - buffer.bytes);
+        for (int64_t bank = kBank; bank < kMemory; bank += kBank)
+          consider(bank);
+      }
+      if (!best)
+        return false;
+      put(placement, index, {std::get<2>(*best), std::get<2>(*best) + buffer.bytes}, crowding);
     }
-    for (auto [total, address] : choices) {
-      const int left = detours - int(address != choices.begin()->second);
-      if (total >= bestCost || left < 0 || --budget < 0)
-        return;
-      Arena next = arena;
-      next.claim(address, buffer.bytes, buffer.lifetime);
-      placed.push_back({address, address + buffer.bytes});
-      search(next, total, left);
-      placed.pop_back();
-    }
+    return true;
   }
 
   ArrayRef<Tenant> buffers;
+  Range memory;
   SmallVector<SmallVector<double>> stalls;
-  SmallVector<Range> placed, best;
-  double bestCost = 0;
-  /// Placements to try. It keeps the search to a few milliseconds.
-  int64_t budget = 1500;
 };
 
 } // namespace
@@ -248,7 +287,7 @@ int64_t excessCoreBytes(const TiledNest &nest) {
   return peak - usableMemory(nest).size();
 }
 
-std::optional<CoreMemory> planCoreMemory(const TiledNest &nest, bool avoidStalls) {
+std::optional<CoreMemory> planCoreMemory(const TiledNest &nest, Care care) {
   SmallVector<Tenant, 16> tenants = tenantsOf(nest);
   lowerCeilings(tenants, nest);
   // With the lasting buffers first, packing leaves one gap for the rest to share. The order must
@@ -259,17 +298,20 @@ std::optional<CoreMemory> planCoreMemory(const TiledNest &nest, bool avoidStalls
   };
   stable_sort(tenants, [&](const Tenant &lhs, const Tenant &rhs) { return rank(lhs) > rank(rhs); });
   Arena arena(usableMemory(nest), kAlignment);
-  SmallVector<Range> ranges;
+  SmallVector<Range, 16> ranges;
   for (const Tenant &tenant : tenants) {
     std::optional<int64_t> address = arena.allocate(tenant.bytes, tenant.lifetime);
     if (!address || *address + tenant.bytes > tenant.ceiling)
       return std::nullopt;
     ranges.push_back({*address, *address + tenant.bytes});
   }
-  if (avoidStalls)
-    ranges = Placer(nest, tenants).improve(ranges, usableMemory(nest));
-
   CoreMemory memory;
+  if (care != Care::None) {
+    // Two thousand rounds take a few milliseconds, and more gain nothing.
+    Placer::Placement placement =
+        Placer(nest, tenants).improve(ranges, /*rounds=*/care == Care::Full ? 2000 : 200);
+    std::tie(ranges, memory.stallCycles) = std::tie(placement.ranges, placement.stallCycles);
+  }
   memory.addresses.resize(nest.flow.buffers.size());
   for (auto [tenant, range] : zip_equal(tenants, ranges)) {
     if (tenant.buffer < 0)

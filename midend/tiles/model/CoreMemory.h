@@ -8,7 +8,12 @@ namespace deploy::tile {
 /// Where a core drops the words of a stream that are meant for other cores.
 constexpr int64_t kSinkBytes = 1280;
 
+/// How hard a plan tries to keep buffers that are used together in different banks.
+enum class Care : uint8_t { None, Some, Full };
+
 struct CoreMemory {
+  /// An estimate, if the plan avoids them.
+  double stallCycles = 0;
   /// For each buffer, the address of each of its copies.
   llvm::SmallVector<llvm::SmallVector<int64_t, 2>> addresses;
   /// Only if a stream carries slices.
@@ -19,8 +24,7 @@ struct CoreMemory {
 /// they do not.
 int64_t excessCoreBytes(const TiledNest &nest);
 
-/// Temporaries that are never live together share memory. With `avoidStalls`, buffers that
-/// a kernel or the DMA uses at the same time go to different banks, as far as there are any.
-std::optional<CoreMemory> planCoreMemory(const TiledNest &nest, bool avoidStalls = true);
+/// Temporaries that are never live together share memory.
+std::optional<CoreMemory> planCoreMemory(const TiledNest &nest, Care care = Care::Full);
 
 } // namespace deploy::tile

@@ -33,7 +33,7 @@ constexpr double kShardOperations = 2;
 /// A descriptor is rewritten in part: mostly its length, its address and one step.
 constexpr size_t kWordsInOperation = 3;
 
-// The next five stand for what a nest cannot know of its neighbours and of the arbiters. They are
+// The next four stand for what a nest cannot know of its neighbours and of the arbiters. They are
 // tuned on the benchmarks' emulated times (docs/performance.md).
 
 /// The part of a nest's set-up that the nest before it does not hide.
@@ -45,9 +45,6 @@ constexpr double kInterference = 0.05;
 /// In a ranking they count for so much more. Weights gather while the nest before runs, so the
 /// longest activity is often not the one that it seems to be. That changes little in a long nest.
 constexpr double kDoubt = 0.13, kMostDoubtedCycles = 5e5;
-/// A resident panel may take this much longer to fetch than one pass takes to compute, since the
-/// next one starts to arrive during the last pass.
-constexpr double kHiddenFetch = 1.5;
 
 /// By how much short runs make DRAM slower.
 double wasteOf(const Costs &costs, int64_t runWords, bool isShared = false) {
@@ -130,6 +127,9 @@ void Estimator::addCopy(int index) {
   cost.cores +=
       times * (copy.isLoad() && nest.slicesOf(copy) > 1 ? kSlicedTransferCycles : kTransferCycles);
 
+  if (nest.isLate(index))
+    cost.cores +=
+        times * bytes / costs.streamBytesPerCycle / double(copy.isStore() ? tiling.rows : 1);
   if (times > 1 && nest.copiesOf(copy.buffers[0]) == 1)
     for (auto [action, cycles] : zip_equal(flow.actions, callCycles))
       load.blockedCycles += is_contained(action.buffers, copy.buffers[0]) ? cycles : 0;
@@ -205,10 +205,11 @@ void Estimator::addStreams(double lastStep) {
   cost.cores -= lastStep;
   cost.ramp += costs.shimReadStartCycles + std::max(firstIn, firstInDram) + lastStep;
   cost.ramp += waitCycles(costs, countOf(Port::Output));
+  // The next resident panel arrives during the last pass, and the cores wait for the rest of it.
   if (int64_t passes = passesOn(Port::Column); passes > 1) {
     double fetching =
         loadOn(Port::Column).bytes * countOf(Port::Column) / costs.dramBytesPerCycle();
-    cost.ramp += std::max(0.0, fetching - kHiddenFetch * cost.cores) / double(passes);
+    cost.cores += std::max(0.0, fetching - cost.cores) / double(passes);
   }
 }
 

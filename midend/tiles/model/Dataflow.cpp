@@ -30,17 +30,19 @@ static void addCall(Dataflow &flow, CallOp op, KernelModels &kernels) {
   for (unsigned buffer : seq(op.getStarts() ? op.getStarts()->getNumResults() : 0))
     flow.spelledOut |=
         action.starts.emplace_back(*Indexing::of(op.getStarts()->getSubMap(buffer))).dims();
-  for (Value input : op.getInputs())
-    action.buffers.push_back(flow.indexOf(input));
-  action.buffers.push_back(flow.indexOf(op.getResult()));
+  for (Value buffer : op.getBuffers())
+    action.buffers.push_back(flow.indexOf(buffer));
 
   action.dims = action.accumulates ? flow.allDims() : 0;
   for (int buffer : action.buffers)
     action.dims |= flow.buffers[buffer].dims;
-  CoreBuffer &result = flow.buffers[action.buffers.back()];
-  bool gathers = action.accumulates && (result.layout.dims() & flow.streamed) == 0;
-  result.gathers |= gathers;
-  result.dims |= action.dims & ~(gathers ? flow.streamed : 0);
+  action.resultCount = 1 + op.getUpdates().size();
+  for (int index : action.results()) {
+    CoreBuffer &result = flow.buffers[index];
+    bool gathers = action.accumulates && (result.layout.dims() & flow.streamed) == 0;
+    result.gathers |= gathers;
+    result.dims |= action.dims & ~(gathers ? flow.streamed : 0);
+  }
 }
 
 /// A result that is broadcast varies along more dimensions than its inputs do, as its store shows.

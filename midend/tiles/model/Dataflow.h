@@ -28,8 +28,9 @@ struct Action {
 
   Kind kind = Kind::Call;
   mlir::Operation *op = nullptr;
-  /// Indices of buffers. A copy has one, and a call has its inputs and then its result.
+  /// Indices of buffers. A copy has one, and a call has its inputs and then its results.
   llvm::SmallVector<int, 4> buffers;
+  size_t resultCount = 1;
   /// It is done again when the tile moves along one of these.
   DimSet dims = 0;
   /// It leads to no call that accumulates, so it can wait until the sums are complete.
@@ -47,6 +48,7 @@ struct Action {
   /// It loads codes, which lie in DRAM as one matrix for all tilings.
   bool isCoded = false;
 
+  ArrayRef<int> results() const { return ArrayRef(buffers).take_back(resultCount); }
   bool isCall() const { return kind == Kind::Call; }
   bool isLoad() const { return kind == Kind::Load; }
   bool isStore() const { return kind == Kind::Store; }

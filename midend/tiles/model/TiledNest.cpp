@@ -25,8 +25,8 @@ TiledNest::TiledNest(const Dataflow &flow, Tiling chosen)
     for (int buffer : action.buffers)
       depth = std::max(depth, depthOfBuffer[buffer]);
     depths.push_back(depth);
-    if (!action.accumulates)
-      depthOfBuffer[action.buffers.back()] = depth;
+    for (int buffer : action.accumulates ? ArrayRef<int>() : action.results())
+      depthOfBuffer[buffer] = depth;
   }
 
   // An epilogue follows the reduction's loops. Held sums are done one by one, in their last steps.
@@ -110,7 +110,8 @@ std::optional<std::pair<int, int>> TiledNest::spanOf(int buffer) const {
   bool gathers = flow.buffers[buffer].gathers;
   const int copy = flow.buffers[buffer].copy;
   // The room that this gains is for larger tiles. More pairs would gain nothing.
-  const bool shares = copy < 0 || (tiling.buffering != Buffering::Paired && isDoneOnce(copy));
+  const bool isBrief = copy < 0 || isLate(copy);
+  const bool shares = isBrief || (tiling.buffering != Buffering::Paired && isDoneOnce(copy));
   if (!shares || (gathers && heldDim >= 0))
     return std::nullopt;
   std::optional<std::pair<int, int>> uses;
@@ -130,7 +131,7 @@ std::optional<std::pair<int, int>> TiledNest::spanOf(int buffer) const {
       std::tie(first, last) = std::pair(std::min(first, int(begin)), std::max(last, loop.partner));
   }
   // A load may start with the nest, and a store may end with it.
-  if (copy < 0)
+  if (isBrief)
     return std::pair(first, last);
   return flow.actions[copy].isLoad() ? std::pair(0, last) : std::pair(first, int(program.size()));
 }
@@ -143,6 +144,18 @@ bool TiledNest::isDoneOnce(int copy) const {
   });
   return copiesOf(flow.actions[copy].buffers[0]) == 1 && !isInCountedLoop &&
          (willBeCut ? (flow.actions[copy].dims & flow.streamed) == 0 : runsOf(copy) == 1);
+}
+
+bool TiledNest::isLate(int copy) const {
+  constexpr int64_t kLeastBytes = 4096;
+  const Action &action = flow.actions[copy];
+  if (tiling.buffering != Buffering::Lean || action.isCall() || heldDim >= 0 ||
+      flow.countedDim >= 0)
+    return false;
+  const Layout &layout = flow.layoutOf(action);
+  return layout.encoding == Encoding::Blocks && (action.dims & flow.streamed) == 0 &&
+         stepsOf(flow.streamed) > 1 && runsOf(copy) > 1 && counts.empty() &&
+         copiesOf(action.buffers[0]) == 1 && layout.bytes(tiling.tile) >= kLeastBytes;
 }
 
 int64_t TiledNest::copiesOf(int index) const {

@@ -57,6 +57,10 @@ public:
   /// so throughout, as for the DMA in a loop.
   std::optional<std::pair<int, int>> spanOf(int buffer) const;
   int64_t copiesOf(int buffer) const;
+  /// Whether a core waits for a copy, and overlaps it with nothing, so that temporaries can have
+  /// its buffer's memory in between. That suits a large tile which moves once for a whole
+  /// reduction.
+  bool isLate(int copy) const;
   /// The loops that would be `replayed` if the tiling were resident: the innermost ones of parallel
   /// dimensions, for as long as the column streams carry the same in each of their steps.
   DimSet repeatingDims() const;

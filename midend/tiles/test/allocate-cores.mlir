@@ -1,9 +1,9 @@
 // RUN: deploy-opt %s --tile-allocate-cores --split-input-file --verify-diagnostics | FileCheck %s
 
 // The kernel reads one buffer while it writes the other, so they go to different banks of 16 KiB. The
-// first lies after the interpreter's 1,024 bytes and the script's 3,072.
-// CHECK: tile.alloc [d0 by 32] copies 1 at [4096]
-// CHECK: tile.alloc [d0 by 32] copies 1 at [16384]
+// lower lies after the interpreter's 1,024 bytes and the script's 3,072.
+// CHECK-DAG: tile.alloc [d0 by 32] copies 1 at [4096]
+// CHECK-DAG: tile.alloc [d0 by 32] copies 1 at [16384]
 !dram = !tile.dram<256 x bf16>
 !rows = !tile.core<bf16, rows>
 kernel.map @copy elementwise (%x: bf16) -> bf16 {
