@@ -34,6 +34,14 @@ def FuseLayers : ArrayPass<"array-fuse-layers"> {
   }];
 }
 
+def FoldRequantization : ArrayPass<"array-fold-requantization"> {
+  let summary = "Requantises a product with one offset and one scale for each channel";
+  let description = [{
+    The bias joins the offset of the int32 sums, and the result's step joins their scale, as in ONNX
+    Runtime's own kernels. A precise layer and a model's integer output keep each step of the graph.
+  }];
+}
+
 def SplitOperands : ArrayPass<"array-split-operands"> {
   let summary = "Chooses the operands of products that are multiplied as two bfp16 parts";
   let description = [{

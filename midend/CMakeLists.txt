@@ -18,7 +18,7 @@ deploy_library(deploy-midend MLIR
   SOURCES
     Pipeline.cpp
     layers/AssignStorage.cpp layers/Attention.cpp layers/CodedWeights.cpp layers/CutIntoBands.cpp
-    layers/Cuts.cpp layers/Filters.cpp layers/Fit.cpp
+    layers/Cuts.cpp layers/Filters.cpp layers/Fit.cpp layers/FoldRequantization.cpp
     layers/FormLayers.cpp layers/FuseAttention.cpp layers/FuseLayers.cpp layers/GroupPixels.cpp
     layers/HiddenKeys.cpp layers/Join.cpp layers/Layouts.cpp layers/Links.cpp
     layers/MergeProducts.cpp layers/Nest.cpp layers/Pieces.cpp layers/PixelGroups.cpp

@@ -24,6 +24,7 @@ void addPassesToLayers(OpPassManager &passes, LayerOptions options) {
   functions.addPass(nn::createFoldConstants());
   functions.addPass(array::createFormLayers({.precise = options.precise}));
   functions.addPass(array::createFuseLayers());
+  functions.addPass(array::createFoldRequantization());
   functions.addPass(array::createSplitOperands());
   if (options.keepsBits)
     functions.addPass(array::createKeepBits());

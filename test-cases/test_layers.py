@@ -120,3 +120,17 @@ def test_a_large_image_of_few_channels_is_pooled_in_two_steps(check, op):
     model = net.model(y=getattr(net, op)(net.Relu(net.conv(net.input("x", 1, 8, 70, 90), 8, 24))))
     assert dc.emit(model, "layers").count("array.reduce") == 2
     check(model)
+
+
+def test_a_norm_that_repeats_keeps_its_kernels_after_a_sum(check):
+    def maps(is_sum):
+        net = Network()
+        x = net.input("x", 40, 96)
+        x = net.Add(x, net.input("z", 40, 96)) if is_sum else x
+        for _ in range(5):
+            x = net.linear(net.LayerNormalization(x, net.weights(96)), 96, 96)
+        model = net.model(y=x)
+        check(model, precision="high")
+        return dc.emit(model, "tiles", precision="high").count("reduce_lanes")
+
+    assert maps(is_sum=True) == maps(is_sum=False)

@@ -1,9 +1,11 @@
 """Matrix products of seeded random sizes: exact in int8, and within 1.5% in float."""
 
+import deploy_compile as dc
 import numpy as np
 import onnx
 import pytest
-from harness import model_from, normal, relative_l2, run
+from harness import model_from, normal, random_inputs, reference, relative_l2, run
+from networks import Network
 
 RANDOM_SIZES = np.random.default_rng(0).integers(2, 150, (5, 3)).tolist()
 SIZES = [
@@ -116,3 +118,25 @@ def test_requantised_outputs_are_exact(check):
         y = QLinearMatMul(a, unit, zero, b, unit, zero, scale, zero) }"""
     b = np.random.default_rng(0).integers(-127, 128, (256, 512), np.int8)
     check(model_from(text, b=b, unit=np.float32(1), zero=np.int8(0), scale=np.float32(2400)))
+
+
+@pytest.mark.parametrize("least_scale", [1e-3, 1e-13])
+def test_a_bias_and_a_step_join_the_constants_of_each_channel(execute, least_scale):
+    """A tiny scale makes the bias too many of them for an int32, so it stays a term of its own."""
+    net = Network()
+    scales = np.geomspace(least_scale, 4e-3, 48, dtype=np.float32)
+    bias = np.round(net.random.normal(size=48) / (0.02 * scales)) * (0.02 * scales)
+    x = net.DequantizeLinear(net.input("x", 100, 64, type=3), np.float32(0.02), np.int8(5))
+    weights = net.DequantizeLinear(
+        net.random.integers(-127, 128, (64, 48), np.int8), scales, axis=1
+    )
+    step, zero = np.float32(0.05), np.int8(-7)
+    y = net.QuantizeLinear(net.Add(net.MatMul(x, weights), bias.astype(np.float32)), step, zero)
+    model = net.model(y=net.DequantizeLinear(y, step, zero))
+
+    layers = dc.emit(model, "layers")
+    assert "arith.divf" not in layers
+    assert layers.count("array.load") == (4 if least_scale > 1e-6 else 5)
+    inputs = random_inputs(model)
+    steps = np.abs(execute(model, inputs)[0] - reference(model, inputs)[0]) / step
+    assert steps.max() < 1.1 and np.mean(steps > 0.5) < 0.005

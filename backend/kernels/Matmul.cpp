@@ -3,7 +3,8 @@
 //
 // Two cases share the general code through their arguments alone. To start from zero, the kernel
 // clears the block of C that it stores last, and loads that one in place of every other. With a
-// single group, it runs that group twice and drops the sums of the first run.
+// single group, it runs that group twice and drops the sums of the first run. For a sum of two
+// products, the groups come from the two pairs of panels in turns.
 
 #include "backend/aie2p/Builder.h"
 #include "backend/kernels/Generator.h"
@@ -31,6 +32,7 @@ template <typename Word>
 struct Arguments {
   struct Operand {
     Word tile, secondGroup, step, wrap;
+    Word toFirst, toSecond;    ///< For bfp16: from the end of a group to the other panel's next.
     Word nextStep, otherBlock; ///< For int8: along k, and from there back to the second block.
   };
   std::array<Operand, 2> operands;
@@ -58,6 +60,12 @@ struct Arguments {
                        &secondConfiguration, &operands[0].wrap, &operands[1].step,
                        &operands[1].wrap, &storeTile, &step, &wrap, &accumulates})
       visit(*word, "r");
+    for (Operand &operand : operands) {
+      if (!isInt8) {
+        visit(operand.toFirst, "dj");
+        visit(operand.toSecond, "m");
+      }
+    }
     for (Word &word : storeSteps)
       visit(word, "r");
   }
@@ -76,6 +84,7 @@ private:
 
   struct Stream {
     Value pointer, fifo, level;
+    aie2p::Walk turns;
     std::array<Value, kGroupBlocks> blocks;
   };
 
@@ -144,6 +153,8 @@ void Emitter::emitOperand(Section section, int index, int cycle) {
           sinceStart == kGroupCycles
               ? unpaced("add.nc p, r, r", {tile, arguments.operands[index].secondGroup})
               : unpaced("mov p, r", {tile});
+    else if (!isInt8)
+      unpaced("padds.2d [p], d", {&stream.pointer, &stream.turns});
     pace(cycle);
     if (!isInt8)
       b.emit(fifoForm(operand, "fill.512"), {&stream.pointer, &stream.fifo, &stream.level});
@@ -260,7 +271,7 @@ SmallVector<Value *> Emitter::liveVariables(Section section) {
   SmallVector<Value *> variables;
   auto add = [&](auto &values) { llvm::append_range(variables, llvm::make_pointer_range(values)); };
   for (Stream &stream : streams) {
-    variables.append({&stream.pointer, &stream.fifo, &stream.level});
+    variables.append({&stream.pointer, &stream.fifo, &stream.level, &stream.turns.dc});
     add(stream.blocks);
   }
   add(chains);
@@ -311,9 +322,10 @@ void Emitter::emitTile() {
 void Emitter::setUp() {
   arguments.forEach(isInt8, [&](Value &word, StringRef type) { word = b.argument(type); });
   if (!isInt8) {
-    for (Stream &stream : streams) {
+    for (auto [stream, operand] : llvm::zip_equal(streams, arguments.operands)) {
       stream.fifo = b.undefined("lf");
       stream.level = b.constant(0);
+      stream.turns = {operand.toSecond, b.constant(1, "dn"), operand.toFirst, b.constant(0, "dc")};
     }
   }
   tilesLeft = arguments.tiles;
@@ -358,7 +370,7 @@ public:
     describeOperands(call, arguments);
     describeResult(call, arguments);
     auto [m, n, k] = call.sizes;
-    int64_t groups = k / kernel::kMatmulKGranule;
+    int64_t groups = k / kernel::kMatmulKGranule * (std::ssize(call.operands) / 2);
     arguments.columns = n / kernel::kMatmulRowGranule;
     arguments.tiles = m / kernel::kMatmulRowGranule * arguments.columns;
     arguments.furtherGroups = std::max<int64_t>(0, groups - 2);
@@ -386,6 +398,11 @@ void MatmulGenerator::describeOperands(const kernel::Call &call,
     int64_t kStride = isInt8 ? matrix.strides[1 - index] : kernel::panelBytes(2, 1);
     operand.tile = corePointer(matrix.address);
     operand.secondGroup = k == kernel::kMatmulKGranule ? 0 : kernel::kMatmulKGranule * kStride;
+    if (call.operands.size() > 3) {
+      operand.secondGroup = call.operands[index + 2].address - matrix.address;
+      operand.toFirst = -operand.secondGroup;
+      operand.toSecond = operand.secondGroup - kernel::kMatmulKGranule * kStride;
+    }
     operand.step = index == 0 ? 0 : 2 * rowStride;
     operand.wrap = index == 0 ? 2 * rowStride : -n * rowStride;
     operand.nextStep = kStride;
@@ -396,7 +413,7 @@ void MatmulGenerator::describeOperands(const kernel::Call &call,
 void MatmulGenerator::describeResult(const kernel::Call &call,
                                      Arguments<int64_t> &arguments) const {
   const MatmulPlan &plan = isInt8 ? kInt8Plan : kBfp16Plan;
-  const kernel::CallOperand &c = call.operands[2];
+  const kernel::CallOperand &c = call.operands.back();
   auto [m, n, k] = call.sizes;
   auto blockAt = [&](int64_t row, int64_t column) {
     return corePointer(c.address + row * c.strides[0] + column * c.strides[1]);

@@ -150,7 +150,10 @@ LogicalResult ProgramOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
 LogicalResult RunOp::verifySymbolUses(SymbolTableCollection &symbols) {
   size_t count = getPlaces().size() / 3;
-  if (operandCountOf(symbols.lookupNearestSymbolFrom(*this, getKernelAttr())) != count)
+  Operation *kernel = symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
+  auto matmul = dyn_cast_if_present<kernel::MatmulOp>(kernel);
+  const bool sumsTwo = matmul && matmul.getElement() == kernel::MatmulType::Bfp16 && count == 5;
+  if (operandCountOf(kernel) != count && !sumsTwo)
     return emitOpError() << "expected " << getKernelAttr() << " to be a kernel with " << count
                          << " operands";
   return success();

@@ -54,7 +54,8 @@ def Kernel_MatmulOp : Kernel_Op<"matmul", [Symbol]> {
     Sizes: (m, n, k) in blocks, with m and n even. Operands: A, B, C.
     C is i32 or f32 blocks at (mStride, nStride). For int8, A is blocks at (mStride, kStride) and
     B is blocks at (kStride, nStride); the call says which of them are signed. For bfp16, A [m, k]
-    and B [n, k] are dense panels (Panels.h), and their strides are ignored.
+    and B [n, k] are dense panels (Panels.h), and their strides are ignored. A second A and B of
+    bfp16 may come before C, which then gets the sum of both products in one pass.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Kernel_MatmulType:$element);
   let assemblyFormat = "$sym_name $element attr-dict";

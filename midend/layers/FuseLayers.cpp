@@ -3,6 +3,7 @@
 #include "midend/Passes.h"
 #include "midend/layers/Fit.h"
 #include "midend/layers/Join.h"
+#include "midend/layers/Roles.h"
 
 namespace deploy::array {
 #define GEN_PASS_DEF_FUSELAYERS
@@ -70,6 +71,20 @@ bool isElementwise(LayerOp layer) {
   return none_of(*layer.getBody(), IsaPred<ContractOp, ReduceOp>);
 }
 
+/// Whether several later layers are the same norm as this one. It then shares their kernels, of
+/// which a norm has many, and program memory is worth more than one layer.
+bool isCommonNorm(LayerOp layer) {
+  constexpr int64_t kSeveral = 3;
+  if (assignRoles(layer)->whole == 0)
+    return false;
+  const Shape signature = signatureOf(layer);
+  int64_t twins = 0;
+  for (Operation *op = layer->getNextNode(); op && twins < kSeveral; op = op->getNextNode())
+    if (auto other = dyn_cast<LayerOp>(op))
+      twins += int64_t(other.getSizes() == layer.getSizes() && signatureOf(other) == signature);
+  return twins == kSeveral;
+}
+
 struct FuseLayersPass : array::impl::FuseLayersBase<FuseLayersPass> {
   void runOnOperation() override {
     Block &body = getOperation().front();
@@ -80,7 +95,7 @@ struct FuseLayersPass : array::impl::FuseLayersBase<FuseLayersPass> {
              !getElementTypeOrSelf(producer.getStore().getTensor()).isInteger(8);
     });
     fuseAll(body, [](LayerOp producer, LayerOp) { return contractionOf(producer) != nullptr; });
-    fuseAll(body, [](LayerOp, LayerOp) { return true; });
+    fuseAll(body, [](LayerOp, LayerOp consumer) { return !isCommonNorm(consumer); });
   }
 };
 

@@ -213,6 +213,13 @@ std::optional<Roles> array::assignRoles(LayerOp layer) {
   return roles;
 }
 
+/// Integers that the user gets are compared exactly, so their ties must fall the right way.
+bool array::needsHighMaps(LayerOp layer) {
+  TensorOp stored = tensorOf(layer.getStore());
+  return layer.getPrecise() ||
+         (stored.getBuffer() == Buffer::Outputs && !isFloat(stored.getStorage()));
+}
+
 bool array::staysCoarse(LayerOp layer) {
   return !layer.getPrecise() && !layer.getFine() && assignRoles(layer)->whole != 0;
 }

@@ -46,6 +46,9 @@ bool movesWholeWords(mlir::Operation *access, int64_t inner);
 /// The first array.contract of a layer, or null.
 ContractOp contractionOf(LayerOp layer);
 
+/// Whether a map that leads to the result must keep two parts of each value.
+bool needsHighMaps(LayerOp layer);
+
 /// Whether widening the layer's result would leave bf16 between its kernels, unless it is made
 /// fine.
 bool staysCoarse(LayerOp layer);

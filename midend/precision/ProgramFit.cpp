@@ -18,8 +18,16 @@ using namespace deploy::array;
 namespace deploy::precision {
 namespace {
 
-/// The interpreter, and a typical kernel that is no map.
-constexpr int64_t kInterpreterBytes = 816, kKernelBytes = 470;
+constexpr int64_t kInterpreterBytes = 816;
+
+int64_t likelyBytes(Operation *op) {
+  return TypeSwitch<Operation *, int64_t>(op)
+      .Case([](kernel::MapOp map) { return kernel::likelyMapBytes(map); })
+      .Case([](kernel::RebaseOp) { return 1400; })
+      .Case<kernel::MatmulOp, kernel::CodedMatmulOp>([](auto) { return 880; })
+      .Case<kernel::ClearOp, kernel::TransposeOp>([](auto) { return 224; })
+      .Default([](Operation *) { return 450; });
+}
 
 /// Maps that differ only in their constants share their code.
 std::string familyOf(Operation *kernel) {
@@ -74,10 +82,10 @@ private:
     tile::selectKernels(builder, layer, tensors, table).erase();
     Kernels kernels;
     for (Operation &op : *scratch->getBody()) {
-      auto map = dyn_cast<kernel::MapOp>(op);
-      if (int64_t bytes = map ? kernel::likelyMapBytes(map) : kKernelBytes;
-          !isa<tile::TensorOp, tile::ScalarOp, arith::ConstantOp>(op))
-        kernels[familyOf(&op)] = bytes;
+      if (isa<tile::TensorOp, tile::ScalarOp, arith::ConstantOp>(op))
+        continue;
+      const int64_t bytes = likelyBytes(&op);
+      kernels[familyOf(&op)] = bytes;
     }
     return kernels;
   }

@@ -55,13 +55,6 @@ Value LayerWriter::loadRawFactor(array::LoadOp source, const Axis &rows, const A
   return buffer;
 }
 
-/// Integers that the user gets are compared exactly, so their ties must fall the right way.
-bool LayerWriter::needsHighMaps() {
-  array::TensorOp stored = tensorOf(layer.getStore());
-  return layer.getPrecise() ||
-         (stored.getBuffer() == Buffer::Outputs && !isFloat(stored.getStorage()));
-}
-
 void LayerWriter::storeResult(Value buffer) {
   array::StoreOp result = layer.getStore();
   store(buffer, result.getTensor(), indexingOf(result), result.getShiftAttr());

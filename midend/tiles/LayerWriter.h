@@ -22,8 +22,6 @@ protected:
   /// An operand of a product as it arrives, with what lies past the end of k zeroed.
   Value loadRawFactor(array::LoadOp source, const Axis &rows, const Axis &k, bool isTransposed);
 
-  /// Whether a map that leads to the result must keep two parts of each value.
-  bool needsHighMaps();
   void storeResult(Value buffer);
 
   LayerOp layer;

@@ -87,11 +87,18 @@ NestWriter::Factor NestWriter::pack(Value blocks, bool isTransposed, bool isSpli
 void NestWriter::multiply(const Factor &lhs, const Factor &rhs, Value sums) {
   auto type =
       isFloat(layoutOf(sums).storage) ? kernel::MatmulType::Bfp16 : kernel::MatmulType::Int8;
+  auto add = [&](ValueRange factors) {
+    call(kernel::MatmulOp::create(detached, kUnnamed, type), factors, sums).setAccumulates(true);
+  };
+  if (lhs.size() > 1)
+    add({lhs[0], rhs[0], lhs[1], rhs[0]});
+  else if (rhs.size() > 1)
+    add({lhs[0], rhs[0], lhs[0], rhs[1]});
+  else
+    add({lhs[0], rhs[0]});
   // The product of the two low parts is too small to show.
-  for (size_t i = 0; i < lhs.size(); ++i)
-    for (size_t j = 0; j < rhs.size() && i + j < 2; ++j)
-      call(kernel::MatmulOp::create(detached, kUnnamed, type), {lhs[i], rhs[j]}, sums)
-          .setAccumulates(true);
+  if (lhs.size() > 1 && rhs.size() > 1)
+    add({lhs[0], rhs[1]});
 }
 
 void NestWriter::rebase(Value scores, ValueRange sums, Value base) {

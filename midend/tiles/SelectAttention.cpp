@@ -135,7 +135,7 @@ Value AttentionBuilder::score(const Factor &queries) {
 }
 
 Value AttentionBuilder::normalise() {
-  Value sums = softmax.sums, share = softmax.inverseOfTotal(needsHighMaps());
+  Value sums = softmax.sums, share = softmax.inverseOfTotal(needsHighMaps(layer));
   Storage storage = tensorOf(layer.getStore()).getStorage();
   Value result = storage == Storage::F32 ? sums : softmax.blocks(storage, parts.width);
   auto divide = [&](ImplicitLocOpBuilder &body, ValueRange operands) {
@@ -145,7 +145,7 @@ Value AttentionBuilder::normalise() {
                    .getResult());
     return recompute(body, layer.getStore().getValue(), values);
   };
-  return map({sums, share}, result, divide, needsHighMaps()).getResult();
+  return map({sums, share}, result, divide, needsHighMaps(layer)).getResult();
 }
 
 NestOp AttentionBuilder::run() {

@@ -250,7 +250,7 @@ Value NestBuilder::addMap(const Cut &cut, const Layout &result) {
                       none_of(cut.ops, IsaPred<math::ExpOp>));
   auto map = kernel::MapOp::create(detached, kUnnamed, operands, result.storage, kind,
                                    reduce ? std::optional(convert(reduce.getKind())) : std::nullopt,
-                                   needsHighMaps() || hasFewTerms);
+                                   needsHighMaps(layer) || hasFewTerms);
   // A single number costs no time, and may be the scale by which a whole tensor is quantised. A
   // row's quotient by a constant costs little, and may be the mean that is taken off the row.
   auto quotient = cut.root.getDefiningOp<arith::DivFOp>();

@@ -90,7 +90,10 @@ void checkProduct(ScriptRunner &runner, const Shape &shape, kernel::Call call, P
     }
   }
   ASSERT_EQ(runner.core().read<T>(c.operand.address, c.values.size()), c.inMemoryOrder());
-  EXPECT_NEAR(cycles, kernel::estimateMatmulCycles(shape.m, shape.n, shape.k, call.accumulate), 4);
+  EXPECT_NEAR(cycles,
+              kernel::estimateMatmulCycles(
+                  shape.m, shape.n, shape.k * (std::ssize(call.operands) / 2), call.accumulate),
+              4);
 }
 
 /// test-cases/test_coded_weights.py checks its sums.
@@ -151,6 +154,34 @@ TEST(Matmul, Bfp16IsExactOnSmallIntegers) {
     }
     checkProduct<float>(runner, shape, call, [&](int64_t row, int64_t column, int64_t i) {
       return a.at(row, i) * b.at(column, i);
+    });
+  }
+}
+
+TEST(Matmul, Bfp16SumsTwoProducts) {
+  ScriptRunner runner("kernel.matmul @product bfp16");
+  for (int round = 0; round < 30 && !HasFailure(); ++round) {
+    Shape shape;
+    shape.k = std::min<int64_t>(shape.k, 12);
+    std::vector<Matrix<float>> factors;
+    kernel::Call call;
+    for (int index : {0, 1, 2, 3}) {
+      // One factor may be in both products. The second pair lies above the first, or below it.
+      if (index >= 2 && round % 3 == index - 2) {
+        factors.push_back(factors[index - 2]);
+        call.operands.push_back(call.operands[index - 2]);
+        continue;
+      }
+      Matrix<float> &factor = factors.emplace_back(index % 2 == 0 ? shape.m : shape.n, shape.k, 0);
+      factor.randomize(-100, 100);
+      const int64_t address =
+          shape.banks[index % 2] * kBankBytes + (index / 2 + round) % 2 * kBankBytes / 2;
+      runner.core().write(address, kernel::packPanel(factor.values, factor.rows, shape.k));
+      call.operands.push_back({address});
+    }
+    checkProduct<float>(runner, shape, call, [&](int64_t row, int64_t column, int64_t i) {
+      return factors[0].at(row, i) * factors[1].at(column, i) +
+             factors[2].at(row, i) * factors[3].at(column, i);
     });
   }
 }

@@ -136,6 +136,11 @@ struct PackModel : KernelModel {
     return double(estimatePackCycles(source, isTransposed, rows, depth, parts));
   }
 
+  /// A core stores once in a cycle at most.
+  double coincidence(const CallSite &, size_t first, size_t second) const override {
+    return first == 0 || second == 0 ? 1 : 0;
+  }
+
   Storage source;
   bool isTransposed;
   kernel::PackedParts parts;
@@ -234,10 +239,14 @@ struct MatmulModel : KernelModel {
     auto isFactor = [&](const Layout &layout) {
       return isInt8 ? isBlocks(layout) && elementBytes(layout.storage) == 1 : isBfp16(layout);
     };
-    if (site.operands.size() != 3 || !isFactor(site.operands[0]) || !isFactor(site.operands[1]) ||
-        !isBlocks(site.result()) || site.result().storage != (isInt8 ? Storage::I32 : Storage::F32))
+    if ((site.operands.size() != 3 && (isInt8 || site.operands.size() != 5)) ||
+        !all_of(ArrayRef(site.operands).drop_back(), isFactor) || !isBlocks(site.result()) ||
+        site.result().storage != (isInt8 ? Storage::I32 : Storage::F32))
       return isInt8 ? "two operands in 8-bit blocks, and gives i32 blocks"
                     : "two panels, and gives f32 blocks";
+    if (productsAt(site) > 1 && (site.operands[2].axes != site.operands[0].axes ||
+                                 site.operands[3].axes != site.operands[1].axes))
+      return "the same axes in both pairs of panels";
     const Axis &m = site.result().axes[0], &n = site.result().axes[1];
     const Axis &k = site.operands[0].axes[1];
     Window window = windowOf(site);
@@ -277,9 +286,12 @@ struct MatmulModel : KernelModel {
     Calls calls;
     for (int64_t strip : seq(strips)) {
       for (int64_t tap : seq(extent[window.tap])) {
-        call.operands[0].address = (strip * window.stride + tap * window.dilation) * imageRow;
-        call.operands[1].address = tap * site.operands[1].bytes(tile) / taps;
-        call.operands[2].address = strip * width * call.operands[2].strides[0];
+        for (int64_t product : seq(productsAt(site))) {
+          call.operands[2 * product].address =
+              (strip * window.stride + tap * window.dilation) * imageRow;
+          call.operands[2 * product + 1].address = tap * site.operands[1].bytes(tile) / taps;
+        }
+        call.operands.back().address = strip * width * call.operands.back().strides[0];
         call.accumulate = tap > 0;
         calls.push_back(call);
       }
@@ -291,16 +303,27 @@ struct MatmulModel : KernelModel {
     auto [m, n] = site.result().grid(tile);
     auto [taps, strips] = runsOf(site, tile);
     return double(taps * strips *
-                  kernel::estimateMatmulCycles(m / strips, n, site.operands[0].grid(tile)[1],
+                  kernel::estimateMatmulCycles(m / strips, n,
+                                               productsAt(site) * site.operands[0].grid(tile)[1],
                                                /*accumulate=*/true));
   }
 
   /// It takes two blocks of each factor for four multiplications, and passes over its sums twice.
   double accessRate(const CallSite &site, size_t operand, Sizes tile) const override {
-    return operand < 2 ? 0.5 : std::min(1.0, 2 * KernelModel::accessRate(site, operand, tile));
+    return operand + 1 < site.operands.size()
+               ? 0.5 / double(productsAt(site))
+               : std::min(1.0, 2 * KernelModel::accessRate(site, operand, tile));
+  }
+
+  /// The two products take turns.
+  double coincidence(const CallSite &site, size_t first, size_t second) const override {
+    if (std::max(first, second) + 1 == site.operands.size())
+      return 1;
+    return first / 2 == second / 2 ? double(productsAt(site)) : 0;
   }
 
   bool isProduct() const override { return true; }
+  int64_t productsAt(const CallSite &site) const override { return std::ssize(site.operands) / 2; }
 
   bool isInt8;
 };

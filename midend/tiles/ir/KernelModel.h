@@ -41,12 +41,16 @@ public:
   virtual double cycles(const CallSite &site, ArrayRef<int64_t> tile) const = 0;
   /// How many times in a cycle it reads or writes an operand. Most kernels pass over each once.
   virtual double accessRate(const CallSite &site, size_t operand, ArrayRef<int64_t> tile) const;
+  /// How much more often than by chance it accesses two of its operands in one cycle.
+  virtual double coincidence(const CallSite &, size_t, size_t) const { return 1; }
   /// How far past the end of an input it may read, which must still be the core's memory.
   virtual int64_t overrunBytes(const CallSite &, size_t, ArrayRef<int64_t>) const { return 0; }
   virtual int64_t resultOverrunBytes() const { return 0; }
 
   /// Whether it multiplies two matrices, with the axes [m][k] first and [m][n] last.
   virtual bool isProduct() const { return false; }
+  /// How many such products a call sums.
+  virtual int64_t productsAt(const CallSite &) const { return 1; }
 };
 
 /// The models of one module's kernels, each made once.

@@ -76,13 +76,17 @@ public:
   }
 
 private:
-  /// The accesses in each cycle that an action makes to a buffer.
-  double rate(size_t index, int buffer) const {
+  /// The accesses in each cycle that an action makes to one of its operands.
+  double rate(size_t index, size_t operand) const {
     const Action &call = flow.actions[index];
-    const int *operand = find(call.buffers, buffer);
-    if (cycles[index] == 0 || operand == call.buffers.end())
-      return 0;
-    return call.kernel->accessRate(call.site, operand - call.buffers.begin(), nest.tiling.tile);
+    return cycles[index] == 0 ? 0 : call.kernel->accessRate(call.site, operand, nest.tiling.tile);
+  }
+
+  /// The operands of an action that a buffer is.
+  SmallVector<size_t, 2> operandsOf(size_t index, int buffer) const {
+    ArrayRef<int> buffers = flow.actions[index].buffers;
+    return filter_to_vector<2>(seq(buffers.size()),
+                               [&](size_t operand) { return buffers[operand] == buffer; });
   }
 
   double share(const Tenant &tenant) const { return 1.0 / double(nest.copiesOf(tenant.buffer)); }
@@ -103,11 +107,12 @@ private:
     if (lhs.buffer < 0 || rhs.buffer < 0 || (inStep(lhs, rhs) && lhs.copy != rhs.copy))
       return 0;
     double stalls = 0;
-    // A core stores once in a cycle at most.
-    for (auto [index, action] : enumerate(flow.actions))
-      if (!is_contained(action.results(), lhs.buffer) ||
-          !is_contained(action.results(), rhs.buffer))
-        stalls += cycles[index] * rate(index, lhs.buffer) * rate(index, rhs.buffer);
+    for (auto [index, call] : enumerate(flow.actions))
+      for (size_t first : operandsOf(index, lhs.buffer))
+        for (size_t second : operandsOf(index, rhs.buffer))
+          if (call.isCall())
+            stalls += cycles[index] * rate(index, first) * rate(index, second) *
+                      call.kernel->coincidence(call.site, first, second);
     return stalls * share(lhs) * (inStep(lhs, rhs) ? 1 : share(rhs));
   }
 
@@ -128,7 +133,8 @@ private:
       return 0;
     double accesses = 0;
     for (size_t action : seq(cycles.size()))
-      accesses += cycles[action] * rate(action, used.buffer);
+      for (size_t operand : operandsOf(action, used.buffer))
+        accesses += cycles[action] * rate(action, operand);
     double busy = accesses / totalCycles * (inStep(filled, used) ? 1 : share(used));
     return bytesReceived(filled) / 32 * xdna::Costs::kBankStallCyclesPer32Bytes * busy;
   }

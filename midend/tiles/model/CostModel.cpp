@@ -311,7 +311,8 @@ double leastCycles(const Dataflow &flow, const Tiling &tiling) {
       for (const Layout &operand : action.site.operands)
         dims |= operand.dims() & action.dims;
       if (action.kernel->isProduct())
-        macs += shareOf(dims, tiling.columnDim, tiling.columns) / double(tiling.rows);
+        macs += double(action.kernel->productsAt(action.site)) *
+                shareOf(dims, tiling.columnDim, tiling.columns) / double(tiling.rows);
       continue;
     }
     const Layout &layout = flow.layoutOf(action);
