@@ -142,7 +142,8 @@ void Splitter::splitWhereWorthwhile() {
   SmallVector<ArrayRef<Link>> runs;
   double sum = 0, most = 0;
   for (size_t first = 0, end = 0, next = 0; next <= gains.size(); ++next) {
-    if (next < gains.size() && (sum += gains[next]) > 0) {
+    sum = next < gains.size() ? sum + gains[next] : 0;
+    if (sum > 0) {
       if (sum > most)
         std::tie(most, end) = std::pair(sum, next + 1);
       continue;

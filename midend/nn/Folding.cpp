@@ -50,7 +50,8 @@ static size_t countPartsOfWhole(ValueRange parts, size_t axis) {
         shapeOf(part) != ArrayRef(sizes) ||
         llvm::any_of(slice.getSteps(), [](int64_t step) { return step != 1; }))
       return 0;
-    if ((offsets[axis] += sizes[axis]) == whole[axis])
+    offsets[axis] += sizes[axis];
+    if (offsets[axis] == whole[axis])
       return index + 1;
   }
   return 0;
