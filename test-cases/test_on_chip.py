@@ -108,6 +108,33 @@ def test_images_through_a_stride_and_a_concatenation(check, side):
     check(model)
 
 
+def nests_in_dram(model):
+    return len(re.findall(r"tile.nest (?!.*stripes)", dc.emit(model, "tiles")))
+
+
+@pytest.mark.parametrize("side", [80, 77])
+def test_a_residual_among_other_channels_is_read_from_its_padded_copy(check, side):
+    net = Network()
+    both = net.Relu(net.conv(net.input("x", 1, 32, side, side), 32, 64))
+    parts = net.Split(both, axis=1, num_outputs=2, outputs=2)
+    for _ in range(2):
+        inner = net.Relu(net.conv(parts[-1], 32, 32, 3))
+        parts.append(net.Add(parts[-1], net.Relu(net.conv(inner, 32, 32, 3))))
+    model = net.model(y=net.conv(net.Concat(*parts, axis=1), 128, 32))
+    assert nests_in_dram(model) <= 1
+    check(model)
+
+
+def test_a_tensor_that_waits_long_leaves_its_room_to_the_others(check):
+    net = Network()
+    x = skipped = net.Relu(net.linear(net.input("x", 1024, 32), 32, 1280))
+    for inputs, outputs in pairwise([1280] + [320] * 14 + [1280]):
+        x = net.Relu(net.linear(x, inputs, outputs))
+    model = net.model(y=net.Add(x, skipped))
+    assert shards_in(model) >= 13
+    check(model)
+
+
 @pytest.mark.parametrize(
     ("height", "width", "window", "stride"),
     [(56, 56, 3, 1), (58, 37, 3, 1), (64, 40, 5, 1), (64, 64, 3, 2), (24, 160, 3, 1)],
@@ -187,3 +214,7 @@ def test_a_batch_that_fits_stays_whole():
         return dc.emit(residual_stage(batch, 32, 20), "layers").count("array.layer")
 
     assert layers(8) == layers(1)
+
+
+def test_weights_that_outweigh_the_tensors_are_not_read_again_for_bands():
+    assert dc.emit(perceptron(400, [64, 3072, 768, 64]), "layers").count("array.layer") == 3

@@ -21,9 +21,10 @@ using namespace deploy::array;
 
 namespace {
 
+constexpr double kChipBytes = tile::kShardBytes * xdna::kColumns;
 /// What a band's tensors may take of the memory tiles. The rest is for those that pass the chain
 /// by.
-constexpr double kBandBytes = 0.8 * tile::kShardBytes * xdna::kColumns;
+constexpr double kBandBytes = 0.8 * kChipBytes;
 
 /// Whether each step along `dim` has its own part of the tensor, and those parts are all of it.
 bool partitions(Operation *access, int64_t dim) {
@@ -67,6 +68,7 @@ public:
 private:
   /// The most that is on the chip at once.
   double peakBytes() const;
+  bool repeatsMoreThanItSpares(int64_t bands) const;
   void cut(int64_t first, int64_t count, int64_t units);
 
   SmallVector<Link> links;
@@ -79,6 +81,24 @@ double Chain::peakBytes() const {
     peak = std::max(peak, std::exchange(before, after) + after);
   }
   return peak;
+}
+
+/// Where each layer's operands fit, only the smaller of two tensors that do not fit together would
+/// cross DRAM. The weights that each further band reads may be more.
+bool Chain::repeatsMoreThanItSpares(int64_t bands) const {
+  double repeated = 0, spared = 0, before = bytesToFetch(links.front().layer);
+  for (Link link : links) {
+    double after = link.layer == links.back().layer ? 0 : bytesOf(link.layer.getStore());
+    double operands = 0;
+    for (LoadOp load : link.layer.getOps<LoadOp>())
+      operands += tensorOf(load) ? bytesOf(load) : 0;
+    if (after > kChipBytes || operands > kChipBytes + tile::kCrowdingBytes * xdna::kColumns)
+      return false;
+    spared += before + after > kChipBytes ? 2 * std::min(before, after) : 0;
+    repeated += double(bands - 1) * bytesOfWeights(link.layer);
+    before = after;
+  }
+  return repeated > spared;
 }
 
 /// Inserts, before the last layer, those of one band: `count` of all `units`, from `first` on.
@@ -109,7 +129,7 @@ void Chain::cut(int64_t first, int64_t count, int64_t units) {
 
 void Chain::cutIfWorthwhile(tile::Trials &trials) {
   auto clear = llvm::make_scope_exit([&] { links.clear(); });
-  if (links.empty() || peakBytes() <= tile::kShardBytes * xdna::kColumns)
+  if (links.empty() || peakBytes() <= kChipBytes)
     return;
   int64_t units = 0;
   for (Link link : links)
@@ -119,6 +139,8 @@ void Chain::cutIfWorthwhile(tile::Trials &trials) {
   if (most == 0)
     return;
   int64_t bands = divideUp(units, most), length = alignUp(divideUp(units, bands), xdna::kColumns);
+  if (repeatsMoreThanItSpares(bands))
+    return;
   const xdna::Costs costs = Target::of(links.front().layer).costs;
   double gain = 0;
   for (Link link : links) {

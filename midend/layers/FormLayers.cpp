@@ -107,6 +107,9 @@ private:
   bool precise;
   DenseSet<Attribute> preciseNodes;
   DenseMap<Attribute, View> states;
+  /// The copies that windows read of images that lie among other channels. They can stay on the
+  /// chip, so a residual is read there too.
+  DenseMap<Value, View> paddedCopies;
 };
 
 bool Lowering::isPrecise(Location location) const {
@@ -146,8 +149,10 @@ void Lowering::lower(nn::MapOp map) {
   View result = layouts.place(map);
   LayerBuilder builder = beginLayer(map, result.shape);
   IRMapping values;
-  for (auto [input, argument] : zip_equal(map.getInputs(), map.getBody()->getArguments()))
-    values.map(argument, builder.load(layouts[input], steps(layouts[input])));
+  for (auto [input, argument] : zip_equal(map.getInputs(), map.getBody()->getArguments())) {
+    View view = paddedCopies.lookup_or(input, layouts[input]);
+    values.map(argument, builder.load(view, steps(view)));
+  }
   for (Operation &op : map.getBody()->without_terminator())
     builder.clone(op, values);
   finishLayer(builder, values.lookup(map.getYielded()), result, steps(result));
@@ -297,9 +302,16 @@ void Lowering::lowerView(Operation *op) {
 /// Copies those operands of a concatenation or a padding that were not written in place.
 void Lowering::lowerAssembly(Operation *op) {
   View whole = layouts.place(op->getResult(0));
-  for (OpOperand &operand : op->getOpOperands())
-    if (View part = partFor(operand, whole); !part.sameElements(layouts[operand.get()]))
-      copy(op, operand.get(), part);
+  for (OpOperand &operand : op->getOpOperands()) {
+    View part = partFor(operand, whole), original = layouts[operand.get()];
+    if (part.sameElements(original))
+      continue;
+    copy(op, operand.get(), part);
+    if (isa<nn::PadOp>(op) && all_of(op->getUsers(), IsaPred<nn::ConvOp, nn::PoolOp>) &&
+        original.source.getDefiningOp<TensorOp>() && !layouts.isWhole(original) &&
+        part.order() == original.order())
+      paddedCopies.try_emplace(operand.get(), part);
+  }
 }
 
 BindOp Lowering::bind(Operation *before, const View &view, bool isResult) {

@@ -22,11 +22,11 @@ constexpr int64_t kFewestStripes = 4;
 /// of the stripe.
 constexpr double kLeastUse = 0.5;
 
-/// What shards that crowd the streams may take besides kShardBytes.
-constexpr int64_t kCrowdingBytes = 2 * kRoomGranule;
-
 /// A smaller shard never takes the place of another.
 constexpr int64_t kLeastInheritedBytes = kShardBytes / 8;
+
+/// In nests. A residual lives for fewer.
+constexpr int64_t kLongLife = 12;
 
 /// Into how many equal parts a dimension can be cut. Each must begin on a word in every tensor.
 int64_t unitsOf(const Dataflow &flow, int64_t dim) {
@@ -68,7 +68,7 @@ private:
   };
 
   Value forebearOf(Value result) const;
-  Arrangement arrange(bool inherits, bool crowds) const;
+  Arrangement arrange(ShardPlan::Means used) const;
   void findUses();
   bool canStay(TensorOp tensor, ShardPlan::Shard &shard) const;
   void addCandidates();
@@ -299,7 +299,7 @@ Value Planner::forebearOf(Value result) const {
 }
 
 /// The largest first, from the top of the memory down. Fetches take what room is left.
-Planner::Arrangement Planner::arrange(bool inherits, bool crowds) const {
+Planner::Arrangement Planner::arrange(ShardPlan::Means used) const {
   struct Line {
     SmallVector<Value> keys;
     int64_t bytes;
@@ -308,7 +308,7 @@ Planner::Arrangement Planner::arrange(bool inherits, bool crowds) const {
   SmallVector<Line> lines;
   DenseMap<Value, size_t> lineOf;
   for (const auto &[key, shard] : plan.shards) {
-    auto earlier = lineOf.find(inherits ? forebearOf(key) : nullptr);
+    auto earlier = lineOf.find(used.worksInPlace ? forebearOf(key) : nullptr);
     size_t index = earlier == lineOf.end() ? lines.size() : earlier->second;
     if (index == lines.size())
       lines.push_back({{}, bytesOf(shard), shard.moments});
@@ -319,9 +319,13 @@ Planner::Arrangement Planner::arrange(bool inherits, bool crowds) const {
   stable_sort(lines, [](const Line &lhs, const Line &rhs) { return lhs.bytes > rhs.bytes; });
   std::ranges::stable_partition(
       lines, [](const Line &line) { return isa<DramType>(line.keys.front().getType()); });
+  if (used.favoursBrief)
+    std::ranges::stable_partition(lines, [&](const Line &line) {
+      return line.moments.last - line.moments.first < kLongLife * std::ssize(line.keys);
+    });
 
   Arrangement arrangement;
-  Arena arena({0, kShardBytes + (crowds ? kCrowdingBytes : 0)}, StagingNeeds::kAlignment);
+  Arena arena({0, kShardBytes + (used.crowds ? kCrowdingBytes : 0)}, StagingNeeds::kAlignment);
   for (const auto &[keys, bytes, moments] : lines) {
     std::optional<int64_t> depth = arena.allocate(bytes, moments);
     for (Value key : keys)
@@ -339,13 +343,22 @@ bool Planner::place() {
       givenUp.insert(key);
   if (!keptAll())
     return false;
-  Arrangement best = arrange(/*inherits=*/false, means.crowds);
-  plan.telling.crowds |=
-      best.lostBytes > 0 && arrange(/*inherits=*/false, /*crowds=*/true).lostBytes < best.lostBytes;
-  if (Arrangement other = best.lostBytes > 0 ? arrange(/*inherits=*/true, means.crowds) : best;
-      other.lostBytes < best.lostBytes) {
-    plan.telling.worksInPlace = true;
-    best = means.worksInPlace ? other : best;
+  ShardPlan::Means plain = means;
+  plain.worksInPlace = false;
+  Arrangement best = arrange(plain);
+  if (best.lostBytes > 0) {
+    auto with = [&](bool ShardPlan::Means::*one) {
+      ShardPlan::Means more = plain;
+      more.*one = true;
+      return arrange(more);
+    };
+    plan.telling.crowds |= with(&ShardPlan::Means::crowds).lostBytes < best.lostBytes;
+    plan.telling.favoursBrief |= with(&ShardPlan::Means::favoursBrief).lostBytes != best.lostBytes;
+    if (Arrangement other = with(&ShardPlan::Means::worksInPlace);
+        other.lostBytes < best.lostBytes) {
+      plan.telling.worksInPlace = true;
+      best = means.worksInPlace ? other : best;
+    }
   }
   for (auto &[key, shard] : plan.shards)
     if (auto address = best.addresses.find(key); address != best.addresses.end())

@@ -15,6 +15,8 @@ namespace deploy::tile {
 
 /// Of each memory tile. The rest holds two small rings, and a slot for each core's largest result.
 constexpr int64_t kShardBytes = xdna::kMemoryTileLimits.memoryBytes - int64_t{160} * 1024;
+/// What shards that crowd the streams may take besides.
+constexpr int64_t kCrowdingBytes = int64_t{64} * 1024;
 /// Stripes may not make a group of nests use less than this share of the columns.
 constexpr double kLeastShare = 0.75;
 /// Fetching a stripe pays for a product whose windows read each element at least this often.
@@ -29,6 +31,8 @@ struct ShardPlan {
     bool keepsColumns = false;
     /// Shards may leave the streams less than usual.
     bool crowds = false;
+    /// A tensor that waits long for its last reader gets only the room that the others leave.
+    bool favoursBrief = false;
   };
 
   /// The `excluded` keys get no shards.
