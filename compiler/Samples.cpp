@@ -5,6 +5,7 @@
 #include "frontend/Part.h"
 #include "midend/Passes.h"
 #include "midend/nn/Constants.h"
+#include "midend/nn/NnOps.h"
 #include "runtime/Ranges.h"
 #include "runtime/check/GivenInputs.h"
 #include "runtime/check/ManifestOptions.h"
@@ -24,7 +25,9 @@ using runtime::Tensor;
 using runtime::TensorMap;
 
 /// With more than this in its inputs, a model is too large to be run on the host anyway.
-constexpr size_t kMostElements = 1 << 22;
+constexpr size_t kMostElements = 1 << 25;
+/// With more than this, it gets one sample, and none unless it has products enough to repay that.
+constexpr size_t kManyElements = 1 << 22, kElementsPerProduct = 1 << 19;
 constexpr size_t kMostGivenSamples = 4;
 /// So that a position is not the first, where attention has nothing to weigh.
 constexpr int64_t kEarlierRuns = 8;
@@ -50,7 +53,8 @@ public:
   explicit Sampler(const SampleSources &sources);
 
   /// The values of a variant's inputs, and of the arguments that could be computed from them.
-  std::vector<TensorMap> samplesFor(size_t index);
+  std::vector<TensorMap> samplesFor(size_t index, size_t products = 0);
+  bool drawsLongText(size_t index) const;
 
 private:
   TensorMap compute(const TensorMap &inputs);
@@ -85,7 +89,7 @@ TensorMap Sampler::compute(const TensorMap &inputs) try {
   return {};
 }
 
-std::vector<TensorMap> Sampler::samplesFor(size_t index) {
+std::vector<TensorMap> Sampler::samplesFor(size_t index, size_t products) {
   const Variant &variant = sources.draft.manifest.variants[index];
   std::vector<TensorInfo> values = variant.inputs;
   size_t elements = 0;
@@ -96,13 +100,15 @@ std::vector<TensorMap> Sampler::samplesFor(size_t index) {
         values.push_back(input.tensor);
   for (const TensorInfo &value : values)
     elements += std::min(bundle::elementCount(value.shape), kMostElements + 1);
-  if (elements > kMostElements)
+  if (elements > std::clamp(products * kElementsPerProduct, kManyElements, kMostElements))
     return {};
 
   // What is given or computed replaces what is drawn. The second sample is a first run.
   std::vector<TensorMap> samples;
   auto add = [&](SampleStyle style, TensorMap known) {
     throwIfInterrupted();
+    if (elements > kManyElements && !samples.empty())
+      return;
     bool isFirstRun = samples.size() == 1;
     for (const TensorInfo &input : variant.inputs)
       if (isFirstRun && sources.draft.state.contains(input.name))
@@ -125,6 +131,20 @@ std::vector<TensorMap> Sampler::samplesFor(size_t index) {
        {SampleStyle::Sound, SampleStyle::Suggested, SampleStyle::Varied, SampleStyle::Cautious})
     add(style, {});
   return samples;
+}
+
+bool Sampler::drawsLongText(size_t index) const {
+  constexpr int64_t kManyTokens = 256;
+  auto isGiven = [&](const runtime::GivenInputs &sample) {
+    return sources.firstVariant + sample.variant == index;
+  };
+  auto isLongText = [&](const TensorInfo &input) {
+    auto hint = hints.find(input.name);
+    return hint != hints.end() && hint->second.indexBound && input.shape.size() == 2 &&
+           input.shape.back() >= kManyTokens;
+  };
+  return llvm::none_of(given, isGiven) &&
+         llvm::any_of(sources.draft.manifest.variants[index].inputs, isLongText);
 }
 
 mlir::Attribute toAttribute(mlir::Builder &builder, const Tensor &tensor) {
@@ -190,8 +210,12 @@ void attachSamples(mlir::ModuleOp module, const SampleSources &sources) {
       std::advance(function, steps.size());
       continue;
     }
+    size_t products = 0;
+    for (mlir::func::FuncOp each :
+         llvm::make_range(function, std::next(function, std::ssize(steps))))
+      products += llvm::count_if(each.getOps(), llvm::IsaPred<nn::ConvOp, nn::MatmulOp>);
     std::vector<TensorMap> samples =
-        steps.empty() ? std::vector<TensorMap>() : sampler.samplesFor(index);
+        steps.empty() ? std::vector<TensorMap>() : sampler.samplesFor(index, products);
     for (const NpuStep *step : steps) {
       auto argumentsIn = [&](const TensorMap &sample) -> mlir::Attribute {
         return builder.getArrayAttr(
@@ -199,6 +223,8 @@ void attachSamples(mlir::ModuleOp module, const SampleSources &sources) {
               return toAttribute(builder, sample.at(input.tensor.name));
             }));
       };
+      if (sampler.drawsLongText(index))
+        (*function)->setAttr(array::kLongTextAttribute, builder.getUnitAttr());
       (*function++)
           ->setAttr(array::kSamplesAttribute,
                     builder.getArrayAttr(llvm::map_to_vector(samples, argumentsIn)));

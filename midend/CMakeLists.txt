@@ -24,7 +24,8 @@ deploy_library(deploy-midend MLIR
     layers/MergeProducts.cpp layers/Nest.cpp layers/Pieces.cpp layers/PixelGroups.cpp
     layers/Roles.cpp layers/SplitBatch.cpp layers/View.cpp layers/Windows.cpp
     precision/Choices.cpp precision/ChoosePrecision.cpp precision/Exact.cpp precision/KeepBits.cpp
-    precision/ProgramFit.cpp precision/Remedies.cpp precision/SplitOperands.cpp ${host_runs}
+    precision/ProgramFit.cpp precision/Remedies.cpp precision/SplitOperands.cpp precision/Stages.cpp
+    ${host_runs}
     tiles/AllocateCores.cpp tiles/AllocateDram.cpp tiles/BuildLoops.cpp tiles/ChooseTilings.cpp
     tiles/DeriveDependences.cpp tiles/DeriveWaits.cpp tiles/KeepOnChip.cpp tiles/MultiBuffer.cpp
     tiles/LayerWriter.cpp tiles/NestWriter.cpp tiles/RunningSoftmax.cpp tiles/Search.cpp

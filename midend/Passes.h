@@ -36,6 +36,8 @@ constexpr llvm::StringLiteral kDecoderAttribute = "array.decoder";
 /// An attribute for a function: a list of samples, the most telling first. Each is a list with the
 /// elements of every argument, as f32.
 constexpr llvm::StringLiteral kSamplesAttribute = "array.samples";
+/// A unit attribute beside it: the samples are long texts of random tokens.
+constexpr llvm::StringLiteral kLongTextAttribute = "array.long_text";
 
 /// An integer attribute for a function: which of the model's shapes it belongs to. The default is
 /// 0.

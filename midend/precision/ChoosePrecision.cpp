@@ -25,10 +25,15 @@ using namespace deploy::precision;
 namespace {
 
 /// A function that would take the host more than this is not run.
-constexpr Effort kMostEffort = {.nanoseconds = 8e9, .elements = 2.5e8};
+constexpr Effort kMostEffort = {.nanoseconds = 1.2e11, .elements = 5e8};
+/// One with few products is given less time, since it loses less if its harm is assumed.
+constexpr double kNanosecondsPerProduct = 1e9, kFewProducts = 8;
 /// A quick one runs on more samples, since each gives a noisy estimate.
 constexpr double kQuickNanoseconds = 6e8;
 constexpr int kMostRuns = 3;
+/// A long real text has some tokens that are far more sensitive than random ones, such as the stop
+/// at the end of a sentence. They raise the variance by about this factor.
+constexpr double kRealText = 1.6;
 /// Real inputs differ from the samples, so a margin below the target is worth its price: each
 /// percent of error is worth this many percent of the model's time, down to the least error.
 constexpr double kWorthOfError = 20, kLeastError = 0.0005;
@@ -36,15 +41,26 @@ constexpr double kWorthOfError = 20, kLeastError = 0.0005;
 /// If all the widening and splitting that is left takes less than this, it is done in any case.
 constexpr double kNegligibleShare = 0.02;
 
+SmallVector<ContractOp> productsIn(func::FuncOp function) {
+  SmallVector<ContractOp> products;
+  function.walk([&](ContractOp contract) { products.push_back(contract); });
+  return products;
+}
+
 /// The mean over the first samples whose numbers stay finite.
 Harm findHarm(func::FuncOp function, ArrayAttr samples) {
   std::optional<Effort> effort = effortOf(function);
-  if (!samples || !effort || effort->nanoseconds > kMostEffort.nanoseconds ||
+  double worthwhile =
+      kNanosecondsPerProduct * std::max(kFewProducts, double(productsIn(function).size()));
+  if (!samples || !effort || effort->nanoseconds > std::min(worthwhile, kMostEffort.nanoseconds) ||
       effort->elements > kMostEffort.elements)
     return assumeHarm(function);
-  // A first run, from a state of zeros, is unlike the later ones.
+  // A first run, from a state of zeros, is unlike the later ones. So is a padded text unlike a full
+  // one, for a model that predicts words.
   auto isState = [](TensorOp tensor) { return tensor.getState().has_value(); };
-  int leastRuns = any_of(function.getOps<TensorOp>(), isState) ? 2 : 1;
+  bool needsTwo = any_of(function.getOps<TensorOp>(), isState) ||
+                  any_of(function.getOps<BindOp>(), scoresWords);
+  int leastRuns = needsTwo ? 2 : 1;
   Harm sum;
   int runs = 0;
   for (auto [seed, sample] : enumerate(samples)) {
@@ -58,15 +74,10 @@ Harm findHarm(func::FuncOp function, ArrayAttr samples) {
         sum[op] += variance;
     }
   }
+  const double factor = function->hasAttr(kLongTextAttribute) ? kRealText : 1;
   for (double &variance : make_second_range(sum))
-    variance /= runs;
+    variance = factor * variance / runs;
   return runs == 0 ? assumeHarm(function) : sum;
-}
-
-SmallVector<ContractOp> productsIn(func::FuncOp function) {
-  SmallVector<ContractOp> products;
-  function.walk([&](ContractOp contract) { products.push_back(contract); });
-  return products;
 }
 
 /// The scores of fused attention stay in the cores, where f32 costs nothing.
@@ -198,13 +209,14 @@ struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPas
       } else if (succeeded(fresh.emplace_back(functions).follow(areAlike || !lineage ? ofLast
                                                                                      : *lineage))) {
         fresh.pop_back();
-        for (func::FuncOp function : functions)
-          function->removeAttr(kSamplesAttribute);
       } else {
         hasChanged |= choose(functions);
         if (ofLast.empty())
           fresh.back().recordIn(ofLast);
       }
+      for (func::FuncOp function : functions)
+        for (StringRef name : {kSamplesAttribute, kLongTextAttribute})
+          function->removeAttr(name);
     }
     if (variants.size() > 1)
       agreeOnWeights(getOperation());
@@ -224,7 +236,7 @@ struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPas
     double microseconds = 0;
     size_t productCount = 0;
     for (func::FuncOp function : functions) {
-      auto samples = dyn_cast_or_null<ArrayAttr>(function->removeAttr(kSamplesAttribute));
+      auto samples = function->getAttrOfType<ArrayAttr>(kSamplesAttribute);
       SmallVector<ContractOp> products = productsIn(function);
       if (any_of(products, [](ContractOp contract) { return !contract.getType().isF32(); }))
         continue;

@@ -8,6 +8,8 @@
 #include "midend/precision/HostBody.h"
 #include "midend/precision/HostProduct.h"
 #include "midend/precision/Noise.h"
+#include "midend/precision/Remedies.h"
+#include "midend/precision/Stages.h"
 #include "support/Interrupt.h"
 #include "xdna/numbers/Bf16.h"
 
@@ -32,6 +34,8 @@ constexpr double kMostCommonShare = 25;
 /// Between two likely classes, a softmax's relative error has half the variance of its scores'
 /// errors. Every row may be so.
 constexpr double kContestedShare = 0.5;
+/// How many times larger the error of tipped attention is on real inputs than on generated ones.
+constexpr double kRealTipping = 10;
 constexpr int64_t kFewElements = 8;
 /// Masks stand for minus infinity by such values, which say nothing of a result's size.
 constexpr float kHuge = 1e30F;
@@ -164,21 +168,26 @@ public:
 private:
   void mark(Operation *result, double weight);
   void markScores(LayerOp softmax);
+  void run(LayerOp layer);
   void run(RecurOp op);
   void trace(LayerOp layer);
+  void noteHugeScores(LayerOp layer);
 
   [[maybe_unused]] NoSubnormals noSubnormals;
   func::FuncOp function;
+  Stages stages;
   Tape tape;
   SmallVector<LayerOp> layers;
   SmallVector<BindOp> arguments, results;
   std::mt19937 random;
   bool isFirstRun = false;
   Harm harm;
+  /// The roundings that lead straight into huge scores.
+  DenseSet<Operation *> tippers;
 };
 
 Run::Run(func::FuncOp function, Sample sample)
-    : function(function), layers(function.getOps<LayerOp>()) {
+    : function(function), stages(function), layers(function.getOps<LayerOp>()) {
   for (BindOp bind : function.getOps<BindOp>())
     if (!bind->hasAttr(kProbeAttribute))
       (bind.getResult() ? results : arguments).push_back(bind);
@@ -192,16 +201,26 @@ Run::Run(func::FuncOp function, Sample sample)
 }
 
 void Run::forwards() {
+  const Stage *stage = stages.all.begin();
   for (Operation &op : function.getOps()) {
     if (auto loop = dyn_cast<RecurOp>(op))
       run(loop);
     auto layer = dyn_cast<LayerOp>(op);
-    if (!layer || isInterrupted())
+    if (!layer)
       continue;
-    if (ContractOp contract = contractionOf(layer))
-      runProduct(contract, *assignRoles(layer), tape);
-    runBody(layer, tape);
+    run(layer);
+    if (layer == stage->layers.back() && !isInterrupted())
+      for (Operation *forgotten : stage++->forgotten)
+        tape.drop(forgotten);
   }
+}
+
+void Run::run(LayerOp layer) {
+  if (isInterrupted())
+    return;
+  if (ContractOp contract = contractionOf(layer))
+    runProduct(contract, *assignRoles(layer), tape);
+  runBody(layer, tape);
 }
 
 /// No slope passes back through a recurrence. The sums before it count as results instead.
@@ -226,7 +245,8 @@ void Run::mark(Operation *result, double weight) {
   if (squares == 0)
     return;
   SmallVector<BindOp> outputs = filter_to_vector(results, std::not_fn(isState));
-  if (outputs.size() == 1 && result == outputs.front() && isOneRow(access.view))
+  auto bind = dyn_cast<BindOp>(result);
+  if (bind && (scoresWords(bind) || (equal(outputs, ArrayRef(bind)) && isOneRow(access.view))))
     squares = std::max(squares / kMostCommonShare, squaresAboutMean(access));
   // The errors of a few scores go together as the scores do, and random signs may cancel them.
   bool followsValues = isFirstRun && access.view.end() - access.view.offset <= kFewElements;
@@ -265,6 +285,36 @@ void Run::markResults(uint32_t seed) {
     markScores(layer);
 }
 
+/// Where bf16's error in a score of attention exceeds 1, the softmax picks other keys. That does
+/// little harm to a generated sample, whose keys have much the same values, and much to real ones.
+void Run::noteHugeScores(LayerOp layer) {
+  constexpr float kHugeScore = 1024;
+  auto takesExponential = [](Operation *user) {
+    return isa<LoadOp>(user) && !user->getParentOfType<LayerOp>().getOps<math::ExpOp>().empty();
+  };
+  Roles roles = *assignRoles(layer);
+  if (!tensorOf(roles.a) || !tensorOf(roles.b) ||
+      none_of(tensorOf(layer.getStore())->getUsers(), takesExponential))
+    return;
+  auto hasHuge = [&](Operation *op) {
+    Access access = tape.read(op);
+    bool found = false;
+    forEachElement(access,
+                   [&](int64_t offset) { found |= std::abs(access.values[offset]) > kHugeScore; });
+    return found;
+  };
+  // The sums may lack a scale, and the scores may have a mask.
+  if (!hasHuge(contractionOf(layer)) || !hasHuge(layer.getStore()))
+    return;
+  for (TensorOp factor : {tensorOf(roles.a), tensorOf(roles.b)}) {
+    tippers.insert(factor);
+    for (LayerOp writer : writersOf(factor))
+      if (ContractOp contract = contractionOf(writer))
+        for (Value operand : contract.getOperands())
+          tippers.insert(operand.getDefiningOp());
+  }
+}
+
 void Run::trace(LayerOp layer) {
   StoreOp store = layer.getStore();
   ContractOp contract = contractionOf(layer);
@@ -285,6 +335,7 @@ void Run::trace(LayerOp layer) {
   Access sums = tape.readWithSlopes(contract);
   if (std::all_of(sums.slopes, sums.slopes + sums.view.end(), std::logical_not()))
     mark(contract, 1);
+  noteHugeScores(layer);
   Roles roles = *assignRoles(layer);
   auto [a, b] = traceProduct(contract, roles, tape);
   harm[roles.a] += a;
@@ -300,16 +351,23 @@ Harm Run::backwards() {
   DenseMap<Value, LayerOp> firstWriters;
   for (LayerOp layer : layers)
     firstWriters.try_emplace(layer.getStore().getTensor(), layer);
-  for (LayerOp layer : reverse(layers)) {
-    if (isInterrupted())
-      break;
-    trace(layer);
-    if (firstWriters.at(layer.getStore().getTensor()) == layer)
-      tape.drop(layer.getStore());
+  for (const Stage &stage : reverse(stages.all)) {
+    if (!stage.forgotten.empty())
+      for (LayerOp layer : stage.layers)
+        run(layer);
+    for (LayerOp layer : reverse(stage.layers)) {
+      if (isInterrupted())
+        return Harm();
+      trace(layer);
+      if (firstWriters.at(layer.getStore().getTensor()) == layer)
+        tape.drop(layer.getStore());
+    }
   }
   for (BindOp bind : arguments)
     if (auto tensor = bind.getTensor().getDefiningOp<TensorOp>(); isFloat(tensor))
       harm[tensor] += varianceOf(tape.readWithSlopes(bind));
+  for (Operation *tipper : tippers)
+    harm[tipper] *= kRealTipping * kRealTipping;
   return std::move(harm);
 }
 
@@ -325,12 +383,16 @@ bool suits(Sample sample, func::FuncOp function) {
 
 } // namespace
 
+bool scoresWords(BindOp bind) {
+  constexpr int64_t kLeastWords = 16384;
+  ArrayRef<int64_t> shape = bind.getShape();
+  return bind.getResult() && shape.size() == 3 && shape.back() >= kLeastWords && shape[1] > 1;
+}
+
 std::optional<Effort> effortOf(func::FuncOp function) {
   // Forwards and backwards together.
   constexpr double kNanosecondsPerMac = 0.15, kNanosecondsPerOp = 3, kNanosecondsPerWeight = 8;
   Effort effort;
-  for (TensorOp tensor : function.getOps<TensorOp>())
-    effort.elements += double(tensor.getType().getNumElements());
   for (RecurOp loop : function.getOps<RecurOp>())
     effort.nanoseconds += recurrenceOf(loop).multiplyAdds();
   for (LayerOp layer : function.getOps<LayerOp>()) {
@@ -341,12 +403,11 @@ std::optional<Effort> effortOf(func::FuncOp function) {
       auto load = value.getDefiningOp<LoadOp>();
       effort.nanoseconds +=
           points * (load && !tensorOf(load) ? kNanosecondsPerWeight : kNanosecondsPerOp);
-      if (auto contract = value.getDefiningOp<ContractOp>()) {
+      if (auto contract = value.getDefiningOp<ContractOp>())
         effort.nanoseconds += kNanosecondsPerMac * points * pointsOf(layer, reducedDims(contract));
-        effort.elements += points;
-      }
     }
   }
+  effort.elements = Stages(function).peakElements;
   return effort;
 }
 

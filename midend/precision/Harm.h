@@ -16,6 +16,9 @@ using Harm = llvm::DenseMap<mlir::Operation *, double>;
 /// The elements of each of a function's arguments, as f32.
 using Sample = mlir::ArrayAttr;
 
+/// Whether a result looks like a score for each word of a language, at each token of some texts.
+bool scoresWords(array::BindOp bind);
+
 /// About how long `measureHarm` takes, in nanoseconds of an ordinary processor, and the elements
 /// that it keeps. Nothing if the host cannot run the function.
 struct Effort {

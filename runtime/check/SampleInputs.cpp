@@ -143,6 +143,7 @@ bool hasLandmarks(const bundle::TensorInfo &input, const InputHint &hint) {
 }
 
 /// A text is mostly far shorter than the model's length, and the padding's roundings all agree.
+/// The later texts of a batch are longer.
 constexpr size_t kTokensForEachWord = 4;
 
 bool isPaddedText(const bundle::TensorInfo &input, std::span<const bundle::TensorInfo> inputs) {
@@ -176,7 +177,9 @@ TensorMap sampleInputs(std::span<const bundle::TensorInfo> inputs, const InputHi
       std::ranges::copy(makeSpectrograms(input.shape, random), tensor.values<double>().begin());
     } else if (style == SampleStyle::Sound && isPaddedText(input, inputs)) {
       for (size_t place = 0, length = rowLength(input.shape); place < tensor.size(); ++place)
-        tensor.values<double>()[place] *= double(place % length < length / kTokensForEachWord);
+        tensor.values<double>()[place] *=
+            double(place % length <
+                   length / kTokensForEachWord * (1 + place / length % kTokensForEachWord));
     } else if (style == SampleStyle::Suggested || style == SampleStyle::Sound) {
       suggestRange(input, hint, tensor.values<double>(), random);
       if (hasLandmarks(input, hint))
