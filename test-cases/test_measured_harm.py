@@ -36,16 +36,24 @@ def test_the_scores_of_words_are_right_beside_their_spread(device):
     assert relative_l2([found - 6], [wanted - 6]) < BOUND
 
 
-def residual_text_model(tokens):
+def residual_text_model(tokens, scale, words=8):
     net = Network()
     x = net.Gather(net.weights(1000, 1024), net.input("ids", 1, tokens, type=TensorProto.INT64))
     for _ in range(12):
-        x = net.Add(x, net.Mul(net.linear(x, 1024, 1024), 0.5))
-    return net.model(y=x)
+        x = net.Add(x, net.Mul(net.linear(x, 1024, 1024), scale))
+    return net.model(y=net.linear(net.linear(x, 1024, 32), 32, words))
+
+
+def test_every_weight_of_a_language_model_has_a_second_part():
+    def split_weights(words):
+        text = dc.emit(residual_text_model(4, 0.01, words), "layers")
+        return len(re.findall(r"array.load %cst.* split", text))
+
+    assert split_weights(16384) == 14 > split_weights(16000)
 
 
 def test_a_long_text_gets_more_bits():
-    short, long = (dc.emit(residual_text_model(tokens), "layers") for tokens in (255, 256))
+    short, long = (dc.emit(residual_text_model(tokens, 0.5), "layers") for tokens in (255, 256))
     assert long.count(" split") > short.count(" split")
     assert "long_text" not in long
 

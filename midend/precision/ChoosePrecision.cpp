@@ -55,12 +55,9 @@ Harm findHarm(func::FuncOp function, ArrayAttr samples) {
   if (!samples || !effort || effort->nanoseconds > std::min(worthwhile, kMostEffort.nanoseconds) ||
       effort->elements > kMostEffort.elements)
     return assumeHarm(function);
-  // A first run, from a state of zeros, is unlike the later ones. So is a padded text unlike a full
-  // one, for a model that predicts words.
+  // A first run, from a state of zeros, is unlike the later ones.
   auto isState = [](TensorOp tensor) { return tensor.getState().has_value(); };
-  bool needsTwo = any_of(function.getOps<TensorOp>(), isState) ||
-                  any_of(function.getOps<BindOp>(), scoresWords);
-  int leastRuns = needsTwo ? 2 : 1;
+  int leastRuns = any_of(function.getOps<TensorOp>(), isState) ? 2 : 1;
   Harm sum;
   int runs = 0;
   for (auto [seed, sample] : enumerate(samples)) {
@@ -159,6 +156,15 @@ void agreeOnWeights(ModuleOp module) {
   }
 }
 
+SmallVector<LoadOp> floatFactorsIn(func::FuncOp function) {
+  SmallVector<LoadOp> factors;
+  for (ContractOp contract : productsIn(function))
+    if (contract.getType().isF32())
+      for (Value factor : contract.getOperands())
+        factors.push_back(factor.getDefiningOp<LoadOp>());
+  return factors;
+}
+
 /// Whether a norm or a softmax reads it, or the host: so the residual stream, scores and logits.
 bool needsEveryBit(TensorOp tensor) {
   return any_of(tensor->getUsers(), [](Operation *user) {
@@ -168,24 +174,28 @@ bool needsEveryBit(TensorOp tensor) {
   });
 }
 
-/// A decoder has no samples, so it gets what language models are known to need. The first variant
-/// takes one token, and so has multipliers to spare for a second part of each activation.
+/// What language models are known to need. Which roundings matter depends on the text, so samples
+/// do not show them all.
+void raiseForLanguage(func::FuncOp function, bool widensAll) {
+  for (TensorOp tensor : function.getOps<TensorOp>())
+    if (!tensor.getState() && getElementTypeOrSelf(tensor).isF32() &&
+        (widensAll || needsEveryBit(tensor)))
+      std::ignore = Remedy{tensor}.apply();
+  for (LoadOp load : floatFactorsIn(function))
+    if (!tensorOf(load) && !isCoded(load))
+      std::ignore = Remedy{.subject = load, .isBrief = true}.apply();
+}
+
+/// A decoder has no samples. The first variant takes one token, and so has multipliers to spare for
+/// a second part of each activation.
 void chooseForDecoder(func::FuncOp function, bool hasEncoder) {
   // A transcript or a translation takes the likeliest token, so it shows each near tie that tips.
   for (AttendOp attend : function.getOps<AttendOp>())
     attend.setPrecise(attend.getPrecise() || hasEncoder);
-  for (TensorOp tensor : function.getOps<TensorOp>())
-    if (!tensor.getState() && getElementTypeOrSelf(tensor).isF32() &&
-        (hasEncoder || needsEveryBit(tensor)))
-      std::ignore = Remedy{tensor}.apply();
-  for (ContractOp contract : productsIn(function)) {
-    for (Value factor : contract.getOperands()) {
-      auto load = factor.getDefiningOp<LoadOp>();
-      if (contract.getType().isF32() && !isCoded(load) && !load.getSplit() &&
-          (!tensorOf(load) || variantOf(function) == 0))
-        std::ignore = Remedy{.subject = load, .isBrief = !tensorOf(load)}.apply();
-    }
-  }
+  raiseForLanguage(function, /*widensAll=*/hasEncoder);
+  for (LoadOp load : floatFactorsIn(function))
+    if (tensorOf(load) && !load.getSplit() && variantOf(function) == 0)
+      std::ignore = Remedy{load}.apply();
 }
 
 struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPass> {
@@ -249,6 +259,12 @@ struct ChoosePrecisionPass : array::impl::ChoosePrecisionBase<ChoosePrecisionPas
     if (productCount <= 1 && varianceOf(remedies) < target * target)
       return false;
     warnOfErrorLeft(applyBest(std::move(remedies), target, microseconds), bound);
+    auto predictsWords = [](func::FuncOp function) {
+      return any_of(function.getOps<BindOp>(), scoresWords);
+    };
+    if (any_of(functions, predictsWords))
+      for (func::FuncOp function : functions)
+        raiseForLanguage(function, /*widensAll=*/false);
     return true;
   }
 };

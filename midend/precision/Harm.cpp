@@ -386,7 +386,7 @@ bool suits(Sample sample, func::FuncOp function) {
 bool scoresWords(BindOp bind) {
   constexpr int64_t kLeastWords = 16384;
   ArrayRef<int64_t> shape = bind.getShape();
-  return bind.getResult() && shape.size() == 3 && shape.back() >= kLeastWords && shape[1] > 1;
+  return bind.getResult() && shape.size() == 3 && shape.back() >= kLeastWords;
 }
 
 std::optional<Effort> effortOf(func::FuncOp function) {
