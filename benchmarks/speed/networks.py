@@ -22,9 +22,12 @@ NAMES = [BENCHMARKED[0], QUANTISED, *BENCHMARKED[1:]]
 OTHERS = [
     ("minilm", 8),
     ("distilbert-sst2", 1),
+    ("bert-base", 4),
+    ("vit-b16", 4),
     ("dinov2-small", 1),
     ("resnet18", 1),
     ("resnet18", 4),
+    ("resnet50", 8),
     ("mobilenetv2-trained", 4),
     ("yolo-320", 1),
     ("unet", 1),
