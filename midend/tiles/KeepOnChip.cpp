@@ -210,7 +210,8 @@ Choice chooseMeans(ArrayRef<Dataflow> flows, Searches &searches) {
   const bool follows = flows.front().op->getParentOfType<ModuleOp>()->hasAttr(kFollowsAttribute);
   Choice best;
   std::optional<double> most;
-  for (bool Means::*one : {&Means::favoursBrief, &Means::crowds, &Means::keepsColumns, &Means::worksInPlace}) {
+  for (bool Means::*one :
+       {&Means::favoursBrief, &Means::crowds, &Means::keepsColumns, &Means::worksInPlace}) {
     if ((follows && one != &Means::worksInPlace) ||
         !(ShardPlan(flows, {}, best.means).telling.*one))
       continue;
