@@ -52,6 +52,15 @@ def test_every_weight_of_a_language_model_has_a_second_part():
     assert split_weights(16384) == 14 > split_weights(16000)
 
 
+def test_a_long_sound_is_not_taken_for_the_scores_of_words():
+    net = Network()
+    x = net.input("x", 1, 64, 16384)
+    for _ in range(6):
+        x = net.Add(x, net.Mul(net.conv(x, 64, 64, 3, axes=1), 0.01))
+    text = dc.emit(net.model(y=x), "layers")
+    assert "array.contract" in text and not re.search(r"array.load %cst.* split", text)
+
+
 def test_a_long_text_gets_more_bits():
     short, long = (dc.emit(residual_text_model(tokens, 0.5), "layers") for tokens in (255, 256))
     assert long.count(" split") > short.count(" split")

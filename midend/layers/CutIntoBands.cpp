@@ -21,7 +21,8 @@ using namespace deploy::array;
 
 namespace {
 
-constexpr double kChipBytes = tile::kShardBytes * xdna::kColumns;
+using tile::kChipBytes;
+
 /// What a band's tensors may take of the memory tiles. The rest is for those that pass the chain
 /// by.
 constexpr double kBandBytes = 0.8 * kChipBytes;

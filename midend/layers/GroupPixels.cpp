@@ -90,7 +90,7 @@ bool needsNoGroups(LayerOp layer, const SlidingWindows &windows) {
   return windows.filters() >= kManyFilters &&
          layer.getSizes()[roles.k.dims.front()] >= 2 * kManyFilters &&
          (image.end() - image.offset) * elementBytes(tensorOf(roles.a).getStorage()) <
-             tile::kShardBytes * xdna::kColumns / 2;
+             tile::kChipBytes / 2;
 }
 
 Form chooseForm(tile::Trials &trials, LayerOp layer, std::optional<SlidingWindows> windows) {

@@ -386,7 +386,17 @@ bool suits(Sample sample, func::FuncOp function) {
 bool scoresWords(BindOp bind) {
   constexpr int64_t kLeastWords = 16384;
   ArrayRef<int64_t> shape = bind.getShape();
-  return bind.getResult() && shape.size() == 3 && shape.back() >= kLeastWords;
+  if (!bind.getResult() || shape.size() != 3 || shape.back() < kLeastWords)
+    return false;
+  // Unlike the samples of a sound, each word has weights of its own.
+  return any_of(bind->getParentOfType<func::FuncOp>().getOps<LayerOp>(), [&](LayerOp layer) {
+    ContractOp contract = contractionOf(layer);
+    return contract && any_of(contract.getOperands(), [&](Value factor) {
+             auto load = factor.getDefiningOp<LoadOp>();
+             return !tensorOf(load) &&
+                    pointsOf(layer, accessDims(load) & ~reducedDims(contract)) >= shape.back();
+           });
+  });
 }
 
 std::optional<Effort> effortOf(func::FuncOp function) {

@@ -15,7 +15,9 @@ namespace deploy::tile {
 
 /// Of each memory tile. The rest holds two small rings, and a slot for each core's largest result.
 constexpr int64_t kShardBytes = xdna::kMemoryTileLimits.memoryBytes - int64_t{160} * 1024;
-/// What shards that crowd the streams may take besides.
+/// Of all memory tiles together.
+constexpr int64_t kChipBytes = kShardBytes * xdna::kColumns;
+/// What shards that crowd the streams may take of each besides.
 constexpr int64_t kCrowdingBytes = int64_t{64} * 1024;
 /// Stripes may not make a group of nests use less than this share of the columns.
 constexpr double kLeastShare = 0.75;
